@@ -1,0 +1,1 @@
+"""Kubernetes operators from folders of Jinja2 templates."""

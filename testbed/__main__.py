@@ -1,0 +1,46 @@
+"""python -m testbed"""
+
+import os
+from pathlib import Path
+
+import click
+
+from testbed import tools
+from testbed.cluster import Cluster
+
+folder_argument = click.argument("folder", type=click.Path(resolve_path=True, path_type=Path))
+
+
+@click.group()
+def main() -> None:
+    """A throwaway Kubernetes cluster. FOLDER holds all its state and logs."""
+
+
+@main.command()
+@folder_argument
+def up(folder: Path) -> None:
+    """Start a cluster."""
+    if reason := tools.why_unavailable():
+        raise click.ClickException(reason)
+    Cluster(folder).up()
+    click.echo(f"export KUBECONFIG={Cluster(folder).kubeconfig} PATH={tools.PATH[0]}:$PATH")
+
+
+@main.command("exec", context_settings={"allow_interspersed_args": False})
+@folder_argument
+@click.argument("command", nargs=-1, required=True)
+def execute(folder: Path, command: tuple[str, ...]) -> None:
+    """Run a command on the pods' network."""
+    cluster = Cluster(folder)
+    line = cluster.inside(*command)
+    os.execvpe(line[0], line, cluster.environment())
+
+
+@main.command()
+@folder_argument
+def down(folder: Path) -> None:
+    """Stop a cluster and delete its folder."""
+    Cluster(folder).down()
+
+
+main()

@@ -1,0 +1,85 @@
+"""The API server, its store and the controller manager. Runs inside the namespaces."""
+
+import secrets
+from pathlib import Path
+
+from testbed.shell import sh, start_daemon, wait_for, write_json
+
+NODE_IP = "10.244.0.1"
+POD_NETWORK = "10.244.0.0/16"
+SERVICE_NETWORK = "10.96.0.0/16"
+API_PORT = 6443
+
+
+def kubeconfig(server: str, authority: Path | None, user: dict[str, str]) -> dict[str, object]:
+    cluster = {"server": server} | ({"certificate-authority": str(authority)} if authority else {})
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "testbed",
+        "clusters": [{"name": "testbed", "cluster": cluster}],
+        "users": [{"name": "testbed", "user": user}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+    }
+
+
+def start(home: Path, outside_port: int) -> None:
+    sh(f"""
+        ip link set lo up
+        ip link add cni0 type bridge
+        ip address add {NODE_IP}/16 dev cni0
+        ip link set cni0 address 02:00:00:00:00:01 up
+        ip route add {SERVICE_NETWORK} dev cni0
+    """)
+    _write_credentials(home, outside_port)
+    rules = [{"level": "None", "users": ["system:apiserver", "components"]}, {"level": "Metadata"}]
+    write_json(
+        "audit-policy.json",
+        {
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": rules,
+        },
+    )
+    start_daemon("""
+        etcd --data-dir etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:12380
+        --listen-client-urls http://127.0.0.1:12379 --advertise-client-urls http://127.0.0.1:12379
+    """)
+    start_daemon(f"""
+        kube-apiserver --etcd-servers http://127.0.0.1:12379
+        --advertise-address {NODE_IP} --secure-port {API_PORT} --service-cluster-ip-range {SERVICE_NETWORK}
+        --tls-cert-file tls.crt --tls-private-key-file tls.key
+        --token-auth-file tokens.csv --authorization-mode RBAC
+        --service-account-issuer https://testbed
+        --service-account-key-file tls.crt --service-account-signing-key-file tls.key
+        --enable-admission-plugins OwnerReferencesPermissionEnforcement
+        --kubelet-preferred-address-types InternalIP
+        --audit-policy-file audit-policy.json --audit-log-path logs/audit.jsonl --audit-log-maxsize 10000
+    """)
+    wait_for("kubectl get --raw /readyz")
+    start_daemon("""
+        kube-controller-manager --kubeconfig kubeconfig-components --leader-elect=false --secure-port 0
+        --service-account-private-key-file tls.key --root-ca-file tls.crt
+        --kube-api-qps 200 --kube-api-burst 400
+    """)
+    wait_for("kubectl get serviceaccount default")
+
+
+def _write_credentials(home: Path, outside_port: int) -> None:
+    sh(f"""
+        openssl req -x509 -newkey rsa:2048 -nodes -days 30 -keyout tls.key -out tls.crt -subj /CN=testbed \
+            -addext keyUsage=digitalSignature,keyEncipherment,keyCertSign \
+            -addext subjectAltName=IP:127.0.0.1,IP:{NODE_IP},IP:10.96.0.1,DNS:kubernetes.default.svc 2>&1
+    """)
+    # Kubernetes' own components have a user of their own, which the audit log leaves out.
+    tokens = {user: secrets.token_hex(16) for user in ("admin", "components")}
+    Path("tokens.csv").write_text(
+        "".join(f"{t},{user},{user},system:masters\n" for user, t in tokens.items())
+    )
+    for file, port, user in [
+        ("kubeconfig", outside_port, "admin"),
+        ("kubeconfig-inside", API_PORT, "admin"),
+        ("kubeconfig-components", API_PORT, "components"),
+    ]:
+        write_json(file, kubeconfig(f"https://127.0.0.1:{port}", home / "tls.crt", {"token": tokens[user]}))

@@ -1,0 +1,29 @@
+"""Running programs, and waiting for them to be ready."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+
+def sh(script: str) -> str:
+    return subprocess.run(["bash", "-ec", script], check=True, text=True, stdout=subprocess.PIPE).stdout
+
+
+def wait_for(script: str, seconds: float = 180) -> None:
+    deadline = time.monotonic() + seconds
+    while subprocess.run(["bash", "-c", script], capture_output=True).returncode:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still failing after {seconds} s: {script}")
+        time.sleep(0.3)
+
+
+def start_daemon(command: str) -> None:
+    words = command.split()
+    with Path(f"logs/{words[0]}.log").open("a") as log:
+        subprocess.Popen(words, stdout=log, stderr=log)
+
+
+def write_json(path: str | Path, value: object) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps(value))
