@@ -1,0 +1,1 @@
+"""Kubernetes objects as plain data: reading, writing, naming and checking them."""

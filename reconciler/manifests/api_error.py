@@ -1,0 +1,27 @@
+"""The API server's answer to a request that failed."""
+
+from typing import NamedTuple
+
+
+class Cause(NamedTuple):
+    field: str
+    reason: str
+    message: str
+
+
+class ApiError(Exception):
+    """`code` is the HTTP status, or 0 where no answer came: the request may then have taken effect."""
+
+    def __init__(
+        self, code: int, message: str, causes: tuple[Cause, ...] = (), retry_after: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.causes = causes
+        self.retry_after = retry_after
+
+    @property
+    def is_invalid(self) -> bool:
+        """The same request will never succeed. An apply that breaks the schema is answered with 500."""
+        breaks_schema = self.code == 500 and "failed to create typed patch object" in str(self)
+        return breaks_schema or self.code in (400, 413, 422)

@@ -1,0 +1,51 @@
+"""The annotations with which a template says how an object is to be treated."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from reconciler.manifests import names
+from reconciler.manifests.objects import Json, Manifest, annotation
+from reconciler.manifests.paths import FieldPath, parse_path
+from reconciler.manifests.problems import Problem, did_you_mean
+
+_SWITCHES = (names.KEEP, names.RECREATE)
+_MARKS = (*_SWITCHES, names.LEAVE)
+
+
+def is_set(manifest: Manifest, switch: str) -> bool:
+    return annotation(manifest, switch) == "true"
+
+
+def left_to_others(manifest: Manifest) -> tuple[FieldPath, ...]:
+    return _parse_paths(annotation(manifest, names.LEAVE) or "")
+
+
+@lru_cache(maxsize=256)
+def _parse_paths(text: str) -> tuple[FieldPath, ...]:
+    return tuple(map(parse_path, text.split()))
+
+
+def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
+    for key, value in annotations.items():
+        if key.startswith(names.PREFIX) and (message := _mistake(key, value)):
+            yield Problem(message, ("metadata", "annotations", key))
+
+
+def _mistake(key: str, value: Json) -> str | None:
+    if key in _SWITCHES or key in (names.PAUSED, names.ADOPT):
+        return None if value in ("true", "false") else 'must be "true" or "false", in quotes'
+    if key not in _MARKS:
+        known = [mark.removeprefix(names.PREFIX) for mark in _MARKS]
+        hint = did_you_mean(key.removeprefix(names.PREFIX), known) or f"; known: {', '.join(known)}"
+        return f"unknown annotation{hint}"
+    if not isinstance(value, str):
+        return "must be a string of field paths with spaces between them"
+    try:
+        paths = _parse_paths(value)
+    except ValueError as error:
+        return str(error)
+    for path in paths:
+        is_ours = path[0] in ("apiVersion", "kind") or str(path[-1]).startswith(names.PREFIX)
+        if is_ours or (path[0] == "metadata" and len(path) < 3):
+            return "cannot leave an object's identity or all its labels to others: name single fields"
+    return None

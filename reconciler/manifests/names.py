@@ -1,0 +1,38 @@
+"""The names that the reconciler puts on objects. Clusters store them, so they never change."""
+
+import hashlib
+import re
+
+FIELD_MANAGER = "template-reconciler"
+PREFIX = "template-reconciler.dev/"
+
+# Labels on everything that belongs to a resource.
+OWNER_KIND = PREFIX + "owner-kind"
+OWNER_NAME = PREFIX + "owner-name"
+
+# Annotations that users put on a resource.
+PAUSED = PREFIX + "paused"
+ADOPT = PREFIX + "adopt"
+
+# Annotations that templates put on an object.
+KEEP = PREFIX + "keep"
+RECREATE = PREFIX + "recreate"
+LEAVE = PREFIX + "leave-to-others"
+
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+DNS_SUBDOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+def shorten(name: str, limit: int = 63) -> str:
+    """Fits a name into `limit` characters. A hash keeps long names with one beginning apart."""
+    if len(name) <= limit:
+        return name
+    return f"{name[: limit - 11].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
+
+
+def owner_kind_label(group: str, kind: str) -> str:
+    return shorten(f"{kind.lower()}.{group}")
+
+
+def owner_labels(group: str, kind: str, name: str) -> dict[str, str]:
+    return {OWNER_KIND: owner_kind_label(group, kind), OWNER_NAME: shorten(name)}

@@ -1,0 +1,48 @@
+"""Mistakes in what users wrote, said so that they can find and fix them."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from reconciler.manifests.paths import FieldPath, format_path
+
+# Control characters, and those that reorder or break lines, could forge or hide output.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Its message never repeats the offending value, which may be a secret."""
+
+    message: str
+    path: FieldPath = ()
+    file: str = ""
+    line: int = 0
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return printable(": ".join(part for part in (place, format_path(self.path), self.message) if part))
+
+
+class InputError(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("; ".join(map(str, problems)))
+        self.problems = problems
+
+
+def raise_errors(problems: Iterable[Problem]) -> None:
+    if errors := [problem for problem in problems if not problem.is_warning]:
+        raise InputError(*errors)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    return f'; did you mean "{by_lower_case[close[0]]}"?' if close else ""

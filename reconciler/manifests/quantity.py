@@ -1,0 +1,23 @@
+"""Kubernetes quantities, such as `500m` and `1Gi`."""
+
+import re
+from fractions import Fraction
+
+from reconciler.manifests.objects import Json
+
+_SUFFIXES = {
+    **{suffix: Fraction(1000) ** (power - 3) for power, suffix in enumerate([*"num", "", *"kMGTPE"])},
+    **{f"{prefix}i": Fraction(1024) ** (power + 1) for power, prefix in enumerate("KMGTPE")},
+}
+_QUANTITY = re.compile(
+    rf"([-+]?(?:\d{{1,40}}\.?\d{{0,40}}|\.\d{{1,40}}))(?:([eE][-+]?\d\d?)|({'|'.join(_SUFFIXES)}))", re.ASCII
+)
+
+
+def parse_quantity(value: Json) -> Fraction | None:
+    """The amount, or None for anything that is not a quantity."""
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if match is None:
+        return None
+    number, exponent, suffix = match.groups()
+    return Fraction(number + (exponent or "")) * _SUFFIXES[suffix or ""]

@@ -1,0 +1,212 @@
+"""Defaults and validates values against a structural OpenAPI schema, as the API server does.
+
+A general JSON Schema validator does not fit: Kubernetes refuses unknown fields, drops nulls,
+and has list types and int-or-string.
+"""
+
+import json
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+from reconciler.manifests.formats import format_mismatch
+from reconciler.manifests.objects import Json, canonical, clone, same
+from reconciler.manifests.paths import FieldPath
+from reconciler.manifests.problems import Problem, did_you_mean
+from reconciler.manifests.quantity import parse_quantity
+
+Schema = dict[str, Any]
+
+INT_OR_STRING = "x-kubernetes-int-or-string"
+PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+EMBEDDED_RESOURCE = "x-kubernetes-embedded-resource"
+LIST_TYPE = "x-kubernetes-list-type"
+LIST_KEYS = "x-kubernetes-list-map-keys"
+# Only in the schemas of built-in kinds, whose quantities may also be written as 0.5.
+QUANTITY = "x-quantity"
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "array": (list,),
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+_NOUNS = {
+    dict: "a map",
+    list: "a list",
+    str: "a string",
+    int: "an integer",
+    float: "a number",
+    bool: "a boolean",
+    type(None): "null",
+}
+_INTEGER_BITS = {"int32": 32, "int64": 64}
+
+
+def field_schema(schema: Schema, name: str) -> Schema | None:
+    found = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+    return found if isinstance(found, dict) else None
+
+
+def with_defaults(value: Json, schema: Schema) -> Json:
+    """Leaves `value` as it is. A null counts as left out, unless the field is nullable."""
+    if value is None and "default" in schema and not schema.get("nullable"):
+        value = clone(schema["default"])
+    if isinstance(value, list) and "items" in schema:
+        return [with_defaults(item, schema["items"]) for item in value]
+    if not isinstance(value, dict):
+        return value
+    missing = {
+        name: clone(field["default"])
+        for name, field in schema.get("properties", {}).items()
+        if "default" in field and name not in value
+    }
+    result = {}
+    for name, item in (value | missing).items():
+        field = field_schema(schema, name)
+        filled = item if field is None else with_defaults(item, field)
+        if filled is not None or field is None or field.get("nullable"):
+            result[name] = filled
+    return result
+
+
+def validate(value: Json, schema: Schema, path: FieldPath = (), *, strict: bool = True) -> Iterator[Problem]:
+    """`strict` refuses fields that the schema does not name."""
+    if value is None and schema.get("nullable"):
+        return
+    if mismatch := _type_mismatch(value, schema):
+        yield Problem(mismatch, path)
+        return
+    if isinstance(value, dict):
+        yield from _check_fields(value, schema, path, strict)
+    elif isinstance(value, list):
+        yield from _check_items(value, schema, path, strict)
+    if len(schema) > 1:
+        for message in _broken_constraints(value, schema):
+            yield Problem(message, path)
+        yield from _check_alternatives(value, schema, path)
+
+
+def _type_mismatch(value: Json, schema: Schema) -> str | None:
+    if schema.get(QUANTITY):
+        return None if parse_quantity(value) is not None else "must be a quantity, such as 500m or 1Gi"
+    expected = (int, str) if schema.get(INT_OR_STRING) else _TYPES.get(schema.get("type", ""))
+    if expected is None or type(value) in expected:
+        return None
+    wanted = "a number" if float in expected else " or ".join(_NOUNS[type_] for type_ in expected)
+    message = f"must be {wanted}, not {_NOUNS[type(value)]}"
+    if str in expected and isinstance(value, int | float):
+        return f"{message}: quote it"
+    if isinstance(value, str) and expected[0] in (int, bool):
+        is_quoted = value.lstrip("-").replace(".", "", 1).isdigit() or value.lower() in ("true", "false")
+        return f"{message}: remove the quotes" if is_quoted else message
+    return message
+
+
+def _check_fields(value: dict[str, Json], schema: Schema, path: FieldPath, strict: bool) -> Iterator[Problem]:
+    properties = schema.get("properties", {})
+    is_open = not strict or schema.get(PRESERVE_UNKNOWN) or schema.get("additionalProperties") is True
+    for name, item in value.items():
+        if (field := field_schema(schema, name)) is not None:
+            yield from validate(item, field, (*path, name), strict=strict)
+        elif not is_open and not (
+            schema.get(EMBEDDED_RESOURCE) and name in ("apiVersion", "kind", "metadata")
+        ):
+            known = f"; known fields: {', '.join(properties)}" if 0 < len(properties) <= 12 else ": remove it"
+            yield Problem(f"unknown field{did_you_mean(name, properties) or known}", (*path, name))
+    for name in schema.get("required", ()):
+        if name not in value:
+            yield Problem("is required: add it", (*path, name))
+
+
+def item_key(item: Json, schema: Schema) -> bytes | None:
+    """What must be unique about an item of this list, if anything."""
+    if schema.get(LIST_TYPE) == "set":
+        return canonical(item)
+    if LIST_KEYS not in schema or not isinstance(item, dict):
+        return None
+    fields = schema["items"].get("properties", {})
+    return canonical([item.get(key, fields.get(key, {}).get("default")) for key in schema[LIST_KEYS]])
+
+
+def _check_items(value: list[Json], schema: Schema, path: FieldPath, strict: bool) -> Iterator[Problem]:
+    first_with_key: dict[bytes, int] = {}
+    for index, item in enumerate(value):
+        if "items" in schema:
+            yield from validate(item, schema["items"], (*path, index), strict=strict)
+        key = item_key(item, schema)
+        if key is not None and (first := first_with_key.setdefault(key, index)) != index:
+            what = " and ".join(schema.get(LIST_KEYS, ["value"]))
+            yield Problem(f"has the same {what} as item {first}: change or remove one", (*path, index))
+
+
+def _broken_constraints(value: Json, schema: Schema) -> Iterator[str]:
+    if "enum" in schema and not any(same(value, choice) for choice in schema["enum"]):
+        hint = did_you_mean(str(value), map(str, schema["enum"]))
+        yield f"must be one of {', '.join(map(json.dumps, schema['enum']))}{hint}"
+    if isinstance(value, str):
+        yield from _broken_length(len(value), schema, "Length", "characters")
+        if "pattern" in schema and not compile_pattern(schema["pattern"]).search(value):
+            example = f", as {json.dumps(schema['example'])} does" if "example" in schema else ""
+            yield f"must match {schema['pattern']}{example}"
+        if expected := format_mismatch(value, schema.get("format", "")):
+            yield f"must be {expected}"
+    elif isinstance(value, list):
+        yield from _broken_length(len(value), schema, "Items", "items")
+    elif isinstance(value, dict):
+        yield from _broken_length(len(value), schema, "Properties", "entries")
+    elif type(value) in (int, float):
+        yield from _broken_bounds(value, schema)
+
+
+def _broken_length(length: int, schema: Schema, keyword: str, unit: str) -> Iterator[str]:
+    if length < (least := schema.get(f"min{keyword}", 0)):
+        yield "must not be empty" if least == 1 else f"must have at least {least} {unit}"
+    if length > (most := schema.get(f"max{keyword}", length)):
+        yield f"must have at most {most} {unit}"
+
+
+def _broken_bounds(number: float, schema: Schema) -> Iterator[str]:
+    low, high = schema.get("minimum"), schema.get("maximum")
+    if low is not None and (number <= low if schema.get("exclusiveMinimum") else number < low):
+        yield f"must be {'more than' if schema.get('exclusiveMinimum') else 'at least'} {low}"
+    if high is not None and (number >= high if schema.get("exclusiveMaximum") else number > high):
+        yield f"must be {'less than' if schema.get('exclusiveMaximum') else 'at most'} {high}"
+    if (step := schema.get("multipleOf")) and Fraction(str(number)) % Fraction(str(step)):
+        yield f"must be a multiple of {step}"
+    bits = _INTEGER_BITS.get(schema.get("format", "int64"))
+    if bits and isinstance(number, int) and not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
+        yield f"must fit in {bits} bits"
+
+
+def _check_alternatives(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
+    def problems(alternative: Schema) -> list[Problem]:
+        return list(validate(value, alternative, path, strict=False))
+
+    for part in schema.get("allOf", ()):
+        yield from problems(part)
+    if "not" in schema and not problems(schema["not"]):
+        yield Problem(f"must not match {json.dumps(schema['not'])}", path)
+    for keyword in ("anyOf", "oneOf"):
+        failures = [problems(alternative) for alternative in schema.get(keyword, ())]
+        if failures and all(failures):
+            choices = " | ".join(str(failure[0]) for failure in failures)
+            yield Problem(f"fits none of its alternatives ({choices})", path)
+        elif keyword == "oneOf" and failures.count([]) > 1:
+            yield Problem(f"must fit only one of {json.dumps(schema[keyword])}", path)
+
+
+@cache
+def compile_pattern(pattern: str) -> Any:
+    """RE2 is the API server's dialect, and takes linear time whatever the pattern."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(f"not an RE2 regular expression: {error.args[0].decode()}") from None

@@ -1,0 +1,98 @@
+"""Keeps the values of Secrets out of logs, events, status and diffs."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from reconciler.manifests.objects import Json, Manifest, dig
+
+MASK = "(hidden)"
+CHANGED = "(hidden, changed)"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Shorter values would match ordinary words and numbers all over other objects.
+MIN_TRACKED_LENGTH = 6
+
+
+def is_secret(manifest: Manifest) -> bool:
+    return manifest.get("kind") == "Secret" and manifest.get("apiVersion") == "v1"
+
+
+def encode(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def decode(text: str) -> str:
+    return base64.b64decode(text).decode(errors="replace")
+
+
+class Redactor:
+    """Hides the values of known Secrets wherever else they turn up, such as in an env var or an error."""
+
+    def __init__(self, manifests: Iterable[Manifest | None] = ()) -> None:
+        self._values: set[str] = set()
+        self.learn(manifests)
+
+    def learn(self, manifests: Iterable[Manifest | None]) -> None:
+        for manifest in manifests:
+            if manifest and is_secret(manifest):
+                texts = [*_leaves(manifest.get("stringData")), *_decoded(_leaves(manifest.get("data")))]
+                for text in texts:
+                    if len(text) >= MIN_TRACKED_LENGTH:
+                        self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]} - {""}
+
+    def text(self, text: str) -> str:
+        return str(_replace(text, dict.fromkeys(self._values, MASK)))
+
+    def pair(self, before: Json, after: Json) -> tuple[Json, Json]:
+        """Two versions of an object, either of them None. A hidden value that changed still differs."""
+        before, after = _mask_own_values(before, None), _mask_own_values(after, before)
+        if not self._values:
+            return before, after
+        old_text = "\0".join(_leaves(before))
+        masks = {value: MASK if before is None or value in old_text else CHANGED for value in self._values}
+        return _replace(before, dict.fromkeys(self._values, MASK)), _replace(after, masks)
+
+
+def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Manifest | None:
+    if manifest is None or not is_secret(manifest):
+        return manifest
+
+    def mask(field: str, key: str, value: Json) -> str:
+        return MASK if dig(earlier, field, key, default=value) == value else CHANGED
+
+    return manifest | {
+        field: {key: mask(field, key, item) for key, item in values.items()}
+        if isinstance(values, dict)
+        else MASK
+        for field, values in manifest.items()
+        if field not in ("apiVersion", "kind", "metadata", "type", "immutable")
+    }
+
+
+def _replace(value: Json, masks: dict[str, str]) -> Json:
+    if isinstance(value, dict):
+        return {key: _replace(item, masks) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replace(item, masks) for item in value]
+    if isinstance(value, str) and (found := [secret for secret in masks if secret in value]):
+        longest_first = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+        return re.sub(longest_first, lambda match: masks[match[0]], value)
+    return masks.get(str(value), value) if type(value) is int else value
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)
+
+
+def _decoded(texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        yield text
+        try:
+            yield decode(text)
+        except ValueError:
+            continue
