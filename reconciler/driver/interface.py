@@ -1,0 +1,126 @@
+"""The types that drivers and the engine exchange. Later releases only add to them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Protocol, TypeVar
+
+from reconciler.manifests.api_error import ApiError as ApiError
+from reconciler.manifests.objects import Json, Kind, Manifest, dig
+
+Facts = TypeVar("Facts")
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A custom resource that is valid and has its defaults."""
+
+    manifest: Manifest
+    # On everything that belongs to the resource; `Cluster.related` finds objects by them.
+    labels: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"].get("namespace", ""))
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"].get("uid", ""))
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return dict(self.manifest["spec"])
+
+    @property
+    def status(self) -> dict[str, Any]:
+        return dict(dig(self.manifest, "status", default={}))
+
+
+class State(Enum):
+    READY = "ready"
+    # Not ready, and only time or others can change that.
+    WAITING = "waiting"
+    # Not ready, and the driver has steps left to take.
+    WORKING = "working"
+    # A person must change something.
+    STALLED = "stalled"
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    # None reads "Unknown".
+    holds: bool | None
+    reason: str
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """Subclass this for each kind of step. Carry preconditions, so that a late action is harmless."""
+
+    # The Event's reason and text, written once the action is done.
+    reason: str
+    message: str
+    # False for a step that must also happen while some rendered object cannot be applied.
+    needs_objects_applied: bool = True
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: State
+    reason: str
+    message: str
+    status: Mapping[str, Json] = field(default_factory=dict)
+    conditions: Sequence[Condition] = ()
+    action: Action | None = None
+    # Seconds until the next pass, for facts that no watch reports.
+    look_again_in: float | None = None
+
+
+class Unreachable(Exception):
+    """A pod did not answer. That makes its state unknown, never lost."""
+
+
+class Cluster(Protocol):
+    """The resource's namespace, as a driver may use it. Requests raise ApiError."""
+
+    def related(self, kind: Kind) -> list[Manifest]:
+        """Cached objects with the resource's labels, of a kind that the pack owns or observes."""
+
+    async def get(self, kind: Kind, name: str) -> Manifest | None:
+        """Reads past the cache."""
+
+    async def create(self, manifest: Manifest) -> None:
+        """Fails if the name is taken."""
+
+    async def patch(self, seen: Manifest, merge: Manifest) -> Manifest:
+        """A JSON merge patch, which fails if the object has changed since it was seen."""
+
+    async def delete(self, seen: Manifest) -> None:
+        """Fails if the object has changed since it was seen."""
+
+    def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
+        """A host and port that lead to the pod's port. Raises Unreachable."""
+
+
+class Driver(Protocol[Facts]):
+    async def observe(self, resource: Resource, cluster: Cluster) -> Facts:
+        """Finds things out and changes nothing."""
+
+    def settled(self, resource: Resource) -> Facts:
+        """What `observe` would find once the resource is Ready. Commands without a cluster use it."""
+
+    def values(self, resource: Resource, facts: Facts) -> Mapping[str, Json]:
+        """Pure. Templates see the result as `driver`."""
+
+    def decide(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Decision:
+        """Pure."""
+
+    async def act(self, action: Action, cluster: Cluster) -> None:
+        """Not called while the resource is paused."""

@@ -1,0 +1,1 @@
+"""Packs: loading them, checking resources against them, and rendering."""

@@ -1,0 +1,68 @@
+"""The CustomResourceDefinition of a pack."""
+
+from reconciler.manifests.objects import Manifest
+from reconciler.manifests.schema import Schema, validate, with_defaults
+from reconciler.packs.pack import Pack
+from reconciler.packs.status_schema import STATUS_FIELDS
+
+
+def _ready_column(name: str, field: str, **more: int) -> Manifest:
+    return {
+        "name": name,
+        "type": "string",
+        "jsonPath": f'.status.conditions[?(@.type=="Ready")].{field}',
+        **more,
+    }
+
+
+def build_crd(pack: Pack) -> Manifest:
+    resource = pack.definition["resource"]
+    columns = [
+        _ready_column("Ready", "status"),
+        *pack.definition["printerColumns"],
+        _ready_column("Reason", "reason"),
+        _ready_column("Message", "message", priority=1),
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]
+    version = {
+        "name": resource["version"],
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": columns,
+        "schema": {"openAPIV3Schema": resource_schema(pack)},
+    }
+    names = {key: resource[key] for key in ("kind", "plural", "shortNames", "categories") if key in resource}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{pack.plural}.{pack.kind.group}"},
+        "spec": {"group": pack.kind.group, "names": names, "scope": resource["scope"], "versions": [version]},
+    }
+
+
+def resource_schema(pack: Pack) -> Schema:
+    resource, status = pack.definition["resource"], pack.definition["statusSchema"]
+    spec = {"description": f"The desired state of the {pack.kind.name}."} | pack.spec_schema
+    # Where a resource may leave spec out, the server must still fill in the defaults under it.
+    needs_spec = any(validate(with_defaults({}, spec), spec))
+    metadata: Schema = {"type": "object"}
+    if "name" in resource:
+        metadata["properties"] = {"name": {"type": "string", **resource["name"]}}
+    return {
+        "type": "object",
+        "description": resource.get("description", f"{pack.kind.name} is managed by template-reconciler."),
+        **({"required": ["spec"]} if needs_spec else {}),
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": metadata,
+            "spec": spec if needs_spec else {"default": {}} | spec,
+            "status": {
+                "description": f"The state of the {pack.kind.name} as last observed.",
+                **status,
+                "default": {},
+                "properties": STATUS_FIELDS | status.get("properties", {}),
+            },
+        },
+    }

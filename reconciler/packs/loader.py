@@ -1,0 +1,145 @@
+"""Finds packs in folders and loads them."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from reconciler.driver import Driver
+from reconciler.manifests.documents import Document, decode, parse_settings, read_file
+from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.packs.definition import read_definition
+from reconciler.packs.pack import Pack
+from reconciler.packs.templating.engine import Engine
+
+DEFINITION = "pack.yaml"
+DRIVER_GROUP = "reconciler.drivers"
+MAX_PACK_BYTES = 4 << 20
+_PACKAGE = Path(__file__).parent.parent
+
+
+def bundled_folder() -> Path:
+    """A checkout has the packs beside the package; a wheel has them inside it."""
+    return _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+
+
+def load_packs(folders: Sequence[Path]) -> tuple[list[Pack], list[Problem]]:
+    """The packs that load, and what is wrong with the others. With no folders, the bundled packs."""
+    packs: dict[tuple[str, str], Pack] = {}
+    problems: list[Problem] = []
+    for given in dict.fromkeys(folders or [bundled_folder()]):
+        found = find_packs(given)
+        if not found:
+            problems.append(Problem(f"has no {DEFINITION}, nor folders that have one", file=str(given)))
+        for folder in found:
+            try:
+                pack = load_pack(read_files(folder), str(folder) if folders else f"bundled/{folder.name}")
+            except InputError as error:
+                problems += error.problems
+                continue
+            first = packs.setdefault((pack.kind.group, pack.kind.name), pack)
+            if first.digest != pack.digest:
+                message = f"{first.origin} also defines {pack.kind.name}: load only one of them"
+                problems.append(Problem(message, file=str(folder / DEFINITION)))
+    return list(packs.values()), problems
+
+
+def find_packs(folder: Path) -> list[Path]:
+    if (folder / DEFINITION).exists():
+        return [folder]
+    return sorted(file.parent for file in folder.glob(f"[!.]*/{DEFINITION}"))
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for path in _files_under(folder, folder.resolve()):
+        name = path.relative_to(folder).as_posix()
+        if name == DEFINITION or name.endswith(".j2"):
+            _require_inside(path, folder.resolve())
+            files[name] = read_file(path, str(path))
+            if sum(map(len, files.values())) > MAX_PACK_BYTES:
+                message = f"a pack may hold at most {MAX_PACK_BYTES >> 20} MiB: split it"
+                raise InputError(Problem(message, file=str(folder)))
+    return files
+
+
+def _files_under(folder: Path, root: Path) -> Iterator[Path]:
+    """Follows links, which is how a mounted ConfigMap shows its files."""
+    for path in sorted(folder.glob("[!.]*")):
+        if not path.is_dir():
+            yield path
+        elif not folder.resolve().is_relative_to(path.resolve()):
+            _require_inside(path, root)
+            yield from _files_under(path, root)
+
+
+def _require_inside(path: Path, root: Path) -> None:
+    """A pack in a pull request must not be able to print the files of the machine that previews it."""
+    if not Path(os.path.realpath(path)).is_relative_to(root):
+        raise InputError(Problem("is a link that leaves the pack: copy the file in", file=str(path)))
+
+
+def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
+    labels = {name: str(Path(origin, name)) for name in files}
+    texts = {name: decode(data, labels[name]) for name, data in sorted(files.items())}
+    document = parse_settings(files[DEFINITION], labels[DEFINITION])
+    problems: list[Problem] = []
+    try:
+        definition = read_definition(document)
+    except InputError as error:
+        problems += error.problems
+    try:
+        engine = Engine({name: text for name, text in texts.items() if name.endswith(".j2")}, labels)
+    except InputError as error:
+        problems += error.problems
+    templates = tuple(name for name in texts if _makes_objects(name))
+    if not templates:
+        # Rendering nothing would prune everything.
+        problems.append(Problem("has no template: add a file whose name ends in .yaml.j2", file=origin))
+    problems += [
+        Problem("would not be rendered: end its name in .yaml.j2, or start it with _", file=labels[name])
+        for name in texts
+        if name.endswith(".j2") and not name.endswith(".yaml.j2") and not _is_private(name)
+    ]
+    if problems:
+        raise InputError(*problems)
+    return Pack(
+        origin=origin,
+        digest=_digest(texts),
+        definition=definition,
+        spec_schema=definition["schema"],
+        engine=engine,
+        templates=templates,
+        driver=_load_driver(definition["driver"], document) if "driver" in definition else None,
+    )
+
+
+def _is_private(name: str) -> bool:
+    return any(part.startswith("_") for part in PurePosixPath(name).parts)
+
+
+def _makes_objects(name: str) -> bool:
+    return name.endswith(".yaml.j2") and not _is_private(name)
+
+
+def _digest(texts: Mapping[str, str]) -> str:
+    """Of the decoded text, so a checkout with Windows line ends has the same one."""
+    hashed = hashlib.sha256()
+    for name, text in texts.items():
+        hashed.update(f"{name}\0{len(text)}\0{text}".encode())
+    return hashed.hexdigest()[:16]
+
+
+def _load_driver(name: str, document: Document) -> Driver[Any]:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=DRIVER_GROUP)
+    if name not in installed.names:
+        hint = did_you_mean(name, installed.names) or ": install the Python package that provides it"
+        raise InputError(document.problem(f'no driver "{name}" is installed{hint}', "driver"))
+    try:
+        driver: Driver[Any] = installed[name].load()()
+    except Exception as error:  # another package's code must not stop the other packs
+        raise InputError(document.problem(f"the driver does not load: {error!r}", "driver")) from None
+    return driver

@@ -1,0 +1,54 @@
+"""A loaded pack. It never changes: an edited folder loads as another pack with another digest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from reconciler.driver import Driver
+from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.schema import Schema
+from reconciler.packs.templating.engine import Engine
+
+
+@dataclass(frozen=True, eq=False)
+class Pack:
+    # What messages call the pack's folder.
+    origin: str
+    digest: str
+    # pack.yaml, checked and with its defaults.
+    definition: Mapping[str, Any]
+    spec_schema: Schema
+    engine: Engine
+    # The templates that make objects, in the order in which they are applied.
+    templates: tuple[str, ...]
+    driver: Driver[Any] | None
+
+    @cached_property
+    def kind(self) -> Kind:
+        resource = self.definition["resource"]
+        return Kind(f"{resource['group']}/{resource['version']}", resource["kind"])
+
+    @cached_property
+    def owns(self) -> tuple[Kind, ...]:
+        return self._kinds("owns")
+
+    @cached_property
+    def observes(self) -> tuple[Kind, ...]:
+        return self._kinds("observes")
+
+    @property
+    def plural(self) -> str:
+        return str(self.definition["resource"]["plural"])
+
+    @property
+    def is_namespaced(self) -> bool:
+        return bool(self.definition["resource"]["scope"] == "Namespaced")
+
+    @property
+    def keeps_manual_additions(self) -> bool:
+        return bool(self.definition["manualAdditions"] == "keep")
+
+    def _kinds(self, key: str) -> tuple[Kind, ...]:
+        entries: list[Manifest] = self.definition[key]
+        return tuple(map(Kind.of, entries))

@@ -1,0 +1,74 @@
+"""Checks what a template made, and marks it as the resource's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import orjson
+
+from reconciler.driver import Resource
+from reconciler.manifests import names
+from reconciler.manifests.marks import check_marks
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig
+from reconciler.manifests.problems import Problem, did_you_mean
+from reconciler.packs.pack import Pack
+
+# The API server refuses a larger request.
+MAX_OBJECT_BYTES = 3 << 20
+_SET_BY_THE_SERVER = ("uid", "resourceVersion", "managedFields", "ownerReferences", "generateName")
+
+
+@dataclass(frozen=True)
+class Rendered:
+    manifest: Manifest
+    # Gives a problem with this object the template file and line of its field.
+    locate: Callable[[Problem], Problem]
+
+    @property
+    def id(self) -> ObjectId:
+        return ObjectId.of(self.manifest)
+
+
+def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Problem]:
+    if not isinstance(value, dict):
+        yield Problem("a document must be a Kubernetes object: check the indentation")
+        return
+    paths = [("apiVersion",), ("kind",), ("metadata", "name")]
+    if missing := [path for path in paths if not (dig(value, *path) and isinstance(dig(value, *path), str))]:
+        yield from (Problem("must be a string that is not empty", path) for path in missing)
+        return
+    if Kind.of(value) not in pack.owns:
+        hint = did_you_mean(str(Kind.of(value)), map(str, pack.owns)) or ": add it there"
+        yield Problem(f"{Kind.of(value)} is not under owns in pack.yaml{hint}", ("kind",))
+    yield from _check_metadata(value["metadata"], resource)
+    try:
+        if len(orjson.dumps(value)) > MAX_OBJECT_BYTES:
+            yield Problem(f"the object is larger than {MAX_OBJECT_BYTES >> 20} MiB: split it")
+    except TypeError as error:
+        yield Problem(f"the object cannot be written as JSON: {error}")
+
+
+def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]:
+    if metadata["name"] in (".", "..") or {"/", "%", "\\", "\0"} & set(metadata["name"]):
+        yield Problem("is not a name that Kubernetes allows: remove any /, \\ or %", ("metadata", "name"))
+    if metadata.get("namespace") not in (None, resource.namespace):
+        yield Problem(
+            "a resource owns objects only in its own namespace: remove it", ("metadata", "namespace")
+        )
+    for field in _SET_BY_THE_SERVER:
+        if field in metadata:
+            yield Problem("is not for a template to set: remove it", ("metadata", field))
+    maps = [field for field in ("labels", "annotations") if not isinstance(metadata.get(field) or {}, dict)]
+    yield from (Problem("must be a map", ("metadata", field)) for field in maps)
+    if not maps:
+        yield from check_marks(metadata.get("annotations") or {})
+        for key, value in (metadata.get("labels") or {}).items():
+            if key.startswith(names.PREFIX) and resource.labels.get(key) != value:
+                yield Problem("the reconciler sets its own labels: remove it", ("metadata", "labels", key))
+
+
+def claim(value: Manifest, resource: Resource) -> Manifest:
+    """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
+    metadata = value["metadata"]
+    labels = (metadata.get("labels") or {}) | dict(resource.labels)
+    identity = {"name": metadata["name"], "namespace": resource.namespace}
+    return value | {"metadata": identity | metadata | identity | {"labels": labels}}

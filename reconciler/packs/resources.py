@@ -1,0 +1,119 @@
+"""Finds the pack for a document, and defaults and validates the resource as the API server would."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from reconciler.driver import Resource
+from reconciler.manifests import cel, names
+from reconciler.manifests.documents import Document
+from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, validate, with_defaults
+from reconciler.packs.pack import Pack
+
+_TEXT: Schema = {"type": "string"}
+_ANYTHING: Schema = {PRESERVE_UNKNOWN: True}
+_SET_BY_THE_SERVER = (
+    "uid resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds "
+    "managedFields ownerReferences finalizers selfLink generateName"
+)
+_METADATA: Schema = {
+    "type": "object",
+    "required": ["name"],
+    "properties": {
+        **dict.fromkeys(["name", "namespace"], _TEXT),
+        **dict.fromkeys(["labels", "annotations"], {"type": "object", "additionalProperties": _TEXT}),  # noqa: RUF024
+        **dict.fromkeys(_SET_BY_THE_SERVER.split(), _ANYTHING),
+    },
+}
+_ENVELOPE: Schema = {
+    "type": "object",
+    "required": ["metadata"],
+    "properties": {
+        "apiVersion": _TEXT,
+        "kind": _TEXT,
+        "metadata": _METADATA,
+        "spec": _ANYTHING,
+        "status": _ANYTHING,
+    },
+}
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+_SWITCHES = (names.PAUSED, names.ADOPT)
+_HARMLESS_TO_RULES = (
+    "must have at",
+    "must match",
+    "must be at",
+    "must be more",
+    "must be less",
+    "unknown field",
+)
+
+
+def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
+    """None for a document of some other kind. A near miss is an error: skipping it would hide a typo."""
+    api_version, kind = dig(document.value, "apiVersion"), dig(document.value, "kind")
+    for pack in packs:
+        if pack.kind == (api_version, kind):
+            return pack
+    group = str(api_version).partition("/")[0]
+    if in_group := [pack for pack in packs if pack.kind.group == group]:
+        kinds = {pack.kind.name: pack for pack in in_group}
+        if str(kind) not in kinds:
+            hint = did_you_mean(str(kind), kinds) or f"; it has {', '.join(kinds)}"
+            raise InputError(document.problem(f"{group} has no such kind{hint}", "kind"))
+        raise InputError(document.problem(f"must be {kinds[kind].kind.api_version}", "apiVersion"))
+    for pack in packs:
+        if pack.kind.name == kind and (api_version is None or _is_typo(group, pack.kind.group)):
+            raise InputError(document.problem(f"must be {pack.kind.api_version}", "apiVersion"))
+    return None
+
+
+def _is_typo(group: str, known: str) -> bool:
+    import difflib
+
+    return difflib.SequenceMatcher(None, group[:300].lower(), known).ratio() > 0.88
+
+
+def admit(manifest: Manifest, pack: Pack, old_spec: Json = None) -> tuple[Resource | None, list[Problem]]:
+    """The resource with its defaults, unless there are errors among the problems."""
+    manifest = with_defaults(manifest, _ENVELOPE)
+    spec = with_defaults(manifest.get("spec", {}), pack.spec_schema)
+    problems = list(validate(manifest, _ENVELOPE))
+    if not any(problem.path[0] == "metadata" for problem in problems):
+        problems += _check_metadata(manifest["metadata"], pack)
+    spec_problems = list(validate(spec, pack.spec_schema, ("spec",)))
+    problems += spec_problems
+    # Rules assume that fields are there and have their types.
+    if all(problem.message.startswith(_HARMLESS_TO_RULES) for problem in spec_problems):
+        problems += cel.check_rules(spec, pack.spec_schema, ("spec",), old_spec)
+    if not all(problem.is_warning for problem in problems):
+        return None, problems
+    labels = names.owner_labels(pack.kind.group, pack.kind.name, manifest["metadata"]["name"])
+    return Resource(manifest | {"spec": spec}, labels), problems
+
+
+def _check_metadata(metadata: Manifest, pack: Pack) -> Iterator[Problem]:
+    if not names.DNS_SUBDOMAIN.fullmatch(metadata["name"]):
+        rule = (
+            "at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
+        )
+        yield Problem(f"must be {rule}", ("metadata", "name"))
+    else:
+        yield from validate(
+            metadata["name"], _TEXT | pack.definition["resource"].get("name", {}), ("metadata", "name")
+        )
+    if metadata.get("namespace") and not names.DNS_LABEL.fullmatch(metadata["namespace"]):
+        yield Problem("must be at most 63 lower-case letters, digits and '-'", ("metadata", "namespace"))
+    for key, value in metadata.get("labels", {}).items():
+        if not _LABEL_VALUE.fullmatch(value):
+            rule = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
+            yield Problem(f"must be {rule}", ("metadata", "labels", key))
+    for key, value in metadata.get("annotations", {}).items():
+        path = ("metadata", "annotations", key)
+        # A misspelt pause must stop the loop too.
+        if key in _SWITCHES and value not in ("true", "false"):
+            yield Problem('must be "true" or "false"', path)
+        elif key.startswith(names.PREFIX) and key not in _SWITCHES:
+            typed = key.removeprefix(names.PREFIX)
+            if hint := did_you_mean(typed, [name.removeprefix(names.PREFIX) for name in _SWITCHES]):
+                yield Problem(f"unknown annotation{hint}", path)

@@ -1,0 +1,36 @@
+"""Per-cluster settings, from `--values`, which templates see as `cluster`."""
+
+from pathlib import Path
+from typing import Any
+
+from reconciler.manifests.documents import parse_settings, read_file
+from reconciler.manifests.problems import raise_errors
+from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, validate, with_defaults
+from reconciler.packs.templating.sandbox import with_declared_fields
+
+Settings = dict[str, Any]
+
+# Packs may use further keys of their own.
+_SCHEMA: Schema = {
+    "type": "object",
+    PRESERVE_UNKNOWN: True,
+    "properties": {
+        "domain": {"type": "string", "default": "cluster.local"},
+        "imageMirror": {
+            "type": "string",
+            "pattern": r"^[^\s]*[^\s/]$",
+            "example": "mirror.example.com/cache",
+        },
+        "images": {"type": "object", "additionalProperties": {"type": "string"}, "default": {}},
+    },
+}
+
+
+def load_settings(file: Path | None = None) -> Settings:
+    values = with_defaults({}, _SCHEMA)
+    if file is not None:
+        document = parse_settings(read_file(file, str(file)), str(file))
+        values = with_defaults(document.value, _SCHEMA)
+        raise_errors(map(document.locate, validate(values, _SCHEMA)))
+    settings: Settings = with_declared_fields(values, _SCHEMA)
+    return settings

@@ -1,0 +1,50 @@
+"""The status fields that every resource has."""
+
+from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, Schema
+
+
+def _string(description: str) -> Schema:
+    return {"type": "string", "description": description}
+
+
+_CONDITION: Schema = {
+    "type": "object",
+    "required": ["type", "status"],
+    "properties": {
+        "type": _string("What the condition is about."),
+        "status": _string("Whether it holds.") | {"enum": ["True", "False", "Unknown"]},
+        "reason": _string("Why, as one word for programs."),
+        "message": _string("Why, for people."),
+        "lastTransitionTime": _string("When status last changed.") | {"format": "date-time"},
+        "observedGeneration": {
+            "type": "integer",
+            "format": "int64",
+            "description": "The metadata.generation that the condition describes.",
+        },
+    },
+}
+
+STATUS_FIELDS: dict[str, Schema] = {
+    "observedGeneration": {
+        "type": "integer",
+        "format": "int64",
+        # Without it, kstatus takes a resource that nothing has seen yet for a healthy one.
+        "default": -1,
+        "description": "The metadata.generation that this status describes; -1 before the first pass.",
+    },
+    "conditions": {
+        "type": "array",
+        LIST_TYPE: "map",
+        LIST_KEYS: ["type"],
+        "items": _CONDITION,
+        "description": "Ready: all that the resource owns is applied and ready. "
+        "Reconciling: work is under way. Stalled: a person must change something.",
+    },
+    "packDigest": _string("The revision of the pack that last rendered the resource."),
+    "ownedKinds": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The kinds of the objects that the resource owns, "
+        "so that they are still pruned once the pack no longer names them.",
+    },
+}

@@ -1,0 +1,103 @@
+"""Compiles a template so that its output is literals and holes, and all its work is charged."""
+
+import re
+from typing import Any
+
+from jinja2 import TemplateSyntaxError, nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.visitor import NodeTransformer
+
+from reconciler.packs.templating.fragments import Literal
+
+_TAG = re.compile(
+    r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{\{.*?\}\}|(?P<block>\{%.*?%\}|\{#.*?#\})",
+    re.DOTALL,
+)
+
+
+def keep_space_around_inline_tags(source: str) -> str:
+    """A tag alone on its line vanishes with the line. One beside text must leave its indent and line end."""
+    masked = _TAG.sub(lambda match: ("\0" if match["block"] else "x") * len(match[0]), source)
+    lines, start = [], 0
+    for mask in masked.split("\n"):
+        line, start = source[start : start + len(mask)], start + len(mask) + 1
+        if mask.strip("\0 \t"):
+            if mask.endswith("\0") and line[-3] not in "+-":
+                line = f"{line[:-2]}+{line[-2:]}"
+            opening = len(mask) - len(mask.lstrip()) + 2
+            if mask.lstrip().startswith("\0") and line[opening] not in "+-":
+                line = f"{line[:opening]}+{line[opening:]}"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _through(name: str, node: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
+    """The leading dot keeps templates from naming these filters."""
+    return nodes.Filter(node, f".{name}", list(args), [], None, None, lineno=node.lineno)
+
+
+class Instrumenter(NodeTransformer):
+    def _charge(self, node: Any) -> nodes.Node:
+        return _through("charged", self.generic_visit(node))  # type: ignore[arg-type]
+
+    visit_List = visit_Dict = visit_Compare = _charge
+
+    def visit_Tuple(self, node: nodes.Tuple) -> nodes.Node:
+        return self._charge(node) if node.ctx == "load" else node
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        return self._charge(node) if isinstance(node.arg, nodes.Slice) else self.generic_visit(node)
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        self.generic_visit(node)
+        return _through("concat", *node.nodes)
+
+    def visit_For(self, node: Any) -> Any:
+        size = sum(1 for _ in node.find_all(nodes.Stmt)) + 1
+        self.generic_visit(node)
+        node.iter = _through("stepping", node.iter, nodes.Const(size))
+        return node
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        """`x.items` is always a key and `x.items()` always a method, whatever keys `x` has."""
+        self.generic_visit(node)
+        if isinstance(node.node, nodes.Getattr):
+            node.node = _through("method", node.node.node, nodes.Const(node.node.attr))
+        elif isinstance(node.node, nodes.Name) and node.node.name == "namespace":
+            # The variable hides Jinja's function of that name.
+            node.node = nodes.EnvironmentAttribute("namespace_class", lineno=node.lineno)
+        return node
+
+    def _with_context(self, node: nodes.Import | nodes.FromImport | nodes.Include) -> nodes.Node:
+        """Jinja keeps a module imported without context, and with it state from the last resource."""
+        node.with_context = True
+        return self.generic_visit(node)
+
+    visit_Import = visit_FromImport = visit_Include = _with_context
+
+    def visit_ScopedEvalContextModifier(self, node: nodes.Node) -> nodes.Node:
+        raise TemplateSyntaxError("values never need escaping: remove autoescape", node.lineno)
+
+
+class HoleGenerator(CodeGenerator):
+    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        super().visit_Template(Instrumenter().visit(node).set_environment(self.environment), frame)
+
+    def visit_Output(self, node: nodes.Output, frame: Frame) -> None:
+        # Text outside the blocks of a template that extends another is not output.
+        if frame.require_output_check:
+            self.writeline("if parent_template is None:")
+            self.indent()
+        literals: list[Literal] = self.environment.literals  # type: ignore[attr-defined]
+        for child in node.nodes:
+            self.start_write(frame, child)
+            if isinstance(child, nodes.TemplateData):
+                literals.append(Literal(child.data, self.name or "", child.lineno))
+                self.write(f"environment.literals[{len(literals) - 1}]")
+            else:
+                self.write("environment.expression(")
+                self.visit(child, frame)
+                self.write(")")
+            self.end_write(frame)
+        if frame.require_output_check:
+            self.outdent()

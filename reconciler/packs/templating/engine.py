@@ -1,0 +1,86 @@
+"""Compiles a pack's templates and runs them, turning every failure into a located problem."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxError
+
+from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.packs.templating import budget
+from reconciler.packs.templating.fragments import Hole, Literal, parts_of
+from reconciler.packs.templating.sandbox import Sandbox
+from reconciler.packs.templating.skeleton import CLOSE, OPEN, Output, Skeleton
+
+_MAX_SHARED_PARTS = 2000
+_shared_skeleton = lru_cache(maxsize=256)(Skeleton)
+
+
+class TooSlow(InputError):
+    """The render ran out of time."""
+
+
+class Engine:
+    def __init__(self, sources: Mapping[str, str], labels: Mapping[str, str]) -> None:
+        """Templates import each other by their key in `sources`; messages call them by their label."""
+        self._sandbox = Sandbox(sources)
+        self._labels = labels
+        self._templates: dict[str, Template] = {}
+        problems = [problem for name in sources if (problem := self._compile(name, sources[name]))]
+        if problems:
+            raise InputError(*problems)
+
+    def _compile(self, name: str, source: str) -> Problem | None:
+        label = self._labels[name]
+        if OPEN in source or CLOSE in source:
+            return Problem("U+FDD0 and U+FDD1 are reserved: remove them", file=label)
+        try:
+            with budget.limited(float("inf")):
+                self._templates[name] = self._sandbox.get_template(name)
+        except TemplateSyntaxError as error:
+            message = error.message or "not valid Jinja"
+            if unknown := re.match(r"No filter named '(.*)'", message):
+                message = message.rstrip(".") + did_you_mean(unknown[1], self._sandbox.filters)
+            return Problem(message, file=label, line=error.lineno)
+        except (RecursionError, SyntaxError, MemoryError):
+            return Problem("blocks or expressions are nested too deeply: split them into macros", file=label)
+        return None
+
+    def run(self, name: str, variables: Mapping[str, Any]) -> list[Output]:
+        """Call this inside `budget.limited`."""
+        template = self._templates[name]
+        try:
+            parts = parts_of(template.root_render_func(template.new_context(dict(variables))))
+            budget.require_fits(sum(len(part.text) for part in parts if type(part) is Literal))
+            shape = tuple(
+                (part.text, self._labels.get(part.file, ""), part.line) if type(part) is Literal else None
+                for part in parts
+            )
+            skeleton = _shared_skeleton(shape) if len(shape) <= _MAX_SHARED_PARTS else Skeleton(shape)
+            return skeleton.fill([part.value for part in parts if type(part) is Hole])
+        except InputError:
+            raise
+        except Exception as error:  # a template can make Python raise nearly anything
+            problem = self._where(error, Problem(self._explain(error, variables), file=self._labels[name]))
+            raise (TooSlow if isinstance(error, budget.OutOfTime) else InputError)(problem) from None
+
+    def _explain(self, error: Exception, variables: Mapping[str, Any]) -> str:
+        if isinstance(error, TemplateNotFound):
+            return f'the pack has no template "{error.name}"{did_you_mean(str(error.name), self._templates)}'
+        if isinstance(error, RecursionError):
+            return "calls or values are nested too deeply: look for a macro or include that never stops"
+        if undefined := re.fullmatch(r"'(\w+)' is undefined", str(error)):
+            hint = did_you_mean(undefined[1], variables) or f"; templates see {', '.join(variables)}"
+            return f'"{undefined[1]}" is undefined{hint}'
+        return str(error) if isinstance(error, TemplateError) else f"{type(error).__name__}: {error}"
+
+    def _where(self, error: Exception, problem: Problem) -> Problem:
+        frame = error.__traceback__
+        while frame:
+            if template := frame.tb_frame.f_globals.get("__jinja_template__"):
+                line = template.get_corresponding_lineno(frame.tb_lineno)
+                problem = replace(problem, file=self._labels[template.name], line=line)
+            frame = frame.tb_next
+        return problem

@@ -1,0 +1,93 @@
+"""The filters that templates may use."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import TemplateRuntimeError, Undefined
+from jinja2 import filters as jinja
+
+from reconciler.manifests import secrets
+from reconciler.packs.templating import fragments, operations
+from reconciler.packs.templating.budget import ITEM_BYTES, require_fits, size_of
+from reconciler.packs.templating.fragments import Fragment, as_data, to_text
+
+_MAX_DIGITS = 20
+_AS_IN_JINJA = (
+    "abs capitalize count dictsort first float groupby int items last length list lower map max min reject "
+    "rejectattr reverse select selectattr sort title truncate unique upper urlencode"
+)
+
+
+def default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
+    """Also replaces none, which is how a field that the resource leaves out reads."""
+    return fallback if value is None or isinstance(value, Undefined) or (boolean and not value) else value
+
+
+def indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> str:
+    if not isinstance(width, int):
+        raise TemplateRuntimeError("indent takes a number of spaces")
+    text = to_text(value)
+    require_fits(width * (len(text.splitlines()) + 1))
+    indented = jinja.do_indent(text, width, first, blank)
+    return fragments.indent_literals(value, indented, width, first) if type(value) is Fragment else indented
+
+
+def join(items: Any, d: str = "", attribute: str | None = None) -> str:
+    return operations.join(d, (item[attribute] for item in items) if attribute else items)
+
+
+def replace(value: Any, old: Any, new: Any, count: int = -1) -> str:
+    return operations.replace(to_text(value), to_text(old), to_text(new), count)
+
+
+def total(items: Any, attribute: str | None = None, start: float = 0) -> Any:
+    if not isinstance(start, int | float):
+        raise TemplateRuntimeError("sum adds numbers: join lists with +")
+    return sum((item[attribute] for item in items) if attribute else items, start)
+
+
+def batch(items: Any, linecount: int, fill_with: Any = None) -> Any:
+    require_fits(linecount * ITEM_BYTES)
+    return jinja.do_batch(items, linecount, fill_with)
+
+
+def rounded(value: float, precision: int = 0, method: Any = "common") -> float:
+    return jinja.do_round(value, max(-_MAX_DIGITS, min(precision, _MAX_DIGITS)), method)
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    if indent not in (None, *range(9)):
+        raise TemplateRuntimeError("tojson indents by 0 to 8 spaces")
+    require_fits(size_of(value))
+    return json.dumps(as_data(value), indent=indent, sort_keys=True, ensure_ascii=False)
+
+
+def from_base64(text: str) -> str:
+    try:
+        return base64.b64decode(text, validate=True).decode()
+    except ValueError:
+        raise TemplateRuntimeError("b64decode needs base64 that holds UTF-8 text") from None
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{name: jinja.FILTERS[name] for name in _AS_IN_JINJA.split()},
+    "b64decode": from_base64,
+    "b64encode": lambda value: secrets.encode(to_text(value)),
+    "batch": batch,
+    "center": lambda value, width=80: operations.STRING_METHODS["center"](to_text(value), width),
+    "d": default,
+    "default": default,
+    "format": lambda value, *args, **named: operations.modulo(to_text(value), named or args),
+    "indent": indent,
+    "join": join,
+    "replace": replace,
+    "round": rounded,
+    "sha256": lambda value: hashlib.sha256(to_text(value).encode()).hexdigest(),
+    "string": to_text,
+    "sum": total,
+    "tojson": to_json,
+    "trim": lambda value, chars=None: operations.strip(str.strip, to_text(value), chars),
+}

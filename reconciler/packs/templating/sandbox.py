@@ -1,0 +1,145 @@
+"""The Jinja environment: what a template can see and do."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
+
+from jinja2 import DictLoader, StrictUndefined, Template, TemplateRuntimeError, Undefined
+from jinja2.environment import TemplateModule
+from jinja2.runtime import Context, LoopContext, TemplateReference
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.utils import Namespace, missing
+
+from reconciler.manifests.objects import Json
+from reconciler.manifests.problems import did_you_mean
+from reconciler.manifests.schema import Schema, field_schema
+from reconciler.packs.templating import budget, fragments, operations
+from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
+from reconciler.packs.templating.filters import FILTERS
+
+
+class Fields(dict[str, Any]):
+    """A map that knows its schema's fields, so one that was left out reads as none and a typo fails."""
+
+    __slots__ = ("declared",)
+    declared: Mapping[str, Any]
+
+
+def with_declared_fields(value: Json, schema: Schema) -> Any:
+    if isinstance(value, list):
+        return [with_declared_fields(item, schema.get("items", {})) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # Sorted as the API server returns them, so a file and a cluster render alike.
+    fields = Fields(
+        {key: with_declared_fields(value[key], field_schema(schema, key) or {}) for key in sorted(value)}
+    )
+    fields.declared = schema.get("properties", {})
+    return fields
+
+
+class Variables(Namespace):
+    """`namespace()`. It has no text form: nested ones could make that of any size."""
+
+    def __repr__(self) -> str:
+        return "<namespace>"
+
+
+class _Missing(StrictUndefined):
+    __slots__ = ()
+
+    @property
+    def _undefined_message(self) -> str:
+        owner, name = self._undefined_obj, self._undefined_name
+        if self._undefined_hint or owner is missing:
+            return super()._undefined_message
+        if owner is None:
+            return f'the parent of "{name}" is not set: test it with {{% if %}}, or give it a default'
+        if isinstance(owner, dict):
+            known = [*map(str, owner), *getattr(owner, "declared", ())]
+            return f'there is no field "{name}"{did_you_mean(str(name), known)}'
+        return super()._undefined_message
+
+
+def _fail(message: str) -> NoReturn:
+    raise TemplateRuntimeError(fragments.to_text(message))
+
+
+def _metered(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **named: Any) -> Any:
+        budget.check_clock()
+        result = function(*args, **named)
+        return budget.charged(list(result) if isinstance(result, Iterator) else result)
+
+    return call
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = HoleGenerator
+    namespace_class = Variables
+    intercepted_binops = frozenset(operations.OPERATORS)
+    concat = staticmethod(fragments.join)
+    expression = staticmethod(fragments.expression)
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        super().__init__(
+            loader=DictLoader(sources),
+            undefined=_Missing,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            optimized=False,
+            auto_reload=False,
+            cache_size=-1,
+        )
+        self.literals: list[fragments.Literal] = []
+        self.globals = {"range": safe_range, "dict": dict, "fail": _fail}
+        self.tests = {name: _metered(test) for name, test in self.tests.items()}  # type: ignore[arg-type]
+        self.filters = {name: _metered(function) for name, function in FILTERS.items()} | {
+            ".charged": budget.charged,
+            ".concat": _metered(operations.concat),
+            ".method": self._method,
+            ".stepping": budget.stepping,
+        }
+
+    def preprocess(self, source: str, name: str | None = None, filename: str | None = None) -> str:
+        return keep_space_around_inline_tags(source)
+
+    def _load_template(self, name: str, globals: Any) -> Template:
+        budget.spend(1024)  # includes can recurse
+        return super()._load_template(name, globals)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if isinstance(obj, TemplateModule | LoopContext | Namespace):
+            return super().getattr(obj, attribute)
+        return self.getitem(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Undefined):
+            return obj
+        if isinstance(obj, dict | list | tuple | str | range | TemplateReference):
+            try:
+                return obj[argument]
+            except (LookupError, TypeError):
+                if type(obj) is Fields and isinstance(argument, str) and argument in obj.declared:
+                    return None
+                if isinstance(obj, tuple) and argument in getattr(obj, "_fields", ()):
+                    return getattr(obj, argument)
+        return self.undefined(obj=obj, name=argument)
+
+    def _method(self, obj: Any, name: str) -> Any:
+        for type_, methods in operations.METHODS.items():
+            if isinstance(obj, type_):
+                if name not in methods:
+                    hint = did_you_mean(name, methods) or f"; it has {', '.join(sorted(methods))}"
+                    _fail(f'a {type_.__name__} has no method "{name}" here{hint}')
+                return functools.partial(methods[name], obj)
+        return self.getattr(obj, name)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **named: Any) -> Any:
+        budget.check_clock()
+        return budget.charged(super().call(context, function, *args, **named))
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        return budget.charged(operations.OPERATORS[operator](left, right))

@@ -1,0 +1,89 @@
+"""Parses a template's literal text, and fills the holes in the parsed tree."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from reconciler.manifests import yaml_tree
+from reconciler.manifests.objects import Json
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.scalars import as_text
+
+# Unicode reserves these for a program's own use. A template may not contain them.
+OPEN, CLOSE = "\ufdd0", "\ufdd1"
+_MARKER = re.compile(f"{OPEN}([0-9]+){CLOSE}")
+
+# A literal's text, file and line; None stands for a hole.
+Shape = tuple[tuple[str, str, int] | None, ...]
+
+
+class Skeleton:
+    """Holds no values, so resources that take the same branches share one."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        numbers = iter(range(len(shape)))
+        text = "".join(literal[0] if literal else f"{OPEN}{next(numbers)}{CLOSE}" for literal in shape)
+        parsed = list(yaml_tree.parse(text))
+        if problems := [self.trace(item) for item in parsed if isinstance(item, Problem)]:
+            raise InputError(*problems)
+        self._nodes = [item for item in parsed if not isinstance(item, Problem)]
+
+    def fill(self, values: Sequence[Json]) -> list["Output"]:
+        problems: list[Problem] = []
+
+        def fill_scalar(scalar: yaml_tree.Scalar, is_key: bool) -> Json:
+            if OPEN not in scalar.value:
+                return scalar.value
+            pieces = _MARKER.split(scalar.value)
+            found = [values[int(number)] for number in pieces[1::2]]
+            if scalar.is_plain and not is_key and pieces[::2] == ["", ""]:
+                return yaml_tree.OMITTED if found[0] is None else found[0]
+            if any(isinstance(value, dict | list) for value in found):
+                message = (
+                    "a list or map cannot be part of a string: leave out the quotes, or use tojson or join"
+                )
+                problems.append(Problem(message, line=scalar.line))
+            pieces[1::2] = map(as_text, found)
+            return "".join(pieces)
+
+        documents = [(yaml_tree.construct(node, problems, fill_scalar), node) for node in self._nodes]
+        if problems:
+            raise InputError(*map(self.trace, problems))
+        return [
+            Output(value, node, self) for value, node in documents if value not in (None, yaml_tree.OMITTED)
+        ]
+
+    def trace(self, problem: Problem) -> Problem:
+        """From a line of the parsed text to the template file and line that wrote it."""
+
+        def origin(line: int) -> tuple[str, int]:
+            return self._origins[min(line, len(self._origins)) - 1]
+
+        file, line = origin(problem.line)
+        message = re.sub(r"(?<=starts on line )\d+", lambda m: str(origin(int(m[0]))[1]), problem.message)
+        return replace(problem, message=message, file=file, line=line)
+
+    @cached_property
+    def _origins(self) -> list[tuple[str, int]]:
+        origins, is_blank = [("", 0)], True
+        for text, file, first_line in filter(None, self._shape):
+            for offset, line in enumerate(text.split("\n")):
+                if offset:
+                    origins.append(("", 0))
+                if file and (offset or is_blank):
+                    origins[-1], is_blank = (file, first_line + offset), not line.strip()
+        return origins
+
+
+@dataclass(frozen=True)
+class Output:
+    """One document that a template made."""
+
+    value: Json
+    node: yaml_tree.Node
+    skeleton: Skeleton
+
+    def locate(self, problem: Problem) -> Problem:
+        return self.skeleton.trace(replace(problem, line=yaml_tree.line_of(self.node, problem.path)))
