@@ -1,0 +1,1 @@
+"""The `reconciler` command: one module for each of its commands."""

@@ -1,0 +1,59 @@
+"""Options that several commands take."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from reconciler.manifests import names
+from reconciler.manifests.problems import raise_errors
+from reconciler.packs.loader import load_packs
+from reconciler.packs.pack import Pack
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)"
+
+
+def duration(text: str | float) -> float:
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", str(text)):
+        raise ValueError("give a number with a unit, such as 30s, 5m or 1h30m")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, str(text)))
+    if not seconds:
+        raise ValueError("must be more than zero")
+    return seconds
+
+
+def namespace(text: str) -> str:
+    if not names.DNS_LABEL.fullmatch(text):
+        raise ValueError("a namespace has at most 63 lower-case letters, digits and '-'")
+    return text
+
+
+def packs(command: Command) -> Command:
+    packs_help = "A pack, or a folder of packs. Repeatable.  [default: the bundled packs]"
+    values_help = "Per-cluster settings, which templates see as `cluster`."
+    command = click.option("--values", "values_file", type=FILE, help=values_help)(command)
+    return click.option("--packs", "pack_folders", type=FOLDER, multiple=True, help=packs_help)(command)
+
+
+def output(command: Command) -> Command:
+    choice = click.Choice(["yaml", "json"])
+    return click.option("-o", "--output", type=choice, default="yaml", help="JSON is one List.")(command)
+
+
+def cluster(command: Command) -> Command:
+    command = click.option("--context", help="The kubeconfig's context.  [default: its current one]")(command)
+    file_help = "[default: $KUBECONFIG, ~/.kube/config, then the pod's service account]"
+    return click.option("--kubeconfig", type=FILE, help=file_help)(command)
+
+
+def load_all_packs(folders: Sequence[Path]) -> list[Pack]:
+    loaded, problems = load_packs(folders)
+    raise_errors(problems)
+    return loaded

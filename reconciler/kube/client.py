@@ -1,0 +1,144 @@
+"""The API's verbs, on plain dicts. Every write names the version of the object that it was meant for."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import NamedTuple
+
+from reconciler.kube import errors
+from reconciler.kube.credentials import Credentials
+from reconciler.kube.discovery import Discovery
+from reconciler.kube.transport import Transport, open_transport
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.names import FIELD_MANAGER
+from reconciler.manifests.objects import Json, Kind, Manifest
+
+PAGE_SIZE = 500
+# No object has this version, and the server ignores a version when it creates.
+# So an apply that carries it creates the object, or fails with 409 if the name is taken.
+_ONLY_IF_ABSENT = {"resourceVersion": "1"}
+
+
+class Page(NamedTuple):
+    items: list[Manifest]
+    version: str
+
+
+def _preconditions(seen: Manifest) -> Manifest:
+    return {key: seen["metadata"][key] for key in ("uid", "resourceVersion")}
+
+
+def _write_options(dry_run: bool) -> dict[str, str]:
+    return {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"} | (
+        {"dryRun": "All"} if dry_run else {}
+    )
+
+
+class Client:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.discovery = Discovery(transport)
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
+        path = (await self.discovery.endpoint(kind)).path(namespace, name)
+        try:
+            found: Manifest = await self.transport.request("GET", path)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+        return found
+
+    async def pages(
+        self, kind: Kind, namespace: str = "", selector: str = "", name: str = ""
+    ) -> AsyncIterator[Page]:
+        path = (await self.discovery.endpoint(kind)).path(namespace)
+        query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
+        if name:
+            query["fieldSelector"] = f"metadata.name={name}"
+        while True:
+            page = await self.transport.request("GET", path, query)
+            identity = {"apiVersion": kind.api_version, "kind": kind.name}
+            yield Page([identity | item for item in page["items"] or ()], page["metadata"]["resourceVersion"])
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def list_all(
+        self, kind: Kind, namespace: str = "", selector: str = "", name: str = ""
+    ) -> list[Manifest]:
+        return [item async for page in self.pages(kind, namespace, selector, name) for item in page.items]
+
+    async def watch(
+        self, kind: Kind, namespace: str, selector: str, *, since: str, seconds: int, silence: float
+    ) -> AsyncGenerator[tuple[str, Manifest], None]:
+        path = (await self.discovery.endpoint(kind)).path(namespace)
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "labelSelector": selector,
+            "resourceVersion": since,
+            "timeoutSeconds": str(seconds),
+        }
+        async with aclosing(self.transport.stream(path, query, silence)) as events:
+            async for event in events:
+                if event["type"] == "ERROR":
+                    raise errors.from_status(event["object"].get("code", 500), event["object"])
+                yield event["type"], event["object"]
+
+    async def apply(
+        self, body: Manifest, seen: Manifest | None, *, dry_run: bool = False, subresource: str = ""
+    ) -> Manifest:
+        """A forced server-side apply. With nothing seen, it only creates."""
+        path = await self._path(body) + (f"/{subresource}" if subresource else "")
+        guarded = body | {"metadata": body["metadata"] | (_preconditions(seen) if seen else _ONLY_IF_ABSENT)}
+        query = _write_options(dry_run) | {"force": "true"}
+        result: Manifest = await self.transport.request(
+            "PATCH", path, query, guarded, "application/apply-patch+yaml"
+        )
+        return result
+
+    async def create(self, body: Manifest, *, dry_run: bool = False) -> Manifest:
+        path = (await self.discovery.endpoint(Kind.of(body))).path(body["metadata"].get("namespace", ""))
+        result: Manifest = await self.transport.request("POST", path, _write_options(dry_run), body)
+        return result
+
+    async def merge_patch(self, seen: Manifest, patch: Manifest) -> Manifest:
+        guarded = patch | {
+            "metadata": patch.get("metadata", {}) | {"resourceVersion": seen["metadata"]["resourceVersion"]}
+        }
+        return await self._patch(seen, guarded, "application/merge-patch+json", dry_run=False)
+
+    async def dry_run_replace(self, seen: Manifest, replacement: Manifest) -> Manifest:
+        """As a patch, so that it needs no further permission. `replacement` has the version that was seen."""
+        operations = [{"op": "remove", "path": f"/{key}"} for key in seen if key not in replacement]
+        operations += [{"op": "add", "path": f"/{key}", "value": value} for key, value in replacement.items()]
+        return await self._patch(seen, operations, "application/json-patch+json", dry_run=True)
+
+    async def delete(self, seen: Manifest, *, dry_run: bool = False) -> None:
+        options = {"preconditions": _preconditions(seen), "propagationPolicy": "Background"}
+        try:
+            await self.transport.request(
+                "DELETE", await self._path(seen), body=options | {"dryRun": ["All"] * dry_run}
+            )
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+    async def _patch(self, seen: Manifest, patch: Json, content_type: str, *, dry_run: bool) -> Manifest:
+        path = await self._path(seen)
+        result: Manifest = await self.transport.request(
+            "PATCH", path, _write_options(dry_run), patch, content_type
+        )
+        return result
+
+    async def _path(self, manifest: Manifest) -> str:
+        metadata = manifest["metadata"]
+        return (await self.discovery.endpoint(Kind.of(manifest))).path(
+            metadata.get("namespace", ""), metadata["name"]
+        )
+
+
+@asynccontextmanager
+async def connect(credentials: Credentials) -> AsyncIterator[Client]:
+    async with open_transport(credentials) as transport:
+        yield Client(transport)

@@ -1,0 +1,115 @@
+"""What the passes of one process share, and one pass's view of the objects that belong to its resource."""
+
+from collections.abc import Hashable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from reconciler.driver import Resource
+from reconciler.kube.cache import Cache
+from reconciler.kube.client import Client
+from reconciler.kube.dialer import Dialer
+from reconciler.loop.events import Recorder
+from reconciler.loop.findings import Superseded
+from reconciler.manifests import names
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.packs.settings import Settings
+
+
+@dataclass(frozen=True)
+class Services:
+    client: Client
+    resources: Cache
+    children: Cache
+    dialer: Dialer
+    recorder: Recorder
+    settings: Settings
+
+
+def owner_of_child(child: Manifest) -> Hashable:
+    labels = child["metadata"].get("labels") or {}
+    return labels.get(names.OWNER_KIND), labels.get(names.OWNER_NAME)
+
+
+def resource_as_owner(resource: Manifest) -> Hashable:
+    group, kind, _, name = ObjectId.of(resource)
+    return names.owner_kind_label(group, kind), names.shorten(name)
+
+
+def intent(resource: Manifest) -> list[object]:
+    """All that a pass depends on in a resource, other than its status."""
+    metadata = resource["metadata"]
+    return [metadata.get(key) for key in ("uid", "generation", "labels", "annotations", "deletionTimestamp")]
+
+
+class Workspace:
+    """Keeps the cache in step with every request. Drivers see it as their Cluster."""
+
+    def __init__(self, services: Services, resource: Resource) -> None:
+        self._services = services
+        self._client, self._cache = services.client, services.children
+        self._resource = resource
+        self._is_confirmed = False
+
+    def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
+        if error := self._cache.why_unfilled(kind, namespace):
+            raise error
+        return self._cache.get(kind, (namespace, name))
+
+    def related(self, kind: Kind, *, besides: frozenset[tuple[str, str]] = frozenset()) -> list[Manifest]:
+        namespace = self._resource.namespace or None
+        if error := self._cache.why_unfilled(kind, namespace):
+            raise error
+        entries = self._cache.in_group(kind, resource_as_owner(self._resource.manifest), namespace)
+        return [entry.load() for entry in entries if entry.key not in besides]
+
+    async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
+        namespace = self._resource.namespace if namespace is None else namespace
+        cached = self._cache.get(kind, (namespace, name))
+        found = await self._client.get(kind, namespace, name)
+        if cached and cached["metadata"]["uid"] != dig(found, "metadata", "uid"):
+            self._cache.record_deletion(cached)
+        return found and self._recorded(found)
+
+    async def confirm(self) -> None:
+        """Before a pass's first write. A child's event can overtake the resource's own, and a write
+        then would undo a deletion, an orphaning or a pause.
+        """
+        if self._is_confirmed:
+            return
+        seen = self._resource.manifest
+        current = await self._client.get(Kind.of(seen), self._resource.namespace, self._resource.name)
+        if current is None or is_being_deleted(current) or intent(current)[:2] != intent(seen)[:2]:
+            raise Superseded
+        if dig(current, "metadata", "annotations", default={}) != dig(
+            seen, "metadata", "annotations", default={}
+        ):
+            raise Superseded
+        self._is_confirmed = True
+
+    async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
+        # A resource that has never had a pass has no deletion to undo, and most creates are for those.
+        if seen or self._resource.status.get("observedGeneration", -1) >= 0:
+            await self.confirm()
+        return self._recorded(await self._client.apply(body, seen))
+
+    async def create(self, manifest: Manifest) -> None:
+        await self.confirm()
+        metadata = manifest["metadata"] | {"namespace": self._resource.namespace}
+        self._recorded(await self._client.create(manifest | {"metadata": metadata}))
+
+    async def patch(self, seen: Manifest, merge: Manifest) -> Manifest:
+        await self.confirm()
+        return self._recorded(await self._client.merge_patch(seen, merge))
+
+    async def delete(self, seen: Manifest) -> None:
+        await self.confirm()
+        await self._client.delete(seen)
+        self._cache.record_deletion(seen)
+
+    def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
+        return self._services.dialer.dial(pod, port)
+
+    def _recorded(self, manifest: Manifest) -> Manifest:
+        if dig(manifest, "metadata", "labels", names.OWNER_KIND) is not None:
+            self._cache.record(manifest)
+        return manifest

@@ -1,0 +1,1 @@
+"""Desired and live objects in, changes out. Nothing here does I/O."""

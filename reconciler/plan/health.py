@@ -1,0 +1,151 @@
+"""Whether a live object is ready, read much as kstatus reads it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from reconciler.manifests.objects import Manifest, ObjectId, condition, dig, is_being_deleted
+
+
+class Phase(StrEnum):
+    READY = "ready"
+    PROGRESSING = "progressing"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Health:
+    phase: Phase
+    detail: str = ""
+
+
+READY = Health(Phase.READY)
+
+
+def _progressing(detail: str) -> Health:
+    return Health(Phase.PROGRESSING, detail)
+
+
+def _holds(live: Manifest, type_: str) -> bool:
+    return condition(live, type_).get("status") == "True"
+
+
+def _says(live: Manifest, type_: str) -> str:
+    found = condition(live, type_)
+    return str(
+        found.get("message") or found.get("reason") or f"{type_} is {found.get('status', 'not reported')}"
+    )
+
+
+def _counts(live: Manifest, wanted: int, **fields: str) -> Health:
+    for adjective, field in fields.items():
+        if (count := dig(live, "status", field, default=0)) < wanted:
+            return _progressing(f"{count} of {wanted} pods are {adjective}")
+    if (extra := dig(live, "status", "replicas", default=0) - wanted) > 0:
+        return _progressing(f"{extra} of its pods must still stop")
+    return READY
+
+
+def _deployment(live: Manifest) -> Health:
+    if condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
+        return Health(Phase.FAILED, _says(live, "Progressing"))
+    if _holds(live, "ReplicaFailure"):
+        return _progressing(_says(live, "ReplicaFailure"))
+    return _counts(
+        live,
+        dig(live, "spec", "replicas", default=1),
+        updated="updatedReplicas",
+        available="availableReplicas",
+    )
+
+
+def _stateful_set(live: Manifest) -> Health:
+    replicas, strategy = dig(live, "spec", "replicas", default=1), dig(live, "spec", "updateStrategy")
+    # With OnDelete or a partition, it is someone's choice that old pods remain.
+    to_update = (
+        0
+        if dig(strategy, "type") == "OnDelete"
+        else replicas - dig(strategy, "rollingUpdate", "partition", default=0)
+    )
+    if (updated := dig(live, "status", "updatedReplicas", default=0)) < to_update:
+        return _progressing(f"{updated} of {to_update} pods are updated")
+    return _counts(live, replicas, ready="readyReplicas")
+
+
+def _daemon_set(live: Manifest) -> Health:
+    wanted = dig(live, "status", "desiredNumberScheduled", default=0)
+    if dig(live, "spec", "updateStrategy", "type") == "OnDelete":
+        return _counts(live, wanted, available="numberAvailable")
+    return _counts(live, wanted, updated="updatedNumberScheduled", available="numberAvailable")
+
+
+def _replica_set(live: Manifest) -> Health:
+    return _counts(live, dig(live, "spec", "replicas", default=1), available="availableReplicas")
+
+
+def _job(live: Manifest) -> Health:
+    if _holds(live, "Failed"):
+        return Health(Phase.FAILED, _says(live, "Failed"))
+    return READY if _holds(live, "Complete") else _progressing("it has not finished")
+
+
+def _pod(live: Manifest) -> Health:
+    phase = dig(live, "status", "phase")
+    if phase == "Succeeded" or _holds(live, "Ready"):
+        return READY
+    containers = [
+        container
+        for key in ("initContainerStatuses", "containerStatuses")
+        for container in dig(live, "status", key, default=[])
+    ]
+    waiting = next(
+        filter(None, (dig(container, "state", "waiting", "reason") for container in containers)), None
+    )
+    if phase == "Failed":
+        return Health(Phase.FAILED, dig(live, "status", "reason", default="it failed"))
+    return _progressing(waiting or condition(live, "PodScheduled").get("reason") or "it is not ready")
+
+
+def _claim(live: Manifest) -> Health:
+    phase = dig(live, "status", "phase")
+    if phase == "Lost":
+        return Health(Phase.FAILED, "its volume is lost")
+    return READY if phase == "Bound" else _progressing("it has no volume yet")
+
+
+def _definition(live: Manifest) -> Health:
+    return READY if _holds(live, "Established") else _progressing("it is not established")
+
+
+def _by_conditions(live: Manifest) -> Health:
+    if _holds(live, "Stalled"):
+        return Health(Phase.FAILED, _says(live, "Stalled"))
+    if _holds(live, "Reconciling"):
+        return _progressing(_says(live, "Reconciling"))
+    ready = condition(live, "Ready")
+    if ready and ready.get("observedGeneration") not in (None, live["metadata"].get("generation")):
+        return _progressing("its controller has not seen the change")
+    return READY if not ready or _holds(live, "Ready") else _progressing(_says(live, "Ready"))
+
+
+_BY_KIND: dict[tuple[str, str], Callable[[Manifest], Health]] = {
+    ("", "Pod"): _pod,
+    ("", "PersistentVolumeClaim"): _claim,
+    ("apps", "DaemonSet"): _daemon_set,
+    ("apps", "Deployment"): _deployment,
+    ("apps", "ReplicaSet"): _replica_set,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("batch", "Job"): _job,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
+}
+
+
+def health(live: Manifest) -> Health:
+    if is_being_deleted(live):
+        return _progressing("it is being deleted")
+    group, kind, *_ = ObjectId.of(live)
+    # A workload that no controller has seen has no observedGeneration at all.
+    observed = dig(live, "status", "observedGeneration", default=0 if group == "apps" else None)
+    if isinstance(observed, int) and observed < live["metadata"].get("generation", 0) and kind != "Pod":
+        return _progressing("its controller has not seen the change")
+    return _BY_KIND.get((group, kind), _by_conditions)(live)

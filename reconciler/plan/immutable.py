@@ -1,0 +1,54 @@
+"""Tells a change to an immutable field from any other refusal, and whether recreating may answer it."""
+
+import re
+from collections.abc import Sequence
+
+from reconciler.manifests import marks, names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Manifest, ObjectId, dig
+from reconciler.manifests.paths import format_path
+from reconciler.plan.differences import FieldChange
+
+_IMMUTABLE = re.compile(
+    r"immutable|may not (be )?change|cannot change|updates to .* are forbidden|may not be updated"
+)
+_HOLDS_DATA = {
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+}
+
+
+def is_about_immutable_fields(error: ApiError) -> bool:
+    """Only if that is all that is wrong: otherwise the new object would be refused too."""
+    # What follows the last colon or quote is the server's own wording, not a value that it repeats.
+    wordings = [re.split(r'["}\]]: ', cause.message)[-1] for cause in error.causes]
+    return error.code == 422 and bool(wordings) and all(map(_IMMUTABLE.search, wordings))
+
+
+def name_fields(error: ApiError, changed: Sequence[FieldChange]) -> list[str]:
+    """The server may name only `spec`, and list in its message the fields that can change."""
+    named: list[str] = []
+    for cause in error.causes:
+        mutable = re.findall(r"'(\w+)'", cause.message.partition("other than")[2])
+        if "except resources.requests" in cause.message:
+            mutable = ["resources", "volumeAttributesClassName"]
+        paths = [format_path(field.path) for field in changed if not set(field.path[1:2]) & set(mutable)]
+        named += [path for path in paths if path.startswith((f"{cause.field}.", f"{cause.field}["))] or [
+            cause.field
+        ]
+    return list(dict.fromkeys(named))
+
+
+def deletion_loses_data(live: Manifest) -> bool:
+    deletes_claims = dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+    return ObjectId.of(live)[:2] in _HOLDS_DATA or deletes_claims
+
+
+def why_not_recreate(body: Manifest, live: Manifest) -> str | None:
+    if deletion_loses_data(live):
+        return "revert the change; it is never recreated, because that would lose data"
+    if not marks.is_set(body, names.RECREATE):
+        return f'revert the change, delete the object, or have the template set {names.RECREATE}: "true"'
+    return None

@@ -1,0 +1,61 @@
+"""Whose an object is. Labels alone prove nothing: other tools copy them."""
+
+from enum import Enum
+
+from reconciler.driver import Resource
+from reconciler.manifests import marks, names
+from reconciler.manifests.objects import Kind, Manifest, dig, is_being_deleted
+from reconciler.plan import fieldsets
+
+
+class Ownership(Enum):
+    OURS = "ours"
+    # Its owner was a deleted resource of the same name, so the garbage collector is about to take it.
+    PREDECESSORS = "predecessor's"
+    ANOTHER_CONTROLLERS = "another controller's"
+    NOBODYS = "nobody's"
+
+
+def controller_of(live: Manifest) -> Manifest | None:
+    references = live["metadata"].get("ownerReferences") or ()
+    return next((reference for reference in references if reference.get("controller")), None)
+
+
+def _was_applied_by_us(live: Manifest) -> bool:
+    return any(map(fieldsets.is_ours, fieldsets.entries(live)))
+
+
+def ownership(live: Manifest, resource: Resource) -> Ownership:
+    if controller := controller_of(live):
+        if controller["uid"] == resource.uid:
+            return Ownership.OURS
+        theirs, ours = Kind.of(controller), Kind.of(resource.manifest)
+        is_namesake = (theirs.group, theirs.name, controller["name"]) == (
+            ours.group,
+            ours.name,
+            resource.name,
+        )
+        return Ownership.PREDECESSORS if is_namesake else Ownership.ANOTHER_CONTROLLERS
+    if not _was_applied_by_us(live):
+        return Ownership.NOBODYS
+    # It is kept, or was orphaned, or someone removed its owner reference.
+    labels = dig(live, "metadata", "labels", default={})
+    if all(labels.get(key, value) == value for key, value in resource.labels.items()):
+        return Ownership.OURS
+    return Ownership.ANOTHER_CONTROLLERS
+
+
+def describe_owner(live: Manifest) -> str:
+    if controller := controller_of(live):
+        return f"{controller['kind']}/{controller['name']}"
+    labels = dig(live, "metadata", "labels", default={})
+    return f"{labels.get(names.OWNER_KIND)}/{labels.get(names.OWNER_NAME)}"
+
+
+def may_prune(live: Manifest, resource: Resource) -> bool:
+    return (
+        dig(controller_of(live), "uid") == resource.uid
+        and _was_applied_by_us(live)
+        and not marks.is_set(live, names.KEEP)
+        and not is_being_deleted(live)
+    )

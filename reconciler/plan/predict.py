@@ -1,0 +1,58 @@
+"""What an apply would store, before defaulting and admission.
+
+The server cannot dry-run a takeover and the apply after it, so it is asked about this instead.
+"""
+
+from reconciler.manifests.objects import Json, Manifest, clone
+from reconciler.plan import fieldsets
+from reconciler.plan.fieldsets import ABSENT, FieldSet
+from reconciler.plan.takeover import Claims, with_claims
+
+
+def predict(body: Manifest, live: Manifest, claims: Claims = frozenset()) -> Manifest:
+    ours, *others = (entry.get("fieldsV1") or {} for entry in with_claims(live, claims))
+    theirs = fieldsets.to_tree(path for fields in others for path in fieldsets.to_paths(fields))
+    result: Manifest = clone(_merge(body, live, ours, theirs))
+    return result
+
+
+def _merge(wanted: Json, live: Json, ours: FieldSet | None, theirs: FieldSet | None) -> Json:
+    """`wanted` may be ABSENT. A field set is None where its managers own nothing."""
+    if wanted is ABSENT:
+        if ours is None:
+            return live
+        if theirs is None and (not ours or "." in ours or isinstance(live, list)):
+            return ABSENT
+    if not isinstance(live, dict | list) or (not ours and not theirs and (ours, theirs) != (None, None)):
+        return live if wanted is ABSENT else wanted
+    if isinstance(live, dict) and (wanted is ABSENT or isinstance(wanted, dict)):
+        merged = _merge_maps({} if wanted is ABSENT else wanted, live, ours or {}, theirs or {})
+    elif isinstance(live, list) and (ours or theirs) and (wanted is ABSENT or isinstance(wanted, list)):
+        merged = _merge_lists([] if wanted is ABSENT else wanted, live, ours or {}, theirs or {})
+    else:
+        return wanted
+    return ABSENT if wanted is ABSENT and theirs is None else merged
+
+
+def _merge_maps(wanted: Manifest, live: Manifest, ours: FieldSet, theirs: FieldSet) -> Json:
+    merged = (
+        (name, _merge(wanted.get(name, ABSENT), value, ours.get(f"f:{name}"), theirs.get(f"f:{name}")))
+        for name, value in live.items()
+    )
+    return wanted | {name: value for name, value in merged if value is not ABSENT}
+
+
+def _merge_lists(wanted: list[Json], live: list[Json], ours: FieldSet, theirs: FieldSet) -> Json:
+    result = list(wanted)
+    position = 0
+    for item in live:
+        key = fieldsets.key_of(item, ours | theirs)
+        index = next((at for at, other in enumerate(result) if key and fieldsets.matches(other, key)), None)
+        if index is not None:
+            result[index] = _merge(result[index], item, ours.get(key or ""), theirs.get(key or ""))
+            position = index + 1
+        elif (kept := _merge(ABSENT, item, ours.get(key or ""), theirs.get(key or ""))) is not ABSENT:
+            identity = {name: item[name] for name in fieldsets.key_fields(ours | theirs) if name in item}
+            result.insert(position, identity | kept if identity else kept)
+            position += 1
+    return result
