@@ -1,0 +1,7 @@
+apiVersion: etcd.template-reconciler.dev/v1alpha1
+kind: EtcdCluster
+metadata:
+  name: demo
+spec:
+  size: 3
+  version: v3.5.16
