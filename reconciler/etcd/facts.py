@@ -43,8 +43,8 @@ class Pod:
     version: str
     is_ready: bool = False
     runs_etcd: bool = False
-    # The gate found no data on the volume, and no permit to start without.
-    was_refused_by_gate: bool = False
+    # It stopped because its volume is empty and it has no permit to start so.
+    found_no_data: bool = False
     # It was made from an earlier pod template.
     is_outdated: bool = False
     is_being_deleted: bool = False

@@ -14,6 +14,8 @@ POD = Kind("v1", "Pod")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 # The exit status of the gate in statefulset.yaml.j2.
 _NO_DATA_AND_NO_PERMIT = 3
+# What etcd says instead, when its volume was emptied after the gate had run.
+_NOT_IN_INITIAL_CLUSTER = "couldn't find local name"
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
@@ -90,6 +92,9 @@ def _pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
     gate_exit = dig(
         gate, "state", "terminated", "exitCode", default=dig(gate, "lastState", "terminated", "exitCode")
     )
+    last_words = dig(etcd, "state", "terminated", "message") or dig(
+        etcd, "lastState", "terminated", "message", default=""
+    )
     labels = pod["metadata"]["labels"]
     is_revision_known = dig(stateful_set, "status", "observedGeneration", default=-1) == dig(
         stateful_set, "metadata", "generation"
@@ -98,7 +103,8 @@ def _pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
         version=labels.get("app.kubernetes.io/version", ""),
         is_ready=condition(pod, "Ready").get("status") == "True" and not is_being_deleted(pod),
         runs_etcd="running" in etcd.get("state", {}),
-        was_refused_by_gate=gate_exit == _NO_DATA_AND_NO_PERMIT,
+        found_no_data=gate_exit == _NO_DATA_AND_NO_PERMIT
+        or (not etcd.get("started") and _NOT_IN_INITIAL_CLUSTER in last_words),
         is_outdated=is_revision_known
         and labels.get("controller-revision-hash") != dig(stateful_set, "status", "updateRevision"),
         is_being_deleted=is_being_deleted(pod),

@@ -31,7 +31,7 @@ def _lost_data(resource: Resource, facts: Facts, found: Survey) -> Iterator[Stal
     def is_lost(ordinal: int) -> bool:
         volume, pod = facts.volumes.get(ordinal), facts.pods.get(ordinal)
         may_start = volume and volume.record and volume.record.stage is not Stage.STARTED
-        return bool(pod and pod.was_refused_by_gate and not may_start)
+        return bool(pod and pod.found_no_data and not may_start)
 
     lost = [pod_name(resource, ordinal) for ordinal in range(found.size) if is_lost(ordinal)]
     if not found.size or not facts.volumes:

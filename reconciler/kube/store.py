@@ -115,7 +115,7 @@ class Store:
         changed = []
         for key in self._entries | entries:
             old, new = self._entries.get(key), entries.get(key)
-            if old != new:
+            if not (old and new and 0 < old.version == new.version and old.uid == new.uid):
                 self._set(key, new)
                 changed.append((old, new))
         for old, new in changed:

@@ -30,7 +30,7 @@ class Obstacle(Exception):
 
 
 class Superseded(Exception):
-    """The resource changed or went away during the pass, so its plan no longer holds."""
+    """What the pass was decided on has changed or gone, so it starts again."""
 
 
 def failure(what: str, error: ApiError) -> Finding:
@@ -43,7 +43,9 @@ def headline(findings: Sequence[Finding]) -> Finding:
     if not findings:
         return Finding(State.READY, "Ready", "every object is applied and ready")
     worst = min(findings, key=lambda finding: _WORST_FIRST.index(finding.state))
-    messages = (other.message for other in findings if (other.state, other.reason) == (worst.state, worst.reason))
+    messages = (
+        other.message for other in findings if (other.state, other.reason) == (worst.state, worst.reason)
+    )
     alike = list(dict.fromkeys(messages))
     more = [f"and {len(alike) - _MAX_MESSAGES} more"] if len(alike) > _MAX_MESSAGES else []
     return Finding(worst.state, worst.reason, "; ".join(alike[:_MAX_MESSAGES] + more))

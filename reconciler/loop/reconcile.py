@@ -137,6 +137,9 @@ class Pass:
             await workspace.confirm()
             await asyncio.wait_for(driver.act(action, workspace), _DRIVER_SECONDS)
         except ApiError as error:
+            # A precondition failed, which is how a step is meant to end when its facts were out of date.
+            if error.code == 409:
+                raise Superseded from None
             self._findings.insert(0, failure(f"the step {action.reason} failed", error))
             return
         self._record(action.reason, action.message)

@@ -45,4 +45,6 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    # Swapped letters in a short word leave too little for difflib to go by.
+    close = close or [choice for choice in by_lower_case if sorted(choice) == sorted(word[:100].lower())]
     return f'; did you mean "{by_lower_case[close[0]]}"?' if close else ""

@@ -43,7 +43,6 @@ _NOUNS = {
     bool: "a boolean",
     type(None): "null",
 }
-_INTEGER_BITS = {"int32": 32, "int64": 64}
 
 
 def field_schema(schema: Schema, name: str) -> Schema | None:
@@ -177,9 +176,8 @@ def _broken_bounds(number: float, schema: Schema) -> Iterator[str]:
         yield f"must be {'less than' if schema.get('exclusiveMaximum') else 'at most'} {high}"
     if (step := schema.get("multipleOf")) and Fraction(str(number)) % Fraction(str(step)):
         yield f"must be a multiple of {step}"
-    bits = _INTEGER_BITS.get(schema.get("format", "int64"))
-    if bits and isinstance(number, int) and not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
-        yield f"must fit in {bits} bits"
+    if schema.get("type") == "integer" and not -(2**63) <= number < 2**63:
+        yield "must fit in 64 bits"
 
 
 def _check_alternatives(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:

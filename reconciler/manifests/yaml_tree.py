@@ -19,6 +19,7 @@ from reconciler.manifests.scalars import as_text, resolve
 
 MAX_DEPTH = 100
 MAX_ALIASED_BYTES = 8 << 20
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep: flatten it"
 _BYTES_PER_NODE = 16
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES: dict[str, tuple[type, ...]] = {
@@ -89,6 +90,10 @@ def parse(text: str, first_line: int = 1) -> Iterator[Node | Problem]:
 def _explain(error: yaml.MarkedYAMLError, lines: list[str], first_line: int) -> str:
     if any(re.match(r" *\t", line) for line in lines):
         return "YAML is indented with spaces: replace the tab"
+    if any(line.startswith("```") for line in lines):
+        return "this is a Markdown fence: remove it"
+    if "nesting depth" in str(error.problem):
+        return _TOO_DEEP
     start = error.context_mark
     context = f" ({error.context} that starts on line {first_line + start.line})" if start else ""
     return f"not valid YAML: {error.problem}{context}; check the indentation and quotes"
@@ -151,7 +156,7 @@ class _Reader:
     def _reach(self, depth: int, line: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise _error(f"nested more than {MAX_DEPTH} levels deep: flatten it", line)
+            raise _error(_TOO_DEEP, line)
 
 
 def _scalar(event: Any, line: int) -> Scalar:

@@ -1,6 +1,7 @@
 """Finds the resources in the files, folders and streams that a command was given."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from reconciler.driver import Resource
 from reconciler.manifests.documents import Document, parse_documents, read_file, read_stream
-from reconciler.manifests.objects import ObjectId, dig
+from reconciler.manifests.objects import Json, ObjectId, dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit, find_pack
@@ -39,10 +40,17 @@ def read_path(path: str, problems: list[Problem]) -> list[Document]:
             documents += parse_documents(data, label, problems)
         except InputError as error:
             problems += error.problems
-    others = [item for item in documents if not (dig(item.value, "apiVersion") or dig(item.value, "kind"))]
-    if not is_folder:
-        problems += [item.problem("not a Kubernetes object: it needs apiVersion and kind") for item in others]
+    for document in documents:
+        is_manifest = dig(document.value, "apiVersion") or dig(document.value, "kind")
+        if not is_manifest and (_is_garbled_manifest(document.value) or not is_folder):
+            hint = "check the space after each colon, and that comments start with #"
+            problems.append(document.problem(f"not a Kubernetes object, with apiVersion and kind: {hint}"))
     return documents
+
+
+def _is_garbled_manifest(value: Json) -> bool:
+    texts = value if isinstance(value, dict) else [value]
+    return any(isinstance(text, str) and re.search(r'apiVersion(:|"|$)', text) for text in texts)
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

@@ -10,25 +10,35 @@ from jinja2.visitor import NodeTransformer
 from reconciler.packs.templating.fragments import Literal
 
 _TAG = re.compile(
-    r"\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{\{.*?\}\}|(?P<block>\{%.*?%\}|\{#.*?#\})",
+    r"(?P<raw>\{%[-+]?\s*raw\s*-?%\})(?P<text>.*?)(?P<endraw>\{%[-+]?\s*endraw\s*[-+]?%\})"
+    r"|\{\{.*?\}\}|(?P<block>\{%.*?%\}|\{#.*?#\})",
     re.DOTALL,
 )
+_RAW_ALONE = re.compile(r"^([ \t]*\{%\s*raw)\s*%\}\n", re.MULTILINE)
+
+
+def _mask(match: re.Match[str]) -> str:
+    """Of the same length, with NUL for block tags and comments."""
+    if match["raw"]:
+        return "\0" * len(match["raw"]) + match["text"] + "\0" * len(match["endraw"])
+    return ("\0" if match["block"] else "x") * len(match[0])
 
 
 def keep_space_around_inline_tags(source: str) -> str:
     """A tag alone on its line vanishes with the line. One beside text must leave its indent and line end."""
-    masked = _TAG.sub(lambda match: ("\0" if match["block"] else "x") * len(match[0]), source)
+    masked = _TAG.sub(_mask, source)
     lines, start = [], 0
     for mask in masked.split("\n"):
         line, start = source[start : start + len(mask)], start + len(mask) + 1
         if mask.strip("\0 \t"):
-            if mask.endswith("\0") and line[-3] not in "+-":
+            if mask.endswith("\0") and not re.search(r"([-+]|\braw\s*)[%#]\}$", line):
                 line = f"{line[:-2]}+{line[-2:]}"
             opening = len(mask) - len(mask.lstrip()) + 2
             if mask.lstrip().startswith("\0") and line[opening] not in "+-":
                 line = f"{line[:opening]}+{line[opening:]}"
         lines.append(line)
-    return "\n".join(lines)
+    # Jinja keeps the line end after a raw tag, so it is moved into the tag.
+    return _RAW_ALONE.sub("\\1\n%}", "\n".join(lines))
 
 
 def _through(name: str, node: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
