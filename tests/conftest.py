@@ -1,0 +1,100 @@
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from testbed import tools
+from testbed.cluster import Cluster
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.kube import Kube  # noqa: E402
+from tests.support.loop import Loop  # noqa: E402
+from tests.support.operator import Operator  # noqa: E402
+from tests.support.proxy import Proxy  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """All workers share one cluster. TESTBED names one that is already up, and is left running."""
+    if "TESTBED" not in os.environ:
+        scratch = Path(tempfile.mkdtemp(prefix="testbed-"))
+        os.environ["TESTBED"] = str(scratch / "cluster")
+        config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
+        config.add_cleanup(Cluster(scratch / "cluster").down)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "testbed" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(autouse=True)
+def _no_real_cluster(monkeypatch):
+    """No test may fall back on the developer's own kubeconfig or service account."""
+    monkeypatch.setenv("KUBECONFIG", "/nonexistent")
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+
+@pytest.fixture(scope="session")
+def testbed():
+    if reason := tools.why_unavailable():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    cluster = Cluster(Path(os.environ["TESTBED"]))
+    with cluster.home.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not cluster.is_up():
+            cluster.up()
+    return cluster
+
+
+@pytest.fixture
+def kube(testbed):
+    """The cluster, with a namespace of the test's own."""
+    kube = Kube(testbed, f"test-{secrets.token_hex(4)}")
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": kube.namespace}})
+    yield kube
+    kube.clean_up()
+
+
+@pytest.fixture
+def proxy(kube, tmp_path):
+    with Proxy(kube, tmp_path / "proxy-kubeconfig") as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def start_loop(kube, tmp_path):
+    loops = []
+
+    def start(*packs, **options):
+        loops.append(Loop(kube, packs, tmp_path / f"loop-{len(loops)}.log", **options))
+        return loops[-1]
+
+    yield start
+    for loop in loops:
+        loop.kill()
+        print(loop.log)
+    for loop in loops:
+        assert "Traceback" not in loop.log
+
+
+@pytest.fixture
+def operate(kube, start_loop, tmp_path):
+    return lambda *objects, **options: Operator(kube, start_loop, tmp_path, list(objects), **options)

@@ -1,0 +1,166 @@
+import os
+import signal
+
+import pytest
+
+from tests.support.etcd import OWNED, etcd_cluster
+from tests.support.loop import install_crds
+from tests.support.packs import ETCD
+from tests.support.waiting import eventually, steadily
+
+
+def test_status_shows_what_etcd_itself_says(kube, etcd, loop):
+    status = etcd.status()
+    assert {member["name"]: member["id"] for member in status["members"]} == etcd.member_ids()
+    assert [member["id"] for member in status["members"] if member["isLeader"]] == [status["leaderID"]]
+    assert all(member["isHealthy"] and member["version"] == "3.5.16" for member in status["members"])
+    assert (status["memberCount"], status["readyReplicas"], status["currentVersion"]) == (3, 3, "3.5.16")
+    assert status["endpoint"] == f"http://demo-client.{kube.namespace}.svc:2379"
+    assert kube.get("PodDisruptionBudget", "demo")["spec"]["minAvailable"] == 2
+
+    follower = next(member for member in status["members"] if not member["isLeader"])
+    leader = next(member for member in status["members"] if member["isLeader"])
+    etcd.etcdctl("move-leader", follower["id"], host=f"{leader['name']}.demo")
+    eventually(lambda: etcd.status()["leaderID"] == follower["id"])
+
+
+def test_every_owned_object_is_repaired_and_the_keys_stay(kube, etcd, loop):
+    members, pods = etcd.member_ids(), etcd.pods()
+    for kind, name, edit in OWNED:
+        (field,) = edit
+        before = kube.get(kind, name)
+        assert kube.patch(kind, name, edit)[field] != before[field]
+        eventually(lambda: kube.get(kind, name)[field] == before[field])  # noqa: B023
+    assert etcd.pods() == pods
+    for kind, name, _ in OWNED:
+        uid = kube.uid(kind, name)
+        kube.delete(kind, name)
+        eventually(lambda: kube.uid(kind, name) != uid)  # noqa: B023
+        assert kube.get("ConfigMap", "demo-bootstrap")["data"]["initial-cluster-state"] == "existing"
+    etcd.wait_until_replaced(pods)
+    etcd.assert_keys_are_there()
+    assert etcd.member_ids() == members
+
+
+def test_resyncs_and_a_restart_touch_nothing(kube, etcd, loop, start_loop):
+    pods = etcd.pods()
+    etcd.wait_for()
+    loop.stop()
+    audit = kube.audit()
+    start_loop(ETCD, resync="100ms", flags=["--relist=1h"])
+
+    def passes(audit):
+        return audit.summary().count("get pods/demo-0/portforward")
+
+    eventually(lambda: passes(audit) >= 2)
+    at_rest = kube.audit()
+    eventually(lambda: passes(at_rest) >= 10)
+    assert {request for request in at_rest.summary() if not request.endswith("/portforward")} == set()
+    assert audit.writes() == []
+    assert etcd.pods() == pods
+
+
+def test_creating_the_resource_again_finds_the_data(kube, etcd, loop):
+    cluster_id, pods = etcd.status()["clusterID"], etcd.pods()
+    kube.delete("EtcdCluster", "demo")
+    eventually(lambda: not kube.list("Pod"))
+    assert len(kube.list("PersistentVolumeClaim")) == 3
+
+    kube.create(etcd_cluster(size=1))
+    assert "set it back to 3" in etcd.wait_for("ChangeRefused")
+    kube.patch("EtcdCluster", "demo", {"spec": {"size": 3}})
+    etcd.wait_until_replaced(pods)
+    etcd.assert_keys_are_there()
+    assert etcd.status()["clusterID"] == cluster_id
+    assert [event["reason"] for event in kube.events()].count("BootstrapPermitted") == 1
+
+
+def test_deleting_the_claims_too_starts_a_new_cluster(kube, etcd, loop):
+    cluster_id = etcd.status()["clusterID"]
+    kube.delete("EtcdCluster", "demo")
+    kube.kubectl("delete", "pvc", "--all", "--wait=false")
+    etcd.create_from_example()
+    etcd.wait_for()
+    assert etcd.status()["clusterID"] != cluster_id
+
+
+def test_changes_that_are_not_safe_are_refused_and_healing_goes_on(kube, etcd, loop):
+    pods, original = etcd.pods(), kube.get("EtcdCluster", "demo")["spec"]
+    stateful_set = kube.get("StatefulSet", "demo")["spec"]
+    for change, remedy in [
+        ({"size": 5}, "spec.size of an existing cluster cannot change: set it back to 3"),
+        ({"size": 1}, "set it back to 3"),
+        ({"version": "3.4.23"}, "set it back to 3.5.16"),
+        ({"storageSpec": {"volumeSizeRequest": "1Gi"}}, "set it back to 8Gi"),
+    ]:
+        kube.patch("EtcdCluster", "demo", {"spec": original | change})
+        assert remedy in etcd.wait_for("ChangeRefused")
+        assert kube.get("StatefulSet", "demo")["spec"] == stateful_set
+    kube.delete("Service", "demo-client")
+    eventually(lambda: kube.get("Service", "demo-client"))
+    assert kube.condition("EtcdCluster", "demo", "Available")["status"] == "True"
+
+    kube.patch(
+        "EtcdCluster", "demo", {"spec": original | {"version": "3.5.16", "etcdOptions": ["--log-level=warn"]}}
+    )
+    etcd.wait_for()
+    assert "demo-0, demo-1, demo-2" in etcd.wait_for("PodTemplateChanged", "RestartPending")
+    assert etcd.pods() == pods
+
+
+def test_lost_quorum_shows_in_status_and_kills_no_survivor(etcd, loop):
+    pods, frozen = etcd.pods(), [etcd.process_id(ordinal) for ordinal in (0, 1)]
+    try:
+        os.kill(frozen[0], signal.SIGSTOP)
+        assert "demo-0 does not answer" in etcd.wait_for("MembersUnhealthy", "Degraded")
+        etcd.wait_for("HasQuorum", "Available")
+        os.kill(frozen[1], signal.SIGSTOP)
+        etcd.wait_for("NoQuorum", "Available")
+        assert "leaderID" not in etcd.status()
+    finally:
+        for process in frozen:
+            os.kill(process, signal.SIGCONT)
+    etcd.wait_for()
+    assert etcd.pods() == pods
+
+
+@pytest.mark.parametrize(("version", "size"), [("3.4.23", 3), ("v3.5.16", 1)])
+def test_other_versions_and_sizes_start_with_the_loop_on_the_pods_network(
+    kube, etcd, start_loop, version, size
+):
+    audit = kube.audit()
+    start_loop(ETCD, inside=True)
+    kube.create(etcd_cluster(version=version, size=size, etcdOptions=["--auto-compaction-retention 2h"]))
+    etcd.wait_for()
+    assert [member["version"] for member in etcd.status()["members"]] == [version.lstrip("v")] * size
+    assert not [request for request in audit.summary() if "portforward" in request]
+
+
+def test_a_wrong_version_can_be_corrected_before_the_cluster_forms(kube, etcd, start_loop):
+    start_loop(ETCD)
+    kube.create(etcd_cluster(version="3.5.999", size=1))
+    eventually(lambda: "cannot pull gcr.io/etcd-development/etcd:v3.5.999" in etcd.wait_for("Bootstrapping"))
+    kube.patch("EtcdCluster", "demo", {"spec": {"version": "3.5.16"}})
+    etcd.wait_for()
+
+
+def test_once_stays_until_the_permits_are_withdrawn(kube, etcd, start_loop):
+    install_crds(kube, ETCD)
+    etcd.create_from_example()
+    assert start_loop(ETCD, flags=["--once"]).wait() == 0
+    assert "demo-0=" not in kube.get("ConfigMap", "demo-bootstrap")["data"]["initial-cluster"]
+    stages = {
+        claim["metadata"]["annotations"]["etcd.template-reconciler.dev/stage"]
+        for claim in kube.list("PersistentVolumeClaim")
+    }
+    assert stages == {"started"}
+
+
+def test_a_paused_resource_takes_no_step(kube, etcd, start_loop):
+    start_loop(ETCD)
+    kube.create(
+        etcd_cluster()
+        | {"metadata": {"name": "demo", "annotations": {"template-reconciler.dev/paused": "true"}}}
+    )
+    etcd.wait_for("Paused")
+    steadily(lambda: not kube.list("PersistentVolumeClaim") and not kube.list("StatefulSet"))

@@ -1,0 +1,137 @@
+import json
+
+import pytest
+
+from tests.support.etcd import etcd_cluster
+from tests.support.packs import cli
+
+
+def render(*flags, name="demo", **spec):
+    return cli("render", "-", "-o", "json", *flags, stdin=json.dumps(etcd_cluster(name, **spec)))
+
+
+def stateful_set(*flags, **spec):
+    return next(
+        item["spec"]
+        for item in json.loads(render(*flags, **spec).stdout)["items"]
+        if item["kind"] == "StatefulSet"
+    )
+
+
+def container(*flags, **spec):
+    return stateful_set(*flags, **spec)["template"]["spec"]["containers"][0]
+
+
+def test_the_shape_that_cannot_change_later():
+    spec = stateful_set()
+    assert (spec["podManagementPolicy"], spec["updateStrategy"]) == ("Parallel", {"type": "OnDelete"})
+    assert spec["persistentVolumeClaimRetentionPolicy"] == {"whenDeleted": "Retain", "whenScaled": "Retain"}
+    assert spec["volumeClaimTemplates"][0]["metadata"]["name"] == "etcd-data"
+    assert spec["template"] == stateful_set(size=5)["template"]
+
+
+def test_an_option_replaces_its_default_and_stays_text():
+    options = ["--auto-compaction-retention 2h", "-log-level=$(POD_NAME) # x: y", "--enable-pprof"]
+    assert container(etcdOptions=options)["args"][-5:] == [
+        "--auto-compaction-mode=periodic",
+        "--auto-compaction-retention=2h",
+        "--pre-vote=true",
+        "--log-level=$$(POD_NAME) # x: y",
+        "--enable-pprof",
+    ]
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "name=a",
+        "data-dir /x",
+        "initial-cluster-state=new",
+        "force-new-cluster",
+        "listen-client-urls=x",
+        "advertise-client-urls=x",
+        "initial-advertise-peer-urls=x",
+        "config-file=x",
+        "discovery-srv=x",
+    ],
+)
+@pytest.mark.parametrize("dashes", ["-", "--"])
+def test_options_that_set_identity_are_refused(flag, dashes):
+    assert "spec.etcdOptions[0]: The reconciler sets" in render(etcdOptions=[dashes + flag]).stderr
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({"tls": {"provider": "auto"}}, "spec.tls: TLS is not supported"),
+        ({"storageSpec": {"pvcName": "shared"}}, "spec.storageSpec.pvcName: Members that share one volume"),
+        ({"storageSpec": {"volumeSizeRequest": "8GB"}}, 'as "8Gi" does'),
+        ({"version": 3.5}, "spec.version: must be a string, not a number: quote it"),
+        ({"imageRegistry": "quay.io/coreos/etcd:v3.5.1"}, "spec.imageRegistry: must match"),
+        ({"name": "a" * 53}, "metadata.name: must have at most 52 characters"),
+    ],
+)
+def test_what_cannot_work_is_refused(spec, expected):
+    result = render(**spec)
+    assert result.exit_code == 2
+    assert expected in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "has_livez"),
+    [("3.4.28", False), ("3.4.29", True), ("3.5.10", False), ("3.5.11", True), ("3.6.0-rc.1", True)],
+)
+def test_probes_fit_the_version_and_liveness_never_needs_a_leader(version, has_livez):
+    etcd = container(version=version, tls=None)
+    assert etcd["readinessProbe"]["httpGet"]["path"] == ("/readyz" if has_livez else "/health")
+    assert etcd["livenessProbe"].get("httpGet", {}).get("path") == ("/livez" if has_livez else None)
+
+
+def test_pod_and_storage_settings_arrive_but_cannot_replace_the_selector():
+    placement = {
+        "nodeSelector": {"disk": "ssd"},
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"nodeAffinity": {}},
+    }
+    metadata = {"labels": {"team": "a", "app.kubernetes.io/component": "x"}, "annotations": {"note": "b"}}
+    storage = {
+        "volumeSizeRequest": "1Gi",
+        "volumeSizeLimit": "2Gi",
+        "storageClassName": "fast",
+        "accessModes": "ReadWriteOncePod",
+    }
+    spec = stateful_set(podTemplate={"metadata": metadata, "spec": placement}, storageSpec=storage)
+    template = spec["template"]
+    assert template["spec"].items() >= placement.items()
+    assert template["metadata"]["labels"].items() >= (spec["selector"]["matchLabels"] | {"team": "a"}).items()
+    assert template["metadata"]["annotations"]["note"] == "b"
+    assert spec["volumeClaimTemplates"][0]["spec"] == {
+        "accessModes": ["ReadWriteOncePod"],
+        "storageClassName": "fast",
+        "resources": {"requests": {"storage": "1Gi"}, "limits": {"storage": "2Gi"}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "gate", "etcd"),
+    [
+        (
+            "imageMirror: mirror.test",
+            "mirror.test/docker.io/library/busybox:1.35",
+            "mirror.test/own.test:5000/etcd:v3.5.16",
+        ),
+        ("images: {busybox: own.test/tools:1}", "own.test/tools:1", "own.test:5000/etcd:v3.5.16"),
+    ],
+)
+def test_images_can_be_replaced_for_a_whole_cluster(tmp_path, values, gate, etcd):
+    (tmp_path / "values.yaml").write_text(values)
+    pod = stateful_set("--values", tmp_path / "values.yaml", imageRegistry="own.test:5000/etcd")["template"][
+        "spec"
+    ]
+    assert (pod["initContainers"][0]["image"], pod["containers"][0]["image"]) == (gate, etcd)
+
+
+def test_offline_output_permits_no_empty_start_and_says_it_is_not_for_applying():
+    result = render()
+    assert "demo-0=" not in result.stdout
+    assert "do not apply it" in result.stderr

@@ -1,0 +1,197 @@
+"""The tests' own way to the cluster. It shares no code with the product's client."""
+
+import json
+import subprocess
+
+import requests
+
+from tests.support.waiting import eventually
+
+WRITES = ("create", "update", "patch", "delete")
+_ENDPOINTS = {}
+
+
+class Kube:
+    def __init__(self, cluster, namespace):
+        self.cluster, self.namespace = cluster, namespace
+        config = json.loads(cluster.kubeconfig.read_text())
+        self.server = config["clusters"][0]["cluster"]["server"]
+        self.authority = config["clusters"][0]["cluster"]["certificate-authority"]
+        self.token = config["users"][0]["user"]["token"]
+        self.session = requests.Session()
+        self.session.trust_env = False
+        self.session.verify = self.authority
+        self.session.headers.update({"Authorization": f"Bearer {self.token}", "User-Agent": "tests"})
+        self._cluster_scoped = []
+
+    def path(self, kind, name=""):
+        if kind not in _ENDPOINTS:
+            eventually(lambda: self._discover() or kind in _ENDPOINTS)
+        root, plural, is_namespaced = _ENDPOINTS[kind]
+        scope = f"/namespaces/{self.namespace}" if is_namespaced else ""
+        return f"{root}{scope}/{plural}/{name}".rstrip("/")
+
+    def _discover(self):
+        accept = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+        for base in ("/api", "/apis"):
+            for group in self.request("GET", base, headers=accept).json()["items"]:
+                version = group["versions"][0]
+                root = "/".join(filter(None, [base, group["metadata"].get("name"), version["version"]]))
+                for resource in version.get("resources", ()):
+                    endpoint = (root, resource["resource"], resource["scope"] == "Namespaced")
+                    _ENDPOINTS.setdefault(resource["responseKind"]["kind"], endpoint)
+
+    def request(self, method, path, **options):
+        return self.session.request(method, self.server + path, timeout=60, **options)
+
+    def _checked(self, method, path, **options):
+        response = self.request(method, path, **options)
+        assert response.ok, response.text
+        return response.json()
+
+    def get(self, kind, name):
+        response = self.request("GET", self.path(kind, name))
+        assert response.status_code in (200, 404), response.text
+        return response.json() if response.ok else None
+
+    def list(self, kind):
+        return self._checked("GET", self.path(kind))["items"]
+
+    def create(self, manifest, manager="tests"):
+        path = self.path(manifest["kind"])
+        created = self._checked("POST", path, json=manifest, params={"fieldManager": manager})
+        if not _ENDPOINTS[manifest["kind"]][2]:
+            self._cluster_scoped.append(f"{path}/{manifest['metadata']['name']}")
+        return created
+
+    def patch(self, kind, name, patch, manager="kubectl-patch", subresource="", style=None):
+        style = style or ("json" if isinstance(patch, list) else "merge")
+        return self._checked(
+            "PATCH",
+            f"{self.path(kind, name)}/{subresource}".rstrip("/"),
+            data=json.dumps(patch),
+            params={"fieldManager": manager},
+            headers={"Content-Type": f"application/{style}-patch+json"},
+        )
+
+    def delete(self, kind, name, **options):
+        self._checked("DELETE", self.path(kind, name), json=options)
+
+    def uid(self, kind, name):
+        return self.get(kind, name)["metadata"]["uid"]
+
+    def kubectl(self, *arguments, stdin=None, check=True):
+        result = subprocess.run(
+            ["kubectl", "--cache-dir", self.cluster.home / "kubectl-cache", "-n", self.namespace, *arguments],
+            env=self.cluster.environment(),
+            input=stdin,
+            text=True,
+            capture_output=True,
+        )
+        assert not (check and result.returncode), result.stderr
+        return result.stdout if check else result
+
+    def install(self, crd):
+        """For a CRD that tests share. It stays installed."""
+        path = self.path("CustomResourceDefinition", crd["metadata"]["name"])
+        apply = {"Content-Type": "application/apply-patch+yaml"}
+        self._checked(
+            "PATCH",
+            path,
+            data=json.dumps(crd),
+            params={"fieldManager": "tests", "force": "true"},
+            headers=apply,
+        )
+        self.wait_until_served(crd["spec"]["names"]["kind"])
+
+    def wait_until_served(self, kind):
+        eventually(lambda: self.request("GET", self.path(kind)).ok)
+
+    def condition(self, kind, name, type_="Ready"):
+        """Empty unless it describes the current generation."""
+        resource = self.get(kind, name)
+        if resource["status"]["observedGeneration"] != resource["metadata"]["generation"]:
+            return {}
+        return next((item for item in resource["status"]["conditions"] if item["type"] == type_), {})
+
+    def wait_for(self, kind, name, reason="Ready", type_="Ready"):
+        def reached():
+            found = self.condition(kind, name, type_)
+            assert found.get("reason") == reason, found
+            return found
+
+        return eventually(reached)
+
+    def events(self):
+        ours = [
+            event for event in self.list("Event") if event["source"].get("component") == "template-reconciler"
+        ]
+        return sorted(ours, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+    def service_account(self, name, *rules):
+        """A token for a new account that has these rules in the namespace."""
+        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
+        self.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+        self.create(rbac | {"kind": "Role", "rules": rules})
+        subject = {"kind": "ServiceAccount", "name": name, "namespace": self.namespace}
+        self.create(
+            rbac | {"kind": "RoleBinding", "roleRef": {"kind": "Role", "name": name}, "subjects": [subject]}
+        )
+        return self._checked("POST", self.path("ServiceAccount", name) + "/token", json={})["status"]["token"]
+
+    def audit(self):
+        return Audit(self)
+
+    def clean_up(self):
+        for path in self._cluster_scoped:
+            self.request("DELETE", path)
+        self.session.close()
+
+
+class Audit:
+    """The reconciler's requests in the test's namespace from now on, as the API server logged them."""
+
+    def __init__(self, kube):
+        self._kube = kube
+        self._offset = kube.cluster.audit_log.stat().st_size
+
+    def requests(self):
+        with self._kube.cluster.audit_log.open("rb") as log:
+            log.seek(self._offset)
+            lines = log.read().split(b"\n")[:-1]
+        namespace = self._kube.namespace
+        entries = [
+            json.loads(line)
+            for line in lines
+            if line.startswith(b'{"kind":"Event"') and namespace.encode() in line
+        ]
+        return [
+            entry
+            for entry in entries
+            if entry["stage"] == "ResponseComplete"
+            and entry.get("userAgent") == "template-reconciler"
+            and entry.get("objectRef", {}).get("namespace") == namespace
+        ]
+
+    def summary(self):
+        """Every request but the watches."""
+        return [_describe(entry) for entry in self.requests() if entry["verb"] != "watch"]
+
+    def writes(self):
+        return [
+            _describe(entry)
+            for entry in self.requests()
+            if entry["verb"] in WRITES
+            and "dryRun" not in entry["requestURI"]
+            and entry["responseStatus"]["code"] < 300
+        ]
+
+    def object_writes(self):
+        """Writes other than Events and status."""
+        return [write for write in self.writes() if " events/" not in write and not write.endswith("/status")]
+
+
+def _describe(entry):
+    target = entry["objectRef"]
+    path = "/".join([target["resource"], target.get("name", ""), *filter(None, [target.get("subresource")])])
+    return f"{'dry-run' if 'dryRun' in entry['requestURI'] else entry['verb']} {path}"

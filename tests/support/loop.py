@@ -1,0 +1,59 @@
+"""`reconciler run` as a process of its own."""
+
+import subprocess
+import sys
+
+from reconciler.packs.crd import build_crd
+from reconciler.packs.loader import load_packs
+
+
+def install_crds(kube, *folders):
+    for pack in load_packs(folders)[0]:
+        kube.install(build_crd(pack))
+
+
+class Loop:
+    def __init__(
+        self,
+        kube,
+        packs,
+        log_file,
+        *,
+        resync="1h",
+        flags=(),
+        kubeconfig=None,
+        inside=False,
+        install=True,
+        namespaces=None,
+    ):
+        if install:
+            install_crds(kube, *packs)
+        command = [sys.executable, "-m", "reconciler", "run", "--resync", resync, *flags]
+        command += [
+            f"--namespace={name}" for name in ([kube.namespace] if namespaces is None else namespaces)
+        ]
+        command += [f"--packs={folder}" for folder in packs]
+        command += [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+        self._log_file = log_file
+        with log_file.open("w") as log:
+            self.process = subprocess.Popen(
+                kube.cluster.inside(*command, "--dial=direct") if inside else command,
+                env=kube.cluster.environment(),
+                stdout=log,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return self._log_file.read_text()
+
+    def wait(self):
+        return self.process.wait(120)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.wait() == 0
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,26 @@
+import time
+
+DEADLINE = 120
+
+
+def eventually(check, seconds=DEADLINE):
+    """Returns the first true result of `check`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+            failure = AssertionError(f"still {result!r} after {seconds} s")
+        except (AssertionError, LookupError, TypeError) as error:
+            failure = error
+        if time.monotonic() > deadline:
+            raise failure
+        time.sleep(0.1)
+
+
+def steadily(check, seconds=1.5):
+    """For what must not happen, where no later event shows that its chance has passed."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert check()
+        time.sleep(0.1)
