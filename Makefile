@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test quick lint demo lock
+.PHONY: test quick lint bench demo lock
 
 test: lint
 	$(BIN)/pytest --numprocesses 3
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.repair
 
 demo: $(INSTALLED)
 	$(BIN)/python -m testbed demo

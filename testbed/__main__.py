@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from testbed import tools
+from testbed import demo, tools
 from testbed.cluster import Cluster
 
 folder_argument = click.argument("folder", type=click.Path(resolve_path=True, path_type=Path))
@@ -41,6 +41,12 @@ def execute(folder: Path, command: tuple[str, ...]) -> None:
 def down(folder: Path) -> None:
     """Stop a cluster and delete its folder."""
     Cluster(folder).down()
+
+
+@main.command("demo")
+def run_demo() -> None:
+    """Show etcd surviving the deletion of its StatefulSet."""
+    demo.run()
 
 
 main()
