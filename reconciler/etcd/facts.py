@@ -48,6 +48,8 @@ class Pod:
     # It was made from an earlier pod template.
     is_outdated: bool = False
     is_being_deleted: bool = False
+    # It belongs to a deleted StatefulSet, and keeps the new one from using its name.
+    is_left_over: bool = False
     # Why it does not run etcd, in Kubernetes' words.
     trouble: str = ""
     manifest: Manifest = field(default_factory=dict)

@@ -108,6 +108,11 @@ def _pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
         is_outdated=is_revision_known
         and labels.get("controller-revision-hash") != dig(stateful_set, "status", "updateRevision"),
         is_being_deleted=is_being_deleted(pod),
+        is_left_over=any(
+            owner["uid"] != dig(stateful_set, "metadata", "uid")
+            for owner in pod["metadata"].get("ownerReferences", ())
+            if owner.get("controller")
+        ),
         trouble=_trouble(pod, gate, etcd),
         manifest=pod,
     )

@@ -2,6 +2,7 @@
 
 from reconciler.driver import Condition, Resource
 from reconciler.etcd.facts import CLIENT_PORT, Facts, peer_url, pod_name
+from reconciler.etcd.records import Stage
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.manifests.objects import Json, Manifest
 
@@ -79,6 +80,7 @@ def conditions(resource: Resource, facts: Facts, found: Survey) -> list[Conditio
     restart = f"{', '.join(outdated)}: delete these pods one at a time, each once the resource is Ready again"
     return [
         _available(facts, found),
+        _permits(resource, facts),
         Condition(
             "Degraded", bool(sick), "MembersUnhealthy" if sick else "NoMemberUnhealthy", "; ".join(sick)
         ),
@@ -86,6 +88,18 @@ def conditions(resource: Resource, facts: Facts, found: Survey) -> list[Conditio
         if outdated
         else Condition("RestartPending", False, "UpToDate"),
     ]
+
+
+def _permits(resource: Resource, facts: Facts) -> Condition:
+    stages = {
+        pod_name(resource, at): volume.record and volume.record.stage for at, volume in facts.volumes.items()
+    }
+    if permitted := [name for name, stage in stages.items() if stage is Stage.PERMITTED]:
+        message = (
+            f"{', '.join(permitted)} may start with an empty volume: do not pause or stop the reconciler now"
+        )
+        return Condition("EmptyStartPermitted", True, "Joining", message)
+    return Condition("EmptyStartPermitted", False, "NoPermit")
 
 
 def _available(facts: Facts, found: Survey) -> Condition:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.driver import Resource
 from reconciler.etcd import report
-from reconciler.etcd.facts import Facts, peer_url, pod_name, wanted_version
+from reconciler.etcd.facts import Facts, claim_name, peer_url, pod_name, wanted_version
 from reconciler.etcd.records import Stage
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.survey import Phase, Survey
@@ -19,12 +19,21 @@ def stalls(resource: Resource, facts: Facts, found: Survey) -> Iterator[Stall]:
     if found.phase is Phase.UNSURE:
         yield "UnknownVolumes", f"no member may start empty, because {found.doubt}. {_START_OVER}"
     if found.phase in (Phase.FORMED, Phase.BOOTSTRAPPING):
+        yield from _doomed_claims(resource, facts)
         yield from _lost_data(resource, facts, found)
         yield from _foreign_membership(resource, found)
     if raised := report.alarms(found):
         yield "Alarm", f"etcd refuses writes until {', '.join(raised)} is dealt with: see etcdctl alarm list"
     if found.phase not in (Phase.UNSURE, Phase.CLEARING):
         yield from _refused_changes(resource, facts, found)
+
+
+def _doomed_claims(resource: Resource, facts: Facts) -> Iterator[Stall]:
+    if doomed := [
+        claim_name(resource, at) for at, volume in facts.volumes.items() if volume.is_being_deleted
+    ]:
+        danger = "its data goes when its pod stops. Take a snapshot before any pod restarts"
+        yield "ClaimDeleted", f"{', '.join(doomed)}: the claim was deleted, and {danger}"
 
 
 def _lost_data(resource: Resource, facts: Facts, found: Survey) -> Iterator[Stall]:
@@ -56,15 +65,22 @@ def _foreign_membership(resource: Resource, found: Survey) -> Iterator[Stall]:
 
 
 def _refused_changes(resource: Resource, facts: Facts, found: Survey) -> Iterator[Stall]:
-    def refusal(field: str, current: object) -> Stall:
+    way_out = "" if found.phase is Phase.FORMED else f". It holds no data yet. {_START_OVER}"
+
+    def refusal(field: str, current: object, where: str = "") -> Stall:
         remedy = "remove it" if current is None else f"set it back to {current}"
-        return "ChangeRefused", f"spec.{field} of an existing cluster cannot change: {remedy}"
+        return "ChangeRefused", f"spec.{field} of an existing cluster cannot change: {remedy}{where}{way_out}"
 
     if found.size and found.size != resource.spec["size"]:
         yield refusal("size", found.size)
     if found.version != wanted_version(resource):
         yield refusal("version", found.version)
-    for volume in facts.volumes.values():
-        if volume.record and (mismatch := Storage.from_spec(resource.spec).mismatch(volume.storage)):
-            yield refusal(f"storageSpec.{mismatch[0]}", mismatch[1])
-            return
+    wanted = Storage.from_spec(resource.spec)
+    mismatches = {
+        at: wanted.mismatch(volume.storage) for at, volume in facts.volumes.items() if volume.record
+    }
+    for ordinal, mismatch in mismatches.items():
+        if mismatch:
+            is_odd = len(set(mismatches.values())) > 1
+            where = f", and make the other claims like {claim_name(resource, ordinal)}" * is_odd
+            yield refusal(f"storageSpec.{mismatch[0]}", mismatch[1], where)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.etcd import OWNED, etcd_cluster
 from tests.support.loop import install_crds
+from tests.support.objects import manifest
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
 
@@ -164,3 +165,42 @@ def test_a_paused_resource_takes_no_step(kube, etcd, start_loop):
     )
     etcd.wait_for("Paused")
     steadily(lambda: not kube.list("PersistentVolumeClaim") and not kube.list("StatefulSet"))
+
+
+def test_the_stateful_set_is_woken_when_a_pod_of_its_predecessor_goes(kube, etcd, loop):
+    def waiting_for():
+        return (
+            kube.get("StatefulSet", "demo")["metadata"]
+            .get("annotations", {})
+            .get("etcd.template-reconciler.dev/waiting-for")
+        )
+
+    pods = etcd.pods()
+    kube.patch("Pod", "demo-1", {"metadata": {"finalizers": ["example.com/slow"]}})
+    kube.delete("StatefulSet", "demo")
+    eventually(lambda: waiting_for() == "demo-1")
+    kube.patch("Pod", "demo-1", {"metadata": {"finalizers": None}})
+    etcd.wait_until_replaced(pods)
+    assert waiting_for() is None
+
+
+def test_a_storage_size_that_was_refused_can_be_corrected(kube, etcd, start_loop):
+    limit = {"type": "PersistentVolumeClaim", "max": {"storage": "50Gi"}}
+    kube.create(manifest("v1", "LimitRange", spec={"limits": [limit]}))
+    start_loop(ETCD)
+    kube.create(etcd_cluster(size=1, storageSpec={"volumeSizeRequest": "800Gi"}))
+    assert "maximum storage usage" in etcd.wait_for("Forbidden")
+    kube.patch("EtcdCluster", "demo", {"spec": {"storageSpec": {"volumeSizeRequest": "8Gi"}}})
+    etcd.wait_for()
+    assert kube.get("PersistentVolumeClaim", "etcd-data-demo-0")["spec"]["resources"]["requests"] == {
+        "storage": "8Gi"
+    }
+    assert "annotations" not in kube.get("StatefulSet", "demo")["metadata"]
+
+
+def test_a_cluster_that_never_formed_says_how_to_start_over_and_that_permits_are_out(kube, etcd, start_loop):
+    start_loop(ETCD)
+    kube.create(etcd_cluster(size=1, storageSpec={"storageClassName": "misspelt"}))
+    assert "do not pause" in etcd.wait_for("Joining", "EmptyStartPermitted")
+    kube.patch("EtcdCluster", "demo", {"spec": {"storageSpec": {"storageClassName": "standard"}}})
+    assert "delete the resource and its claims" in etcd.wait_for("ChangeRefused")

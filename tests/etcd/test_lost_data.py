@@ -56,6 +56,7 @@ def test_losing_every_volume_and_all_status_bootstraps_nothing(kube, etcd, loop,
 def test_a_claim_that_replaces_a_deleted_one_has_no_permit(kube, etcd, loop):
     uid = kube.uid("PersistentVolumeClaim", "etcd-data-demo-2")
     kube.delete("PersistentVolumeClaim", "etcd-data-demo-2")
+    assert "etcd-data-demo-2: the claim was deleted" in etcd.wait_for("ClaimDeleted")
     kube.delete("Pod", "demo-2")
     assert "demo-2 will not start" in etcd.wait_for("DataLost")
     assert kube.uid("PersistentVolumeClaim", "etcd-data-demo-2") != uid
