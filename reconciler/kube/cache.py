@@ -50,6 +50,9 @@ class Cache:
         for informer in self._of(kinds):
             await informer.tried.wait()
 
+    def watches(self, kind: Kind) -> bool:
+        return kind in self._informers
+
     def why_unfilled(self, kind: Kind, namespace: str | None = None) -> ApiError | None:
         for informer in self._covering(kind, namespace):
             if not informer.is_filled:

@@ -108,17 +108,19 @@ class Client:
         }
         return await self._patch(seen, guarded, "application/merge-patch+json", dry_run=False)
 
-    async def dry_run_replace(self, seen: Manifest, replacement: Manifest) -> Manifest:
+    async def rewrite(self, seen: Manifest, replacement: Manifest, *, dry_run: bool = False) -> Manifest:
         """As a patch, so that it needs no further permission. `replacement` has the version that was seen."""
         operations = [{"op": "remove", "path": f"/{key}"} for key in seen if key not in replacement]
         operations += [{"op": "add", "path": f"/{key}", "value": value} for key, value in replacement.items()]
-        return await self._patch(seen, operations, "application/json-patch+json", dry_run=True)
+        return await self._patch(seen, operations, "application/json-patch+json", dry_run=dry_run)
 
     async def delete(self, seen: Manifest, *, dry_run: bool = False) -> None:
-        options = {"preconditions": _preconditions(seen), "propagationPolicy": "Background"}
+        options: Manifest = {"preconditions": _preconditions(seen), "propagationPolicy": "Background"}
+        # The server obeys the body; the query is what an audit log shows.
+        options |= {"dryRun": ["All"]} if dry_run else {}
         try:
             await self.transport.request(
-                "DELETE", await self._path(seen), body=options | {"dryRun": ["All"] * dry_run}
+                "DELETE", await self._path(seen), {"dryRun": "All"} if dry_run else {}, options
             )
         except ApiError as error:
             if error.code != 404:

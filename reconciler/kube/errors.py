@@ -13,7 +13,8 @@ _SAFE_PHRASES = re.compile(
     r'User "[^"]*" cannot \w+ resource "secrets" in API group ""( in the namespace "[^"]*")?'
     r'|failed to create typed patch object|admission webhook "[^"]*" denied the request'
     r"|(?<= )\.(data|stringData)\.[\w.-]+(?=: expected)|field is immutable|exceeded quota"
-    r"|illegal base64 data|the object has been modified|because it is being terminated"
+    r"|failed to convert new object|illegal base64 data|the object has "
+    r"been modified|because it is being terminated"
 )
 
 

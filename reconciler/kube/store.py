@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from reconciler.kube.depth import cut_value
 from reconciler.manifests.objects import Manifest, is_being_deleted
 
 # Namespace and name.
@@ -62,8 +63,12 @@ class Store:
 
     def entry(self, manifest: Manifest) -> Entry:
         metadata = manifest["metadata"]
+        try:
+            text = orjson.dumps(manifest)
+        except TypeError:
+            text = orjson.dumps(cut_value(manifest))
         # orjson leaves spare room in what it returns; the copy has none.
-        data = bytes(memoryview(orjson.dumps(manifest)))
+        data = bytes(memoryview(text))
         key = (metadata.get("namespace", ""), metadata["name"])
         return Entry(
             key, metadata["uid"], as_number(metadata["resourceVersion"]), self._group_of(manifest), data

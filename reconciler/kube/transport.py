@@ -1,7 +1,7 @@
 """HTTP to the API server. Every failure leaves here as an ApiError."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -9,6 +9,7 @@ import orjson
 
 from reconciler.kube import errors
 from reconciler.kube.credentials import Credentials
+from reconciler.kube.depth import cut_text
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json
@@ -112,8 +113,10 @@ class Transport:
 
 
 def _parse(data: bytes) -> Json:
-    try:
+    with suppress(ValueError):
         return orjson.loads(data)
+    try:
+        return orjson.loads(cut_text(data))
     except ValueError:
         raise ApiError(
             0, "the API server's answer is not JSON: check the address in the kubeconfig"

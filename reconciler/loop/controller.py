@@ -101,6 +101,11 @@ class Controller:
             findings = await Pass(self._services, self.pack, live, self._memories[key]).run()
         except (Superseded, ApiError) as error:
             findings = [await self._recover(key, error)]
+        except Exception:  # whatever one resource provokes, the others go on
+            log.exception("%s: the pass failed", ObjectId.of(live))
+            findings = [
+                Finding(State.WORKING, "InternalError", "the pass failed: see the log", is_failure=True)
+            ]
         self._schedule(key, findings)
 
     async def _recover(self, key: Key, error: Superseded | ApiError) -> Finding:

@@ -7,17 +7,20 @@ from reconciler.kube.client import Client
 from reconciler.loop.findings import Obstacle
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Manifest, ObjectId, is_being_deleted
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.rendered import Rendered
-from reconciler.plan import immutable, takeover
+from reconciler.plan import fieldsets, immutable
 from reconciler.plan.assess import NeedsDryRun, assess
 from reconciler.plan.changes import Change, Verb, record
+from reconciler.plan.clashes import without_clashes
 from reconciler.plan.compare import apply_changes
 from reconciler.plan.desired import apply_body
+from reconciler.plan.manual import Strays, find_strays
 from reconciler.plan.ownership import Ownership, describe_owner, ownership
 from reconciler.plan.predict import predict
 
@@ -30,8 +33,8 @@ class Step:
     change: Change
     body: Manifest
     live: Manifest | None
-    # Fields to take over before the apply, so that it removes them.
-    claims: takeover.Claims = frozenset()
+    # Where an apply alone cannot do it, the object is first rewritten to this.
+    rewrite: Manifest | None = None
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,11 @@ class Planner:
             return None
         self.redactor.learn([live])
         try:
-            step = await self._update(body, live, doubt.claims)
+            step = await self._update(body, live)
         except ApiError as error:
             if not immutable.is_about_immutable_fields(error):
                 raise self.refusal(rendered, error) from None
-            return await self._recreate(rendered, body, live, doubt.claims, error)
+            return await self._recreate(rendered, body, live, error)
         if step is None:
             self.verdicts[rendered.id] = doubt.fingerprint
         return step
@@ -67,7 +70,7 @@ class Planner:
     def remember(self, rendered: Rendered, applied: Manifest) -> None:
         """What an apply returned is as good as a dry run."""
         doubt = self._assess(apply_body(rendered.manifest, self.resource.manifest, applied), applied)
-        if doubt and not doubt.claims:
+        if doubt and not doubt.strays:
             self.verdicts[rendered.id] = doubt.fingerprint
         else:
             self.verdicts.pop(rendered.id, None)
@@ -76,6 +79,10 @@ class Planner:
         """An Obstacle if the server will never accept the object, otherwise the error itself."""
         if not error.is_invalid:
             return error
+        # The shipped schemas may be older than the server, so they only explain what it has refused.
+        if not error.causes and (problems := list(Catalog().check(rendered.manifest))):
+            located = "; ".join(str(rendered.locate(problem)) for problem in problems)
+            return Obstacle(State.STALLED, "Invalid", f"{rendered.id.short} was refused: {located}")
         place = rendered.locate(Problem("", _first_field(error)))
         message = f"{rendered.id.short} ({place.file}:{place.line}) was refused: {error}"
         return Obstacle(State.STALLED, "Invalid", message)
@@ -96,46 +103,55 @@ class Planner:
             )
             raise Obstacle(State.STALLED, "NameTaken", message, _UNWATCHED_SECONDS)
 
-    async def _update(self, body: Manifest, live: Manifest, claims: takeover.Claims) -> Step | None:
+    async def _update(self, body: Manifest, live: Manifest) -> Step | None:
         try:
-            if claims:
-                after = await self.client.dry_run_replace(live, predict(body, live, claims))
-            else:
-                after = await self.client.apply(body, live, dry_run=True)
+            after = await self.client.apply(body, live, dry_run=True)
         except ApiError as error:
-            more = self._fields_in_the_way(error, body, live)
-            if more <= claims:
+            if error.code != 422:
                 raise
-            return await self._update(body, live, claims | more)
-        if not claims and not apply_changes(live, after):
-            return None
-        return Step(record(Verb.UPDATE, live, after, self.redactor), body, live, claims)
+            return await self._rewrite(body, live, self._predict(body, live))
+        # The dry run shows the default keys of list items that we have not applied before.
+        keyed = fieldsets.with_key_defaults(body, fieldsets.our_fields(after))
+        if strays := self._strays(keyed, live):
+            return await self._rewrite(body, live, predict(keyed, live, strays))
+        return (
+            Step(record(Verb.UPDATE, live, after, self.redactor), body, live)
+            if apply_changes(live, after)
+            else None
+        )
 
-    def _fields_in_the_way(self, error: ApiError, body: Manifest, live: Manifest) -> takeover.Claims:
-        claims = takeover.obsolete_defaults(error, body, live)
-        # Even where manual additions are kept, an edited list key leaves an item that clashes with ours.
-        if any(cause.reason == "FieldValueDuplicate" for cause in error.causes):
-            claims |= takeover.manual_fields(body, live, with_additions=True)
-        return claims
+    def _strays(self, keyed_body: Manifest, live: Manifest) -> Strays:
+        return find_strays(keyed_body, live, with_additions=not self.pack.keeps_manual_additions)
 
-    async def _recreate(
-        self, rendered: Rendered, body: Manifest, live: Manifest, claims: takeover.Claims, error: ApiError
-    ) -> Step:
-        change = record(Verb.UPDATE, live, predict(body, live, claims), self.redactor)
+    def _predict(self, body: Manifest, live: Manifest) -> Manifest:
+        keyed = fieldsets.with_key_defaults(body, fieldsets.our_fields(live))
+        return predict(keyed, live, self._strays(keyed, live))
+
+    async def _rewrite(self, body: Manifest, live: Manifest, target: Manifest) -> Step:
+        try:
+            after = await self.client.rewrite(live, target, dry_run=True)
+        except ApiError as error:
+            cleared = without_clashes(error, body, target)
+            if cleared == target or immutable.is_about_immutable_fields(error):
+                raise
+            return await self._rewrite(body, live, cleared)
+        return Step(record(Verb.UPDATE, live, after, self.redactor), body, live, target)
+
+    async def _recreate(self, rendered: Rendered, body: Manifest, live: Manifest, error: ApiError) -> Step:
+        change = record(Verb.UPDATE, live, self._predict(body, live), self.redactor)
         if remedy := immutable.why_not_recreate(body, live):
             fields = ", ".join(immutable.name_fields(error, change.fields))
             raise Obstacle(
                 State.STALLED, "ImmutableField", f"{rendered.id.short}: {fields} cannot change: {remedy}"
             )
+        fresh = apply_body(rendered.manifest, self.resource.manifest, None)
         try:
-            await self.client.create(
-                apply_body(rendered.manifest, self.resource.manifest, None), dry_run=True
-            )
+            await self.client.create(fresh, dry_run=True)
         except ApiError as refused:
             # The name is checked last, so 409 shows that the replacement would be accepted.
             if refused.code != 409:
                 raise self.refusal(rendered, refused) from None
-        return Step(replace(change, verb=Verb.RECREATE), body, live)
+        return Step(replace(change, verb=Verb.RECREATE), fresh, live)
 
 
 def _first_field(error: ApiError) -> FieldPath:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from reconciler.driver import Condition, Decision, Resource, State
-from reconciler.kube.errors import KindNotInstalled
 from reconciler.loop import status
 from reconciler.loop.converge import Convergence
 from reconciler.loop.findings import Finding, Superseded, failure, headline
@@ -76,12 +75,12 @@ class Pass:
         planner = Planner(self._services.client, self._pack, resource, self._redactor, self._memory.verdicts)
         convergence = Convergence(workspace, planner, self._memory, is_paused=self._is_paused)
         try:
-            await convergence.apply(objects)
-            if not convergence.obstacles:
-                await self._prune(resource, workspace, convergence, objects)
+            await convergence.run(objects)
         finally:
             self._announce(convergence)
         self._findings += convergence.obstacles
+        if not convergence.obstacles:
+            self._fields["ownedKinds"] = status.format_kinds(set(map(Kind.of, manifests)))
         if decision:
             await self._follow(decision, workspace, objects_applied=not convergence.obstacles)
         self._findings += convergence.unready
@@ -99,29 +98,6 @@ class Pass:
         self._fields = {"packDigest": self._pack.digest, "ownedKinds": status.format_kinds(kinds)}
         self._fields |= decision.status if decision else {}
         self._conditions = list(decision.conditions) if decision else []
-
-    async def _prune(
-        self, resource: Resource, workspace: Workspace, convergence: Convergence, objects: Sequence[Rendered]
-    ) -> None:
-        ids = {rendered.id for rendered in objects}
-        recorded = status.owned_kinds(self._live)
-        for kind in dict.fromkeys([*self._pack.owns, *recorded]):
-            try:
-                if kind in self._pack.owns:
-                    rendered = frozenset(id_[2:] for id_ in ids if id_[:2] == (kind.group, kind.name))
-                    candidates = workspace.related(kind, besides=rendered)
-                else:
-                    selector = ",".join(f"{key}={value}" for key, value in resource.labels.items())
-                    candidates = await self._services.client.list_all(kind, resource.namespace, selector)
-            except ApiError as error:
-                if kind in recorded and not isinstance(error, KindNotInstalled):
-                    convergence.obstacles.append(failure(f"cannot list {kind} to prune it", error))
-                continue
-            await convergence.prune(live for live in candidates if ObjectId.of(live) not in ids)
-        if not convergence.obstacles:
-            self._fields["ownedKinds"] = status.format_kinds(
-                {Kind.of(rendered.manifest) for rendered in objects}
-            )
 
     async def _follow(self, decision: Decision, workspace: Workspace, *, objects_applied: bool) -> None:
         action, driver = decision.action, self._pack.driver

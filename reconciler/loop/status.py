@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 from reconciler.driver import Condition, State
 from reconciler.loop.findings import Finding
-from reconciler.manifests.objects import Json, Kind, Manifest, condition, dig
+from reconciler.manifests.objects import Json, Kind, Manifest, condition, dig, without_nulls
 from reconciler.manifests.problems import printable
 from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
-from reconciler.plan.desired import without_nulls
 
 MAX_MESSAGE_LENGTH = 1024
 _OURS = ("Ready", "Reconciling", "Stalled")

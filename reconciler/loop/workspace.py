@@ -8,6 +8,7 @@ from reconciler.driver import Resource
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
+from reconciler.kube.store import Key
 from reconciler.loop.events import Recorder
 from reconciler.loop.findings import Superseded
 from reconciler.manifests import names
@@ -55,12 +56,20 @@ class Workspace:
             raise error
         return self._cache.get(kind, (namespace, name))
 
-    def related(self, kind: Kind, *, besides: frozenset[tuple[str, str]] = frozenset()) -> list[Manifest]:
+    def related(self, kind: Kind, besides: frozenset[Key] = frozenset()) -> list[Manifest]:
         namespace = self._resource.namespace or None
         if error := self._cache.why_unfilled(kind, namespace):
             raise error
         entries = self._cache.in_group(kind, resource_as_owner(self._resource.manifest), namespace)
         return [entry.load() for entry in entries if entry.key not in besides]
+
+    async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
+        """Also of a kind that has left the pack, and so is not watched."""
+        if self._cache.watches(kind):
+            return self.related(kind, besides)
+        selector = ",".join(f"{key}={value}" for key, value in self._resource.labels.items())
+        found = await self._client.list_all(kind, self._resource.namespace, selector)
+        return [item for item in found if ObjectId.of(item)[2:] not in besides]
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         namespace = self._resource.namespace if namespace is None else namespace
@@ -91,6 +100,10 @@ class Workspace:
         if seen or self._resource.status.get("observedGeneration", -1) >= 0:
             await self.confirm()
         return self._recorded(await self._client.apply(body, seen))
+
+    async def rewrite(self, seen: Manifest, replacement: Manifest) -> Manifest:
+        await self.confirm()
+        return self._recorded(await self._client.rewrite(seen, replacement))
 
     async def create(self, manifest: Manifest) -> None:
         await self.confirm()

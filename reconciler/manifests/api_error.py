@@ -2,6 +2,12 @@
 
 from typing import NamedTuple
 
+_DECODING_FAILURES = (
+    "failed to create typed patch object",
+    "failed to convert new object",
+    "illegal base64 data",
+)
+
 
 class Cause(NamedTuple):
     field: str
@@ -23,5 +29,5 @@ class ApiError(Exception):
     @property
     def is_invalid(self) -> bool:
         """The same request will never succeed. An apply that breaks the schema is answered with 500."""
-        breaks_schema = self.code == 500 and "failed to create typed patch object" in str(self)
+        breaks_schema = self.code == 500 and any(text in str(self) for text in _DECODING_FAILURES)
         return breaks_schema or self.code in (400, 413, 422)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from reconciler.manifests import yaml_tree
 from reconciler.manifests.objects import Json
@@ -40,7 +40,7 @@ class Document:
         return self.locate(Problem(message, path, is_warning=is_warning))
 
 
-def read_stream(stream: BinaryIO, file: str) -> bytes:
+def read_stream(stream: IO[bytes], file: str) -> bytes:
     data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(Problem(f"larger than {MAX_FILE_BYTES >> 20} MiB: split it", file=file))

@@ -43,8 +43,12 @@ class ObjectId(NamedTuple):
     def short(self) -> str:
         return f"{self.kind}/{self.name}"
 
+    @property
+    def place(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+        return f"{self.kind} {self.place}"
 
 
 def dig(value: Json, *keys: str, default: Json = None) -> Json:
@@ -74,6 +78,13 @@ def is_being_deleted(manifest: Manifest) -> bool:
 
 def clone(value: Json) -> Json:
     return orjson.loads(orjson.dumps(value))
+
+
+def without_nulls(value: Json) -> Json:
+    """A copy. A null in a map means the same as leaving the key out."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def canonical(value: Json) -> bytes:

@@ -21,3 +21,11 @@ def parse_quantity(value: Json) -> Fraction | None:
         return None
     number, exponent, suffix = match.groups()
     return Fraction(number + (exponent or "")) * _SUFFIXES[suffix or ""]
+
+
+def format_quantity(amount: Fraction) -> str:
+    """The shortest spelling with a whole number."""
+    spellings = [
+        f"{amount / unit}{suffix}" for suffix, unit in _SUFFIXES.items() if (amount / unit).denominator == 1
+    ]
+    return min(spellings, key=len, default=str(float(amount)))

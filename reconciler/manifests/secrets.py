@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.objects import Json, Kind, Manifest, dig
 
+SECRET = Kind("v1", "Secret")
 MASK = "(hidden)"
 CHANGED = "(hidden, changed)"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -51,7 +52,8 @@ class Redactor:
             return before, after
         old_text = "\0".join(_leaves(before))
         masks = {value: MASK if before is None or value in old_text else CHANGED for value in self._values}
-        return _replace(before, dict.fromkeys(self._values, MASK)), _replace(after, masks)
+        after = _replace(after, masks)
+        return _hide_predecessors(_replace(before, dict.fromkeys(self._values, MASK)), after), after
 
 
 def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Manifest | None:
@@ -68,6 +70,21 @@ def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Man
         for field, values in manifest.items()
         if field not in ("apiVersion", "kind", "metadata", "type", "immutable")
     }
+
+
+def _hide_predecessors(before: Json, after: Json) -> Json:
+    """Where a secret value goes, what it replaces was one too, though no Secret may hold it any more."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        return {key: _hide_predecessors(item, after.get(key)) for key, item in before.items()}
+    if isinstance(before, list) and isinstance(after, list):
+        by_name = {str(item["name"]): item for item in after if isinstance(item, dict) and "name" in item}
+        by_place = dict(enumerate(after))
+        return [
+            _hide_predecessors(item, by_name.get(str(dig(item, "name")), by_place.get(at)))
+            for at, item in enumerate(before)
+        ]
+    is_replaced = isinstance(before, str) and isinstance(after, str) and CHANGED in after
+    return MASK if is_replaced and MASK not in before else before
 
 
 def _replace(value: Json, masks: dict[str, str]) -> Json:

@@ -69,13 +69,17 @@ def apply_changes(before: Manifest, after: Manifest) -> bool:
     values_stay = all(
         same(fieldsets.extract(before, fields), fieldsets.extract(after, fields)) for fields in (old, new)
     )
-    return not (
-        values_stay and same(_filled(fieldsets.extract(before, old)), _filled(fieldsets.extract(after, new)))
-    )
+    return not values_stay or _worth_owning(before) != _worth_owning(after)
 
 
-def _filled(value: Json) -> Json:
-    """Owning an empty map or list, or not, is no reason to write."""
-    if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := _filled(item)) not in ({}, [])}
-    return [_filled(item) for item in value] if isinstance(value, list) else value
+def _worth_owning(live: Manifest) -> set[SetPath]:
+    """Owning an empty value, or a map or list as opposed to what is in it, is no reason to write."""
+    everyones = fieldsets.all_fields(live)
+    paths = set()
+    for path in fieldsets.to_paths(fieldsets.our_fields(live)):
+        value, fields = live, everyones
+        for key in path:
+            value, fields = fieldsets.child(value, key), fields[key]
+        if not fields and value not in (ABSENT, {}, []):
+            paths.add(path)
+    return paths

@@ -1,17 +1,10 @@
 """Turns a rendered object into the body of an apply."""
 
 from reconciler.manifests import marks, names, secrets
-from reconciler.manifests.objects import Json, Manifest
+from reconciler.manifests.objects import Json, Manifest, without_nulls
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet
-
-
-def without_nulls(value: Json) -> Json:
-    """A copy."""
-    if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
-    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def as_stored(rendered: Manifest) -> Manifest:

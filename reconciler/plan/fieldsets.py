@@ -83,6 +83,27 @@ def key_of(item: Json, fields: FieldSet) -> str | None:
     return next((key for key in fields if key[0] in "kv" and matches(item, key)), None)
 
 
+def with_key_defaults(body: Json, ours: FieldSet) -> Json:
+    """Fills in the key fields that items leave out. One that is in our key but not ours was a default."""
+    if isinstance(body, dict):
+        return (
+            {name: with_key_defaults(item, ours.get(f"f:{name}", {})) for name, item in body.items()}
+            if ours
+            else body
+        )
+    if not isinstance(body, list) or not key_fields(ours):
+        return body
+    defaults = {
+        field: value
+        for key, owned in ours.items()
+        if key[0] == "k"
+        for field, value in _decoded(key).items()
+        if f"f:{field}" not in owned
+    }
+    filled = (defaults | item if isinstance(item, dict) else item for item in body)
+    return [with_key_defaults(item, ours.get(key_of(item, ours) or "", {})) for item in filled]
+
+
 def key_fields(fields: FieldSet) -> tuple[str, ...]:
     """The names of the fields that identify this list's items, if it is keyed."""
     return next((tuple(_decoded(key)) for key in fields if key[0] == "k"), ())
@@ -140,6 +161,6 @@ def managers_of(live: Manifest, path: FieldPath) -> tuple[str, ...]:
     names = (
         entry.get("manager") or "an unnamed client"
         for entry in entries(live)
-        if not is_ours(entry) and set_path(live, entry.get("fieldsV1") or {}, path)
+        if entry.get("manager") != FIELD_MANAGER and set_path(live, entry.get("fieldsV1") or {}, path)
     )
     return tuple(dict.fromkeys(names))

@@ -1,39 +1,38 @@
-"""Removes fields that we do not own, by first becoming their owner.
+"""Fields that people's tools own. An apply cannot remove them: it removes only what it alone had set."""
 
-An apply removes only what its own manager owned before. So to remove what someone added by hand,
-or a default that no longer fits, the field is moved into our entry of `managedFields` first.
-"""
-
-from collections.abc import Iterable
-
-from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER
-from reconciler.manifests.objects import Json, Manifest
-from reconciler.manifests.paths import parse_path, select
+from reconciler.manifests.objects import Manifest
+from reconciler.manifests.paths import select
 from reconciler.plan import fieldsets
 from reconciler.plan.desired import left_paths
 from reconciler.plan.fieldsets import SetPath
 
-Claims = frozenset[SetPath]
+Strays = frozenset[SetPath]
 
 
-def _is_manual(entry: Manifest) -> bool:
-    """People's tools, as opposed to controllers. `kubectl rollout restart` must not be undone."""
+def _is_manual(entry: Manifest, live: Manifest) -> bool:
+    """As opposed to a controller. `kubectl rollout restart` must not be undone."""
     manager = entry.get("manager") or ""
     is_kubectl = manager.startswith("kubectl") and manager != "kubectl-rollout"
-    return (is_kubectl or manager in ("helm", "before-first-apply")) and entry.get("subresource") != "status"
+    is_comparable = entry.get("subresource") != "status" and entry.get("apiVersion") == live["apiVersion"]
+    return is_comparable and (is_kubectl or manager in ("helm", "before-first-apply"))
 
 
-def manual_fields(body: Manifest, live: Manifest, *, with_additions: bool) -> Claims:
-    """What people's tools own and the body lacks: fields that we have dropped, and their additions."""
-    theirs = {
-        path
+def _is_our_rewrite(entry: Manifest) -> bool:
+    """The entry that a rewrite leaves beside that of our apply."""
+    return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Update"
+
+
+def find_strays(body: Manifest, live: Manifest, *, with_additions: bool) -> Strays:
+    """What the body lacks and an apply would leave: fields that we have dropped, and people's additions."""
+    unwanted = [
+        (path, with_additions and not _is_our_rewrite(entry))
         for entry in fieldsets.entries(live)
-        if _is_manual(entry) and entry.get("apiVersion") == live["apiVersion"]
+        if _is_manual(entry, live) or _is_our_rewrite(entry)
         for path in fieldsets.to_paths(entry.get("fieldsV1") or {})
-        if not fieldsets.contains(body, path)
-    }
-    if not theirs:
+        if not fieldsets.contains(body, path) and fieldsets.contains(live, path)
+    ]
+    if not unwanted:
         return frozenset()
     ours = set(fieldsets.to_paths(fieldsets.our_fields(live)))
     everyones = fieldsets.all_fields(live)
@@ -41,53 +40,19 @@ def manual_fields(body: Manifest, live: Manifest, *, with_additions: bool) -> Cl
     left = [path for place in places if (path := fieldsets.set_path(live, everyones, place))]
     return frozenset(
         path
-        for path in theirs
-        if (path in ours or (with_additions and path[0] not in ("f:metadata", "f:status")))
+        for path, is_addition in unwanted
+        if (path in ours or (is_addition and path[0] not in ("f:metadata", "f:status")))
         and not any(path[: len(other)] == other[: len(path)] for other in left)
     )
 
 
-def obsolete_defaults(error: ApiError, body: Manifest, live: Manifest) -> Claims:
-    """Fields that the server forbids and nobody set, such as `rollingUpdate` once the type is `Recreate`."""
-    everyones = fieldsets.all_fields(live)
-    claims: set[SetPath] = set()
-    for cause in error.causes:
-        try:
-            found = (
-                list(select(live, parse_path(cause.field))) if cause.reason == "FieldValueForbidden" else []
-            )
-        except ValueError:
-            continue
-        for place, value in found:
-            parent = fieldsets.set_path(live, everyones, place[:-1])
-            if parent and isinstance(place[-1], str) and not fieldsets.set_path(live, everyones, place):
-                path = (*parent, f"f:{place[-1]}")
-                if not fieldsets.contains(body, path):
-                    claims.update(_paths_under(path, value))
-    return frozenset(claims)
-
-
-def _paths_under(path: SetPath, value: Json) -> Iterable[SetPath]:
-    yield path
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _paths_under((*path, f"f:{name}"), item)
-
-
-def with_claims(live: Manifest, claims: Claims) -> list[Manifest]:
-    """The object's `managedFields`, with the claimed fields ours. Controllers keep their share."""
+def entries_without(live: Manifest, strays: Strays) -> list[Manifest]:
+    """`managedFields` once people's tools have let go of the strays. Controllers keep their share."""
     result = []
     for entry in fieldsets.entries(live):
-        if _is_manual(entry) and entry.get("apiVersion") == live["apiVersion"]:
-            kept = set(fieldsets.to_paths(entry.get("fieldsV1") or {})) - claims
+        if _is_manual(entry, live):
+            kept = set(fieldsets.to_paths(entry.get("fieldsV1") or {})) - strays
             result += [entry | {"fieldsV1": fieldsets.to_tree(kept)}] if kept else []
-        elif not fieldsets.is_ours(entry):
+        elif not _is_our_rewrite(entry):
             result.append(entry)
-    ours = {
-        "manager": FIELD_MANAGER,
-        "operation": "Apply",
-        "apiVersion": live["apiVersion"],
-        "fieldsType": "FieldsV1",
-        "fieldsV1": fieldsets.to_tree(claims.union(fieldsets.to_paths(fieldsets.our_fields(live)))),
-    }
-    return [ours, *result]
+    return result

@@ -1,18 +1,19 @@
-"""What an apply would store, before defaulting and admission.
-
-The server cannot dry-run a takeover and the apply after it, so it is asked about this instead.
-"""
+"""What an apply would store if it also removed the strays, before defaulting and admission."""
 
 from reconciler.manifests.objects import Json, Manifest, clone
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet
-from reconciler.plan.takeover import Claims, with_claims
+from reconciler.plan.manual import Strays, entries_without
 
 
-def predict(body: Manifest, live: Manifest, claims: Claims = frozenset()) -> Manifest:
-    ours, *others = (entry.get("fieldsV1") or {} for entry in with_claims(live, claims))
+def predict(body: Manifest, live: Manifest, strays: Strays = frozenset()) -> Manifest:
+    entries = entries_without(live, strays)
+    ours = fieldsets.to_tree(strays.union(fieldsets.to_paths(fieldsets.our_fields(live))))
+    others = (entry.get("fieldsV1") or {} for entry in entries if not fieldsets.is_ours(entry))
     theirs = fieldsets.to_tree(path for fields in others for path in fieldsets.to_paths(fields))
     result: Manifest = clone(_merge(body, live, ours, theirs))
+    # The server takes an empty list for "no change", and one empty entry for "none".
+    result["metadata"]["managedFields"] = entries or [{}]
     return result
 
 
@@ -46,12 +47,14 @@ def _merge_lists(wanted: list[Json], live: list[Json], ours: FieldSet, theirs: F
     result = list(wanted)
     position = 0
     for item in live:
-        key = fieldsets.key_of(item, ours | theirs)
+        key = fieldsets.key_of(item, ours | theirs) or ""
         index = next((at for at, other in enumerate(result) if key and fieldsets.matches(other, key)), None)
         if index is not None:
-            result[index] = _merge(result[index], item, ours.get(key or ""), theirs.get(key or ""))
+            result[index] = _merge(result[index], item, ours.get(key), theirs.get(key))
             position = index + 1
-        elif (kept := _merge(ABSENT, item, ours.get(key or ""), theirs.get(key or ""))) is not ABSENT:
+        elif key in ours and "." not in theirs.get(key, {}) and theirs.get(key) != {}:
+            continue  # owning a field of an item does not keep the item
+        elif (kept := _merge(ABSENT, item, ours.get(key), theirs.get(key))) is not ABSENT:
             identity = {name: item[name] for name in fieldsets.key_fields(ours | theirs) if name in item}
             result.insert(position, identity | kept if identity else kept)
             position += 1

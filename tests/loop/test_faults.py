@@ -113,3 +113,20 @@ def test_once_is_an_error_when_writes_keep_failing(kube, operate, proxy, start_l
     loop = start_loop(WIDGET, flags=["--once"], kubeconfig=proxy.kubeconfig)
     assert loop.wait() == 2
     assert "error: Widget" in loop.log
+
+
+@pytest.mark.parametrize("depth", [300, 3000])
+def test_a_resource_nested_too_deeply_stalls_alone(kube, start_loop, tmp_path, depth):
+    pack = write_pack(tmp_path / "pack")
+    install_crds(kube, pack)
+    body = json.dumps(sample({"objects": [], "deep": "HERE"}, "deep")).replace(
+        '"HERE"', "[" * depth + '"]"' + "]" * depth
+    )
+    assert kube.request(
+        "POST", kube.path("Sample"), data=body, headers={"Content-Type": "application/json"}
+    ).ok
+    kube.create(sample({"objects": [config_map()]}))
+    loop = start_loop(pack, flags=["--once"])
+    assert loop.wait() == 1
+    assert "/deep: spec: is nested more than 100 levels deep" in loop.log
+    assert kube.get("ConfigMap", "child")

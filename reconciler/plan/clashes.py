@@ -1,0 +1,70 @@
+"""Removes from a predicted object what the server says cannot stand beside the rendered fields.
+
+Examples are a defaulted `rollingUpdate` once the type is `Recreate`, and a port whose number was edited
+while its name was kept. Nothing that the template renders is ever removed.
+"""
+
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Json, Manifest, clone
+from reconciler.manifests.paths import FieldPath, parse_path, remove, select
+from reconciler.plan.fieldsets import ABSENT
+
+_ABOUT_THE_FIELD_ITSELF = ("FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
+
+
+def without_clashes(error: ApiError, body: Manifest, predicted: Manifest) -> Manifest:
+    result: Manifest = clone(predicted)
+    for cause in error.causes:
+        try:
+            path = parse_path(cause.field)
+        except ValueError:
+            continue
+        if path[0] in ("metadata", "status") or not isinstance(path[-1], str):
+            continue
+        if cause.reason == "FieldValueDuplicate":
+            _remove_namesakes(body, result, path[:-2], path[-1])
+        elif cause.reason in _ABOUT_THE_FIELD_ITSELF and _is_only_field_missing(body, result, path):
+            remove(result, path)
+    return result
+
+
+def _remove_namesakes(body: Manifest, predicted: Manifest, list_path: FieldPath, field: str) -> None:
+    rendered = _rendered_at(body, predicted, list_path)
+    for _, items in select(predicted, list_path):
+        if isinstance(rendered, list) and all(isinstance(item, dict) for item in items):
+            taken = [item[field] for item in rendered if field in item]
+            items[:] = [
+                item
+                for item in items
+                if item.get(field) not in taken or _counterpart(rendered, item) is not ABSENT
+            ]
+
+
+def _is_only_field_missing(body: Manifest, predicted: Manifest, path: FieldPath) -> bool:
+    """Not rendered, but in an item that is: another controller's sidecar is not ours to trim."""
+    last_item = max((count for count, step in enumerate(path, 1) if isinstance(step, int)), default=0)
+    return (
+        _rendered_at(body, predicted, path[:last_item]) is not ABSENT
+        and _rendered_at(body, predicted, path) is ABSENT
+    )
+
+
+def _rendered_at(body: Json, predicted: Json, path: FieldPath) -> Json:
+    for step in path:
+        predicted = next((value for _, value in select(predicted, (step,))), ABSENT)
+        if isinstance(step, str):
+            body = body.get(step, ABSENT) if isinstance(body, dict) else ABSENT
+        else:
+            body = _counterpart(body, predicted) if isinstance(body, list) else ABSENT
+    return body
+
+
+def _counterpart(rendered: list[Json], item: Json) -> Json:
+    def is_part(part: Json) -> bool:
+        if not (isinstance(part, dict) and isinstance(item, dict)):
+            return bool(part == item)
+        return all(
+            item.get(key) == value for key, value in part.items() if not isinstance(value, dict | list)
+        )
+
+    return next(filter(is_part, rendered), ABSENT)

@@ -1,0 +1,1 @@
+"""Programs that regenerate files in the repository."""
