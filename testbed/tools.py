@@ -1,6 +1,7 @@
 """Installs the programs that the cluster runs, once for each user."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import subprocess
@@ -21,6 +22,7 @@ CONDA_PACKAGES = [
     f"kubernetes-node=={KUBERNETES}",
     "coredns==1.8.4",
 ]
+CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint"]
 # Each Debian release brings another etcd: 3.4.23 and 3.5.16.
 DEBIAN_PACKAGES = {
     "bookworm": ["etcd-server", "etcd-client", "runc", "containernetworking-plugins", "busybox-static"],
@@ -55,6 +57,18 @@ def install() -> None:
     for suite, packages in DEBIAN_PACKAGES.items():
         _unpack_debian(suite, packages)
     stamp.write_text(wanted)
+
+
+def install_clients() -> Path:
+    """Programs that tests without a cluster use. They need no root."""
+    stamp = TOOLS / "clients-installed"
+    TOOLS.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "clients-lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists() or stamp.read_text() != repr(CLIENT_PACKAGES):
+            install_conda("clients", CLIENT_PACKAGES)
+            stamp.write_text(repr(CLIENT_PACKAGES))
+    return TOOLS / "clients/bin"
 
 
 def install_conda(folder: str, packages: list[str]) -> Path:

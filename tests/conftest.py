@@ -15,8 +15,9 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.loop import Loop  # noqa: E402
-from tests.support.operator import Operator  # noqa: E402
+from tests.support.operator import Operator, SettledOperator  # noqa: E402
 from tests.support.proxy import Proxy  # noqa: E402
+from tests.support.repo import Repo  # noqa: E402
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -98,3 +99,23 @@ def start_loop(kube, tmp_path):
 @pytest.fixture
 def operate(kube, start_loop, tmp_path):
     return lambda *objects, **options: Operator(kube, start_loop, tmp_path, list(objects), **options)
+
+
+@pytest.fixture
+def settled(kube, tmp_path):
+    return lambda *objects, **options: SettledOperator(kube, tmp_path, list(objects), **options)
+
+
+@pytest.fixture
+def clients(monkeypatch):
+    """Puts kustomize, Helm and actionlint on PATH."""
+    monkeypatch.setenv("PATH", f"{tools.install_clients()}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    """An empty git repository, which is the current folder."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    (tmp_path / "repo").mkdir()
+    monkeypatch.chdir(tmp_path / "repo")
+    return Repo(tmp_path / "repo")

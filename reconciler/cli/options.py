@@ -1,16 +1,13 @@
 """Options that several commands take."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from reconciler.manifests import names
-from reconciler.manifests.problems import raise_errors
-from reconciler.packs.loader import load_packs
-from reconciler.packs.pack import Pack
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -53,7 +50,25 @@ def cluster(command: Command) -> Command:
     return click.option("--kubeconfig", type=FILE, help=file_help)(command)
 
 
-def load_all_packs(folders: Sequence[Path]) -> list[Pack]:
-    loaded, problems = load_packs(folders)
-    raise_errors(problems)
-    return loaded
+def inputs(command: Command) -> Command:
+    """PATH, and how it is read and checked."""
+    for option in reversed(_INPUT_OPTIONS):
+        command = option(command)
+    return command
+
+
+_INPUT_OPTIONS = [
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True),
+    click.option("-n", "--namespace", type=namespace, help="For resources that name none."),
+    click.option("--build", metavar="CMD", help="A shell command that prints the manifests of the PATH {}."),
+    click.option(
+        "--crds",
+        "crd_paths",
+        metavar="PATH",
+        multiple=True,
+        help="CRDs to check other kinds with. Repeatable.",
+    ),
+    click.option(
+        "--check/--no-check", default=True, help="Check the rendered objects against their schemas."
+    ),
+]

@@ -31,6 +31,11 @@ def report_and_stop_on_errors(problems: Sequence[Problem]) -> None:
         raise click.exceptions.Exit(EXIT_ERROR)
 
 
+def print_coloured(text: str) -> None:
+    """Colour codes reach only a terminal, and only without NO_COLOR."""
+    click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
+
+
 def format_manifests(manifests: Sequence[Manifest], output: str) -> str:
     if output == "json":
         return dump_json({"apiVersion": "v1", "kind": "List", "items": manifests}, pretty=True) + "\n"

@@ -24,8 +24,11 @@ def bundled_folder() -> Path:
     return _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 
 
-def load_packs(folders: Sequence[Path]) -> tuple[list[Pack], list[Problem]]:
-    """The packs that load, and what is wrong with the others. With no folders, the bundled packs."""
+def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[list[Pack], list[Problem]]:
+    """The packs that load, and what is wrong with the others. With no folders, the bundled packs.
+
+    Messages give the folders under `inside` relative to it.
+    """
     packs: dict[tuple[str, str], Pack] = {}
     problems: list[Problem] = []
     for given in dict.fromkeys(folders or [bundled_folder()]):
@@ -33,8 +36,9 @@ def load_packs(folders: Sequence[Path]) -> tuple[list[Pack], list[Problem]]:
         if not found:
             problems.append(Problem(f"has no {DEFINITION}, nor folders that have one", file=str(given)))
         for folder in found:
+            shown = folder.relative_to(inside) if inside and folder.is_relative_to(inside) else folder
             try:
-                pack = load_pack(read_files(folder), str(folder) if folders else f"bundled/{folder.name}")
+                pack = load_pack(read_files(folder), str(shown) if folders else f"bundled/{folder.name}")
             except InputError as error:
                 problems += error.problems
                 continue

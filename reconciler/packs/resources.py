@@ -1,5 +1,6 @@
 """Finds the pack for a document, and defaults and validates the resource as the API server would."""
 
+import difflib
 import re
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,7 @@ from reconciler.manifests.documents import Document
 from reconciler.manifests.objects import Json, Manifest, dig
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, validate, with_defaults
+from reconciler.manifests.yaml_tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
 
 _TEXT: Schema = {"type": "string"}
@@ -69,13 +71,13 @@ def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
 
 
 def _is_typo(group: str, known: str) -> bool:
-    import difflib
-
     return difflib.SequenceMatcher(None, group[:300].lower(), known).ratio() > 0.88
 
 
 def admit(manifest: Manifest, pack: Pack, old_spec: Json = None) -> tuple[Resource | None, list[Problem]]:
     """The resource with its defaults, unless there are errors among the problems."""
+    if _is_deeper(manifest.get("spec"), MAX_DEPTH):
+        return None, [Problem(f"is nested more than {MAX_DEPTH} levels deep: flatten it", ("spec",))]
     manifest = with_defaults(manifest, _ENVELOPE)
     spec = with_defaults(manifest.get("spec", {}), pack.spec_schema)
     problems = list(validate(manifest, _ENVELOPE))
@@ -90,6 +92,11 @@ def admit(manifest: Manifest, pack: Pack, old_spec: Json = None) -> tuple[Resour
         return None, problems
     labels = names.owner_labels(pack.kind.group, pack.kind.name, manifest["metadata"]["name"])
     return Resource(manifest | {"spec": spec}, labels), problems
+
+
+def _is_deeper(value: Json, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not levels or _is_deeper(item, levels - 1) for item in items)
 
 
 def _check_metadata(metadata: Manifest, pack: Pack) -> Iterator[Problem]:

@@ -1,0 +1,2 @@
+resources:
+  - etcd.yaml

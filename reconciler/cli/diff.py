@@ -1,0 +1,123 @@
+"""reconciler diff"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from reconciler.cli import options
+from reconciler.cli.output import print_coloured, report
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.packs.inputs import Found, find_resources
+from reconciler.packs.sources import Reader
+from reconciler.packs.toolkit import Toolkit
+from reconciler.preview.as_json import as_json
+from reconciler.preview.as_markdown import as_markdown
+from reconciler.preview.as_text import as_text
+from reconciler.preview.base import Request, against_packs, against_revision
+from reconciler.preview.report import Report
+from reconciler.preview.revisions import from_problems
+
+_FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
+
+
+@click.command("diff")
+@options.inputs
+@click.option(
+    "--base", "ref", metavar="REF", help="Compare with the merge base of this git revision. Needs no cluster."
+)
+@click.option(
+    "--base-packs",
+    "base_pack_folders",
+    type=options.FOLDER,
+    multiple=True,
+    help="Render the earlier side with these packs. Repeatable.",
+)
+@click.option("--live", is_flag=True, help="Compare with the cluster. Persists nothing.")
+@click.option("--format", "format_", type=click.Choice(list(_FORMATS)), default="text")
+@click.option(
+    "--json-file", type=click.File("w", "utf-8", lazy=True), help="Also write the JSON report here."
+)
+@options.packs
+@options.cluster
+def command(
+    paths: tuple[str, ...],
+    namespace: str | None,
+    build: str | None,
+    crd_paths: tuple[str, ...],
+    check: bool,
+    ref: str | None,
+    base_pack_folders: tuple[Path, ...],
+    live: bool,
+    format_: str,
+    json_file: TextIO | None,
+    pack_folders: tuple[Path, ...],
+    values_file: Path | None,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> None:
+    """Show what would change, and what that means for what is running.
+
+    PATH is a file, a folder or a kustomization. Each is kept apart, as an environment of its own.
+    """
+    if live == bool(ref is not None or base_pack_folders):
+        raise click.UsageError("give either --base REF (or --base-packs DIR) or --live")
+    request = Request(
+        list(dict.fromkeys(paths)),
+        namespace or "default",
+        Reader(build),
+        pack_folders,
+        base_pack_folders,
+        values_file,
+    )
+    try:
+        toolkit = Toolkit.load(pack_folders, values_file, crd_paths, check)
+        if live:
+            found = _against_cluster(request, toolkit, namespace, kubeconfig, context)
+        else:
+            found = (
+                against_packs(request, toolkit) if ref is None else against_revision(ref, request, toolkit)
+            )
+    except InputError as error:
+        # Whoever reads the output, such as a pull request's comment, must learn of this too.
+        found = Report(
+            "the cluster" if live else ref or "other packs", consequences=from_problems(error.problems)
+        )
+    if json_file:
+        json_file.write(as_json(found))
+    if format_ == "text" and not found.environments:
+        report(found.errors())
+    else:
+        print_coloured(_FORMATS[format_](found))
+        report(found.errors() if format_ != "text" or not sys.stdout.isatty() else [])
+    raise click.exceptions.Exit(found.exit_status)
+
+
+def _against_cluster(
+    request: Request, toolkit: Toolkit, namespace: str | None, kubeconfig: Path | None, context: str | None
+) -> Report:
+    # Imported here, so that the offline preview loads no network library.
+    import asyncio
+
+    from reconciler.kube.client import connect
+    from reconciler.kube.credentials import Credentials
+    from reconciler.preview.live import against_cluster
+    from reconciler.preview.rehearsal import Snapshot
+
+    credentials = Credentials(kubeconfig, context)
+    inputs: dict[str, tuple[Sequence[Found], list[Problem]]] = {}
+    for path in request.paths:
+        problems: list[Problem] = []
+        documents = request.reader.read(path, problems)
+        inputs[path] = (
+            find_resources(documents, toolkit.packs, namespace or credentials.namespace, problems),
+            problems,
+        )
+
+    async def compare() -> Report:
+        async with connect(credentials) as client:
+            return await against_cluster(Snapshot(client), toolkit, inputs)
+
+    return asyncio.run(compare())

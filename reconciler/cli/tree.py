@@ -1,0 +1,106 @@
+"""reconciler tree"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from reconciler.cli import options
+from reconciler.cli.output import EXIT_ERROR, EXIT_FAILED, print_coloured, report
+from reconciler.driver import Resource
+from reconciler.kube.client import connect
+from reconciler.kube.credentials import Credentials
+from reconciler.manifests import names
+from reconciler.manifests.documents import Document
+from reconciler.manifests.problems import InputError, Problem, did_you_mean, printable
+from reconciler.manifests.yaml_tree import Mapping
+from reconciler.packs.inputs import Found
+from reconciler.packs.pack import Pack
+from reconciler.packs.resources import admit
+from reconciler.packs.toolkit import Toolkit
+from reconciler.plan.health import Phase
+from reconciler.preview.rehearsal import Snapshot
+from reconciler.preview.report import Concern, Consequence
+from reconciler.preview.tree import Node, TreeBuilder
+
+_COLOURS = {Phase.READY: "green", Phase.PROGRESSING: "yellow", Phase.FAILED: "red"}
+
+
+@click.command("tree")
+@click.argument("target", metavar="KIND/NAME")
+@click.option("-n", "--namespace", type=options.namespace, help="[default: that of the context]")
+@options.packs
+@options.cluster
+def command(
+    target: str,
+    namespace: str | None,
+    pack_folders: tuple[Path, ...],
+    values_file: Path | None,
+    kubeconfig: Path | None,
+    context: str | None,
+) -> None:
+    """Show what a resource owns, with health and drift. Persists nothing."""
+    kind, _, name = target.partition("/")
+    if not name:
+        raise click.UsageError("name the resource as KIND/NAME, such as etcdcluster/demo")
+    toolkit = Toolkit.load(pack_folders, values_file, checks_objects=False)
+    pack, credentials = _find_pack(kind, toolkit.packs), Credentials(kubeconfig, context)
+    root, remarks = asyncio.run(_build(credentials, toolkit, pack, namespace or credentials.namespace, name))
+    rows = list(_rows(root, "", ""))
+    width = max(len(label) for label, _ in rows)
+    print_coloured("".join(f"{label:{width}}  {_state(node)}\n" for label, node in rows))
+    report(Problem(item.message, is_warning=item.concern is not Concern.ERROR) for item in remarks)
+    concerns = {item.concern for item in remarks}
+    is_well = all(node.health and node.health.phase is Phase.READY and not node.drift for node in root.walk())
+    if Concern.ERROR in concerns:
+        raise click.exceptions.Exit(EXIT_ERROR)
+    raise click.exceptions.Exit(0 if is_well and Concern.REFUSED not in concerns else EXIT_FAILED)
+
+
+def _find_pack(kind: str, packs: Sequence[Pack]) -> Pack:
+    spellings = {
+        spelling: pack
+        for pack in packs
+        for name in (pack.kind.name.lower(), pack.plural, *pack.definition["resource"].get("shortNames", ()))
+        for spelling in (name, f"{name}.{pack.kind.group}")
+    }
+    if kind.lower() not in spellings:
+        hint = did_you_mean(kind, spellings) or ": pass its pack with --packs"
+        raise InputError(Problem(f'no pack defines "{kind}"{hint}'))
+    return spellings[kind.lower()]
+
+
+async def _build(
+    credentials: Credentials, toolkit: Toolkit, pack: Pack, namespace: str, name: str
+) -> tuple[Node, list[Consequence]]:
+    async with connect(credentials) as client:
+        live = await client.get(pack.kind, namespace, name)
+        if live is None:
+            raise InputError(
+                Problem(f"there is no {pack.kind.name} {name} in {namespace}: check the name and --namespace")
+            )
+        valid, _ = admit(live, pack)
+        resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))
+        builder = TreeBuilder(
+            Snapshot(client), toolkit, Found(resource, pack, Document(live, "", Mapping(0, [])))
+        )
+        return await builder.build(resource, is_valid=valid is not None), builder.remarks
+
+
+def _rows(node: Node, branch: str, indent: str) -> Iterator[tuple[str, Node]]:
+    yield branch + printable(node.id.short), node
+    for child in node.children:
+        is_last = child is node.children[-1]
+        yield from _rows(
+            child, indent + ("└─ " if is_last else "├─ "), indent + ("   " if is_last else "│  ")
+        )
+
+
+def _state(node: Node) -> str:
+    if node.health is None:
+        state = click.style("missing", fg="red")
+    else:
+        state = click.style(node.health.phase, fg=_COLOURS[node.health.phase])
+        state += f": {printable(node.health.detail)}" if node.health.detail else ""
+    return f"{state}; {click.style('drift', fg='magenta')}, {printable(node.drift)}" if node.drift else state

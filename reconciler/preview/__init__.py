@@ -1,0 +1,1 @@
+"""What would change: between two revisions or against a cluster, as text, Markdown or JSON."""

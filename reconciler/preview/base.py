@@ -1,0 +1,128 @@
+"""`diff --base`: finds each side's own resources, packs and settings."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.packs.inputs import find_resources
+from reconciler.packs.loader import bundled_folder, find_packs, load_packs
+from reconciler.packs.settings import load_settings
+from reconciler.packs.sources import STDIN, Reader
+from reconciler.packs.toolkit import Toolkit
+from reconciler.preview.git import BaseTree
+from reconciler.preview.pack_changes import compare_packs
+from reconciler.preview.report import Concern, Consequence, Report
+from reconciler.preview.revisions import Side, broken_base, compare_sides
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: Sequence[str]
+    namespace: str
+    reader: Reader
+    pack_folders: Sequence[Path]
+    base_pack_folders: Sequence[Path]
+    values_file: Path | None
+
+
+def _side(toolkit: Toolkit, reader: Reader, path: str | None, namespace: str) -> Side:
+    if path is None:
+        return Side(toolkit)
+    problems: list[Problem] = []
+    return Side(
+        toolkit, find_resources(reader.read(path, problems), toolkit.packs, namespace, problems), problems
+    )
+
+
+def against_packs(request: Request, head: Toolkit) -> Report:
+    """The same files, with other packs."""
+    packs, problems = load_packs(request.base_pack_folders)
+    base = replace(head, packs=packs, checks_objects=False)
+    report = Report(f"the packs in {', '.join(map(str, request.base_pack_folders))}")
+    report.consequences += [*broken_base(problems), *compare_packs(packs, head.packs)]
+    for path in request.paths:
+        read: list[Problem] = []
+        documents = request.reader.read(path, read)
+        sides = [
+            Side(kit, find_resources(documents, kit.packs, request.namespace, found), found)
+            for kit, found in ((base, []), (head, read))
+        ]
+        report.environments.append(compare_sides(path, *sides))
+    return report
+
+
+def against_revision(ref: str, request: Request, head: Toolkit) -> Report:
+    if STDIN in request.paths:
+        raise InputError(Problem("stdin has no earlier revision: name files or folders, or use --build"))
+    with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch:
+        tree = BaseTree(ref, Path(request.paths[0]), Path(scratch).resolve())
+        report = Report(f"{ref} at {tree.commit[:12]}")
+        base = _base_toolkit(tree, request, head, report)
+        folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, origin in _origins(tree, request.paths).items():
+            old = _side(
+                base,
+                replace(request.reader, folder=folder),
+                os.path.relpath(origin, folder) if origin else None,
+                request.namespace,
+            )
+            new = _side(head, request.reader, path if Path(path).exists() else None, request.namespace)
+            report.environments.append(compare_sides(path, old, new))
+        return report
+
+
+def _origins(tree: BaseTree, paths: Sequence[str]) -> dict[str, Path | None]:
+    for path in paths:
+        if not tree.contains(Path(path)):
+            raise InputError(Problem(f"is outside the git repository {tree.work_tree}", file=path))
+    origins = {path: tree.find(Path(path)) for path in paths}
+    for path, origin in origins.items():
+        if origin is None and not Path(path).exists():
+            raise InputError(Problem("is neither in the work tree nor in the base", file=path))
+    # A list of changed files names a renamed one twice.
+    continued = {origin for path, origin in origins.items() if Path(path).exists()}
+    return {
+        path: origin for path, origin in origins.items() if Path(path).exists() or origin not in continued
+    }
+
+
+def _in_base(tree: BaseTree, path: Path) -> Path | None:
+    """What git does not track is the same on both sides."""
+    return path if not tree.contains(path) or tree.is_ignored(path) else tree.find(path)
+
+
+def _base_toolkit(tree: BaseTree, request: Request, head: Toolkit, report: Report) -> Toolkit:
+    if request.base_pack_folders:
+        folders = list(request.base_pack_folders)
+    elif request.pack_folders:
+        folders = [
+            old for folder in request.pack_folders if (old := _in_base(tree, folder)) and find_packs(old)
+        ]
+    else:
+        tracked = tree.contains(bundled_folder()) and find_packs(tree.same_place(bundled_folder()))
+        folders = [tree.same_place(bundled_folder()) if tracked else bundled_folder()]
+    packs, problems = load_packs(folders, inside=tree.root) if folders else ([], [])
+    try:
+        settings = load_settings(request.values_file and _in_base(tree, request.values_file))
+    except InputError as error:
+        settings = head.settings
+        report.consequences.append(
+            Consequence(
+                Concern.NOTE,
+                f"the base's values do not load, so the new ones are used: {error.problems[0].message}",
+            )
+        )
+    report.consequences += [*broken_base(problems), *compare_packs(packs, head.packs)]
+    report.consequences += [
+        Consequence(
+            Concern.NOTE,
+            f"the base's commit of the submodule {name} is not here, so it counts as empty: fetch it",
+        )
+        for name in tree.missing_submodules
+    ]
+    # What the base rendered is what runs, whether or not it would pass today's checks.
+    return replace(head, packs=packs, settings=settings, checks_objects=False)

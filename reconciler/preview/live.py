@@ -1,0 +1,211 @@
+"""`diff --live`: runs the loop's own pass over each resource, with dry runs in place of writes."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from reconciler.driver import Decision, Resource, State
+from reconciler.kube.errors import KindNotInstalled
+from reconciler.loop.converge import Convergence
+from reconciler.loop.findings import Finding, Superseded
+from reconciler.loop.memory import Memory
+from reconciler.manifests import marks, names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Manifest, annotation, dig, is_being_deleted
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.secrets import LAST_APPLIED, Redactor
+from reconciler.packs.inputs import Found
+from reconciler.packs.rendered import Rendered
+from reconciler.packs.resources import admit
+from reconciler.packs.toolkit import Toolkit
+from reconciler.plan import fieldsets
+from reconciler.preview.consequences import consequences_of
+from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
+from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
+from reconciler.preview.revisions import from_problems
+
+_AT_A_TIME = 16
+
+
+async def against_cluster(
+    snapshot: Snapshot, toolkit: Toolkit, inputs: dict[str, tuple[Sequence[Found], list[Problem]]]
+) -> Report:
+    slots = asyncio.Semaphore(_AT_A_TIME)
+
+    async def preview(found: Found) -> ResourceDiff:
+        async with slots:
+            return await LivePreview(snapshot, toolkit, found).run()
+
+    report = Report(f"the cluster at {(await snapshot.client.transport.credentials.access()).server}")
+    for path, (resources, problems) in inputs.items():
+        diffs = await asyncio.gather(*map(preview, sorted(resources, key=lambda found: found.id)))
+        report.environments.append(Environment(path, list(diffs), from_problems(problems)))
+    report.consequences += lacking_permissions(snapshot)
+    return report
+
+
+def lacking_permissions(snapshot: Snapshot) -> list[Consequence]:
+    message = "without dry runs, changes are estimates and refusals go unseen. They need: "
+    return (
+        [Consequence(Concern.NOTE, message + "; ".join(sorted(snapshot.lacking)))] if snapshot.lacking else []
+    )
+
+
+class LivePreview:
+    def __init__(self, snapshot: Snapshot, toolkit: Toolkit, found: Found) -> None:
+        self._snapshot, self._toolkit, self._found, self._pack = snapshot, toolkit, found, found.pack
+        self._redactor = Redactor()
+        self._consequences: list[Consequence] = []
+        self.convergence: Convergence | None = None
+        self.objects: list[Rendered] = []
+
+    async def run(self, stored: Resource | None = None) -> ResourceDiff:
+        """With `stored`, the resource is taken as it is in the cluster."""
+        try:
+            if resource := stored or await self._as_applied():
+                await self._rehearse(resource)
+        except InputError as error:
+            self._consequences += from_problems(error.problems)
+        except Superseded:
+            self._say(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
+        except ApiError as error:
+            self._say(Concern.ERROR, _cannot_tell(error))
+        changes = self.convergence.changes if self.convergence else []
+        found = [*self._consequences, *(item for change in changes for item in consequences_of(change))]
+        return ResourceDiff(self._found.id, tuple(changes), tuple(dict.fromkeys(found)))
+
+    def _say(self, concern: Concern, message: str) -> None:
+        self._consequences.append(Consequence(concern, self._redactor.text(message)))
+
+    async def _as_applied(self) -> Resource | None:
+        """The resource as the cluster would store it, or None if it would not."""
+        given = self._found.resource
+        listing = await self._snapshot.listing(self._pack.kind, given.namespace, selector="")
+        if isinstance(listing, KindNotInstalled):
+            self._say(Concern.NOTE, f"{listing}, with reconciler crd")
+            return replace(given, manifest=_new(given.manifest))
+        if isinstance(listing, ApiError):
+            raise listing
+        live = listing.by_key.get((given.namespace, given.name))
+        if live and is_being_deleted(live):
+            self._say(Concern.NOTE, "it is being deleted, so nothing is applied")
+            return None
+        wanted = _updated(live, given.manifest) if live else _new(given.manifest)
+        accepted = wanted if wanted == live else await self._dry_run(wanted, live)
+        if accepted is None:
+            return None
+        resource, problems = admit(accepted, self._pack)
+        self._consequences += from_problems(problem for problem in problems if not problem.is_warning)
+        return resource
+
+    async def _dry_run(self, wanted: Manifest, live: Manifest | None) -> Manifest | None:
+        client = self._snapshot.client
+        try:
+            request = (
+                client.rewrite(live, wanted, dry_run=True) if live else client.create(wanted, dry_run=True)
+            )
+            result = await self._snapshot.if_allowed(request)
+        except ApiError as error:
+            if "unknown field" in str(error):
+                self._say(
+                    Concern.NOTE,
+                    "the installed CRD lacks fields of this resource: apply reconciler crd first",
+                )
+                return wanted
+            if error.code == 409:
+                raise Superseded from None
+            if not error.is_invalid and error.code != 403:
+                raise
+            self._redactor.learn(item.manifest for item in self._toolkit.render(self._found))
+            self._say(Concern.REFUSED, f"the API server will not accept the resource: {error}")
+            return None
+        # Admission may have changed the spec. A dry run's UID is not the one that it will get.
+        return wanted | {"spec": result["spec"]} if result else wanted
+
+    async def _rehearse(self, resource: Resource) -> None:
+        pack, snapshot, digest = self._pack, self._snapshot, resource.status.get("packDigest")
+        if digest not in (None, pack.digest):
+            self._say(
+                Concern.NOTE,
+                f"the loop last rendered it with the pack {digest}, and this preview uses {pack.digest}",
+            )
+        await asyncio.gather(
+            *(snapshot.listing(kind, resource.namespace) for kind in pack.owns + pack.observes)
+        )
+        rehearsal = Rehearsal(snapshot, resource)
+        self.objects = await self._render(replace(self._found, resource=resource), rehearsal)
+        planner = PreviewPlanner(
+            snapshot.client, pack, resource, self._redactor, {}, snapshot, self._toolkit.catalog
+        )
+        is_paused = marks.is_set(resource.manifest, names.PAUSED)
+        self.convergence = Convergence(rehearsal, planner, Memory(resource.uid), is_paused=is_paused)
+        await self.convergence.run(self.objects)
+        for obstacle in self.convergence.obstacles:
+            self._say(*_explain(obstacle))
+
+    async def _render(self, found: Found, rehearsal: Rehearsal) -> list[Rendered]:
+        driver, resource = self._pack.driver, found.resource
+        facts: Any = await driver.observe(resource, rehearsal) if driver else None
+        objects = self._toolkit.render(found, facts)
+        self._redactor.learn(item.manifest for item in objects)
+        decision: Decision | None = (
+            driver.decide(resource, facts, [item.manifest for item in objects]) if driver else None
+        )
+        if decision and decision.state is State.STALLED:
+            self._say(Concern.REFUSED, decision.message)
+        elif decision and not resource.uid:
+            self._say(Concern.NOTE, "it is shown as it will be once its driver has set it up")
+            return self._toolkit.render(found)
+        elif decision and decision.action:
+            self._say(
+                Concern.NOTE, f"its driver will take the step {decision.action.reason}, which may change more"
+            )
+        return objects
+
+
+def _cannot_tell(error: Exception) -> str:
+    permission = missing_permission(error)
+    return (
+        f"cannot be previewed without the permission {permission}"
+        if permission
+        else f"cannot be previewed: {error}"
+    )
+
+
+def _explain(obstacle: Finding) -> tuple[Concern, str]:
+    if obstacle.state is State.STALLED:
+        return Concern.REFUSED, obstacle.message
+    if not obstacle.is_failure:
+        return Concern.NOTE, obstacle.message
+    error = ApiError(403 if obstacle.reason == "Forbidden" else 0, obstacle.message)
+    is_admission = error.code == 403 and not missing_permission(error)
+    return (Concern.REFUSED, obstacle.message) if is_admission else (Concern.ERROR, _cannot_tell(error))
+
+
+def _new(given: Manifest) -> Manifest:
+    metadata = {
+        key: value
+        for key, value in given["metadata"].items()
+        if key in ("name", "namespace", "labels", "annotations")
+    }
+    return {key: given[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}
+
+
+def _updated(live: Manifest, given: Manifest) -> Manifest:
+    """The file's spec. Labels and annotations are merged, less those that only an earlier apply had."""
+    try:
+        earlier = [orjson.loads(annotation(live, LAST_APPLIED) or "{}")]
+    except ValueError:
+        earlier = []
+    applies = (entry for entry in fieldsets.entries(live) if entry.get("operation") == "Apply")
+    earlier += [fieldsets.extract(live, entry["fieldsV1"]) for entry in applies if entry.get("fieldsV1")]
+    metadata = dict(live["metadata"])
+    for field in ("labels", "annotations"):
+        applied = {key for manifest in earlier for key in dig(manifest, "metadata", field, default={})}
+        kept = {key: value for key, value in metadata.pop(field, {}).items() if key not in applied}
+        if merged := kept | given["metadata"].get(field, {}):
+            metadata[field] = merged
+    return live | {"metadata": metadata, "spec": given["spec"]}

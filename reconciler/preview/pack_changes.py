@@ -1,0 +1,121 @@
+"""What a new revision of the packs means for stored resources and for the reconciler's permissions."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from reconciler.manifests.cel import RULES
+from reconciler.manifests.objects import Json, same
+from reconciler.manifests.paths import FieldPath, Item, format_path
+from reconciler.manifests.schema import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, Schema
+from reconciler.packs.pack import Pack
+from reconciler.packs.permissions import needed_permissions
+from reconciler.preview.report import Concern, Consequence
+
+_LOWER_BOUNDS = ("minimum", "minLength", "minItems", "minProperties")
+_UPPER_BOUNDS = ("maximum", "maxLength", "maxItems", "maxProperties")
+_OTHER_CONSTRAINTS = (
+    "pattern",
+    "format",
+    "multipleOf",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    LIST_TYPE,
+    LIST_KEYS,
+)
+
+
+def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Consequence]:
+    old, new = ({(pack.kind.group, pack.kind.name): pack for pack in packs} for packs in (before, after))
+    for key, pack in old.items():
+        if key not in new:
+            message = (
+                f"{pack.kind.name} has no pack any more: its resources keep running, but are not reconciled"
+            )
+            yield Consequence(Concern.BREAKING_SCHEMA, message)
+        elif pack.digest != new[key].digest:
+            yield from _compare_definitions(pack, new[key])
+    had, needs = needed_permissions(before), needed_permissions(after)
+    for target, verbs in needs.items():
+        if added := [verb for verb in verbs if verb not in had.get(target, ())]:
+            yield Consequence(Concern.PERMISSION, f"the reconciler now needs {', '.join(added)} on {target}")
+
+
+def _compare_definitions(before: Pack, after: Pack) -> Iterator[Consequence]:
+    kind, old, new = after.kind.name, before.definition["resource"], after.definition["resource"]
+    breaks = [
+        f"its {key} changes from {old[key]} to {new[key]}"
+        for key in ("version", "plural", "scope")
+        if old[key] != new[key]
+    ]
+    breaks += [f"metadata.name {text}" for text in _narrowings(old.get("name", {}), new.get("name", {}))]
+    for path, old_field, new_field in _pairs(before.spec_schema, after.spec_schema, ("spec",)):
+        breaks += [f"{format_path(path)} {text}" for text in _narrowings(old_field, new_field)]
+        if new_field and "default" in old_field and not same(old_field["default"], new_field.get("default")):
+            message = (
+                f"{kind}: the default of {format_path(path)} changes, but stored resources keep the old one"
+            )
+            yield Consequence(Concern.NOTE, message)
+    yield from (Consequence(Concern.BREAKING_SCHEMA, f"{kind}: {text}") for text in breaks)
+    if (
+        before.spec_schema != after.spec_schema
+        or before.definition["statusSchema"] != after.definition["statusSchema"]
+    ):
+        yield Consequence(Concern.NOTE, f"{kind}: the schema changes, so apply the output of reconciler crd")
+
+
+def _pairs(
+    old: Schema, new: Schema | None, path: FieldPath
+) -> Iterator[tuple[FieldPath, Schema, Schema | None]]:
+    yield path, old, new
+    if new is None or old.get("type") != new.get("type"):
+        return
+    anything = {PRESERVE_UNKNOWN: True} if new.get(PRESERVE_UNKNOWN) else None
+    for name, field in old.get("properties", {}).items():
+        successor = new.get("properties", {}).get(name) or new.get("additionalProperties") or anything
+        yield from _pairs(field, successor, (*path, name))
+    for keyword in ("items", "additionalProperties"):
+        if keyword in old:
+            yield from _pairs(old[keyword], new.get(keyword) or anything, (*path, Item()))
+
+
+def _types(schema: Schema) -> set[Json]:
+    if schema.get(INT_OR_STRING):
+        return {"integer", "string"}
+    return {"integer", "number"} if schema.get("type") == "number" else {schema.get("type")}
+
+
+def _narrowings(old: Schema, new: Schema | None) -> Iterator[str]:
+    """The ways in which a value that was valid may no longer be."""
+    if new is None:
+        yield "is removed, and its stored values are dropped"
+        return
+    if _types(new) != {None} and not _types(old) <= _types(new):
+        yield f"changes type from {old.get('type', 'any')} to {new.get('type', 'int-or-string')}"
+        return
+    for name in new.get("required", ()):
+        if name not in old.get("required", ()) and "default" not in new.get("properties", {}).get(name, {}):
+            yield f"now requires {name}"
+    if old.get(PRESERVE_UNKNOWN) and not new.get(PRESERVE_UNKNOWN):
+        yield "no longer keeps unknown fields"
+    yield from _tighter_constraints(old, new)
+    rules = {rule["rule"] for rule in old.get(RULES, ())}
+    yield from (f"has a new rule: {rule['rule']}" for rule in new.get(RULES, ()) if rule["rule"] not in rules)
+
+
+def _tighter_constraints(old: Schema, new: Schema) -> Iterator[str]:
+    if "enum" in new and "enum" not in old:
+        yield f"now allows only {json.dumps(new['enum'])}"
+    elif lost := [value for value in old.get("enum", ()) if value not in new.get("enum", [value])]:
+        yield f"no longer allows {', '.join(map(json.dumps, lost))}"
+    for keyword, value in new.items():
+        was = old.get(keyword)
+        if (
+            (keyword in _LOWER_BOUNDS and (was is None or value > was))
+            or (keyword in _UPPER_BOUNDS and (was is None or value < was))
+            or (keyword in _OTHER_CONSTRAINTS and value not in (was, False, "atomic"))
+        ):
+            yield f"now has {keyword} {json.dumps(value)}"

@@ -1,0 +1,155 @@
+"""Stands in for the loop's writes: it asks the server for dry runs, and persists nothing."""
+
+import asyncio
+import re
+from collections.abc import Awaitable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
+
+from reconciler.driver import Resource
+from reconciler.kube.client import Client
+from reconciler.kube.dialer import Dialer
+from reconciler.kube.store import Key
+from reconciler.loop.planner import Planner, Step
+from reconciler.loop.workspace import owner_of_child, resource_as_owner
+from reconciler.manifests import names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.catalog import Catalog
+from reconciler.manifests.objects import Kind, Manifest, ObjectId
+from reconciler.plan.changes import Verb, record
+from reconciler.plan.normal_form import normal_form
+
+_DENIED = re.compile(
+    r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?'
+)
+
+
+def missing_permission(error: Exception) -> str | None:
+    """None for a 403 from admission, which the loop would get too."""
+    denied = isinstance(error, ApiError) and error.code == 403 and _DENIED.search(str(error))
+    if not denied:
+        return None
+    verb, resource, group, namespace = denied.groups()
+    return f"{verb} on {resource}{'.' * bool(group)}{group} in {namespace or 'the cluster'}"
+
+
+class Listing:
+    """The labelled objects of one kind in one namespace."""
+
+    def __init__(self, objects: list[Manifest]) -> None:
+        self.by_key = {ObjectId.of(item)[2:]: item for item in objects}
+        self.by_owner: dict[object, list[Manifest]] = {}
+        for item in objects:
+            self.by_owner.setdefault(owner_of_child(item), []).append(item)
+
+
+class Snapshot:
+    """What all resources of one preview share: each kind is listed once for each namespace."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.dialer = Dialer(client.transport, direct=client.transport.credentials.in_cluster)
+        # Dry runs that were not allowed.
+        self.lacking: set[str] = set()
+        self._listings: dict[tuple[Kind, str, str], asyncio.Task[Listing | ApiError]] = {}
+
+    def listing(
+        self, kind: Kind, namespace: str, selector: str = names.OWNER_KIND
+    ) -> "asyncio.Task[Listing | ApiError]":
+        async def load() -> Listing | ApiError:
+            try:
+                return Listing(await self.client.list_all(kind, namespace, selector))
+            except ApiError as error:
+                return error
+
+        if (kind, namespace, selector) not in self._listings:
+            self._listings[kind, namespace, selector] = asyncio.create_task(load())
+        return self._listings[kind, namespace, selector]
+
+    async def if_allowed(self, dry_run: Awaitable[Manifest | None]) -> Manifest | None:
+        try:
+            return await dry_run
+        except ApiError as error:
+            # A namespace that the same change creates is not there yet.
+            if error.code == 404 and str(error).startswith("namespaces "):
+                return None
+            if not (permission := missing_permission(error)):
+                raise
+            self.lacking.add(permission)
+            return None
+
+
+class Rehearsal:
+    """One resource's view, for the loop's Convergence and for a driver's `observe`."""
+
+    def __init__(self, snapshot: Snapshot, resource: Resource) -> None:
+        self._snapshot, self._client, self._resource = snapshot, snapshot.client, resource
+        self._deleted: set[ObjectId] = set()
+
+    def _listing(self, kind: Kind) -> Listing:
+        found = self._snapshot.listing(kind, self._resource.namespace).result()
+        if isinstance(found, ApiError):
+            raise found
+        return found
+
+    def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
+        return self._listing(kind).by_key.get((namespace, name))
+
+    def related(self, kind: Kind) -> list[Manifest]:
+        return self._listing(kind).by_owner.get(resource_as_owner(self._resource.manifest), [])
+
+    async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
+        await self._snapshot.listing(kind, self._resource.namespace)
+        return [item for item in self.related(kind) if ObjectId.of(item)[2:] not in besides]
+
+    async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
+        return await self._client.get(
+            kind, self._resource.namespace if namespace is None else namespace, name
+        )
+
+    async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
+        id_ = ObjectId.of(body)
+        if seen or id_ in self._deleted:
+            return seen or body  # the planner has made its dry run
+        created = await self._snapshot.if_allowed(self._client.apply(body, None, dry_run=True))
+        if created is None and await self.get(Kind.of(body), id_.name, id_.namespace):
+            raise ApiError(409, "it exists")
+        return created or body
+
+    async def rewrite(self, seen: Manifest, replacement: Manifest) -> Manifest:
+        return seen
+
+    async def delete(self, seen: Manifest) -> None:
+        await self._snapshot.if_allowed(self._client.delete(seen, dry_run=True))
+        self._deleted.add(ObjectId.of(seen))
+
+    async def create(self, manifest: Manifest) -> None:
+        raise PermissionError("a driver's observe must not write")
+
+    async def patch(self, seen: Manifest, merge: Manifest) -> Manifest:
+        raise PermissionError("a driver's observe must not write")
+
+    def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
+        return self._snapshot.dialer.dial(pod, port)
+
+
+@dataclass(frozen=True)
+class PreviewPlanner(Planner):
+    """Works a change out for itself where it may not ask the server."""
+
+    snapshot: Snapshot
+    catalog: Catalog
+
+    async def _update(self, body: Manifest, live: Manifest) -> Step | None:
+        try:
+            return await super()._update(body, live)
+        except ApiError as error:
+            if not (permission := missing_permission(error)):
+                raise
+        self.snapshot.lacking.add(permission)
+        before, after = (normal_form(item, self.catalog) for item in (live, self._predict(body, live)))
+        change = record(
+            Verb.UPDATE, before, after, self.redactor, partial(self.catalog.list_keys, Kind.of(body))
+        )
+        return Step(change, body, live) if change.fields else None

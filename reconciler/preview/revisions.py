@@ -1,0 +1,152 @@
+"""Compares what two revisions of resources and packs render. It needs no cluster."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from reconciler.driver import State
+from reconciler.manifests import cel, marks, names
+from reconciler.manifests.catalog import Catalog
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
+from reconciler.manifests.paths import remove
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.secrets import Redactor
+from reconciler.packs.inputs import Found
+from reconciler.packs.toolkit import Toolkit
+from reconciler.plan import immutable
+from reconciler.plan.changes import Change, Verb, record
+from reconciler.plan.desired import as_stored, left_paths
+from reconciler.plan.normal_form import normal_form
+from reconciler.preview.consequences import consequences_of
+from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
+
+Objects = dict[ObjectId, Manifest]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One PATH in one revision."""
+
+    toolkit: Toolkit
+    resources: list[Found] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.is_warning]
+
+
+def from_problems(problems: Iterable[Problem]) -> list[Consequence]:
+    return [
+        Consequence(Concern.NOTE if item.is_warning else Concern.ERROR, str(item))
+        for item in dict.fromkeys(problems)
+    ]
+
+
+def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
+    message = "the base does not render, so what it would have made is shown as new"
+    return [Consequence(Concern.NOTE, f"{message}: {problem}") for problem in list(problems)[:1]]
+
+
+def compare_sides(path: str, base: Side, head: Side) -> Environment:
+    old, new = ({found.id: found for found in side.resources} for side in (base, head))
+    served = {(pack.kind.group, pack.kind.name) for pack in head.toolkit.packs}
+    # A resource that has an error, or no pack, is missing from `new` without having been removed.
+    removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_[:2] in served]
+    diffs = [
+        _Comparison(base.toolkit, head.toolkit, old.get(id_), new.get(id_)).run(id_)
+        for id_ in sorted([*new, *removed])
+    ]
+    return Environment(path, diffs, from_problems(head.problems) + broken_base(base.errors))
+
+
+class _Comparison:
+    def __init__(self, base: Toolkit, head: Toolkit, old: Found | None, new: Found | None) -> None:
+        self._base, self._head, self._old, self._new = base, head, old, new
+        self._redactor = Redactor()
+        self._consequences: list[Consequence] = []
+
+    def run(self, id_: ObjectId) -> ResourceDiff:
+        before = self._render_base()
+        try:
+            after = self._render_head()
+        except InputError as error:
+            return ResourceDiff(id_, (), tuple(from_problems(error.problems)))
+        self._redactor.learn([*before.values(), *after.values()])
+        changes = [
+            change for key in after | before if (change := self._compare(before.get(key), after.get(key)))
+        ]
+        if changes and self._new and marks.is_set(self._new.resource.manifest, names.PAUSED):
+            self._say(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
+        if self._new is None:
+            self._say(
+                Concern.DELETE,
+                "the resource is removed, and what it owns goes once it is deleted from the cluster",
+            )
+        found = [*self._consequences, *(item for change in changes for item in consequences_of(change))]
+        return ResourceDiff(id_, tuple(changes), tuple(found))
+
+    def _say(self, concern: Concern, message: str) -> None:
+        self._consequences.append(Consequence(concern, self._redactor.text(message)))
+
+    def _render_base(self) -> Objects:
+        try:
+            return {item.id: item.manifest for item in self._base.render(self._old)} if self._old else {}
+        except InputError as error:
+            self._consequences += broken_base(error.problems)
+            return {}
+
+    def _render_head(self) -> Objects:
+        old, new = self._old, self._new
+        if new is None:
+            return {}
+        facts: Any = None
+        driver = new.pack.driver
+        if old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]:
+            facts = driver.settled(old.resource)
+        objects = {item.id: item.manifest for item in self._head.render(new, facts)}
+        self._redactor.learn(objects.values())
+        if driver and facts is not None:
+            decision = driver.decide(new.resource, facts, list(objects.values()))
+            if decision.state is State.STALLED:
+                self._say(Concern.REFUSED, decision.message)
+        if old and old.resource.spec != new.resource.spec:
+            for problem in cel.check_rules(
+                new.resource.spec, new.pack.spec_schema, ("spec",), old.resource.spec
+            ):
+                if not problem.is_warning:
+                    self._say(
+                        Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}"
+                    )
+        return objects
+
+    def _compare(self, before: Manifest | None, after: Manifest | None) -> Change | None:
+        catalog = self._head.catalog
+        if before is None:
+            return record(Verb.CREATE, None, after and as_stored(after), self._redactor)
+        if after is None:
+            if marks.is_set(before, names.KEEP):
+                self._say(Concern.NOTE, f"{ObjectId.of(before).short} is no longer rendered, and is kept")
+                return None
+            return record(Verb.DELETE, as_stored(before), None, self._redactor)
+        if same(before, after):
+            return None
+        old, new = _comparable(before, after, catalog), _comparable(after, after, catalog)
+        if same(old, new):
+            return None
+        change = record(Verb.UPDATE, old, new, self._redactor, partial(catalog.list_keys, Kind.of(after)))
+        if frozen := immutable.predict_immutable(old, change.fields):
+            if remedy := immutable.why_not_recreate(new, old):
+                self._say(Concern.REFUSED, f"{change.id.short}: {', '.join(frozen)} cannot change: {remedy}")
+                return None
+            return replace(change, verb=Verb.RECREATE)
+        return change
+
+
+def _comparable(manifest: Manifest, marked: Manifest, catalog: Catalog) -> Manifest:
+    """A field that is left to others keeps its live value, whatever either revision renders."""
+    result = normal_form(manifest, catalog)
+    for path in left_paths(marked):
+        remove(result, path)
+    return result

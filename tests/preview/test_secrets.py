@@ -1,0 +1,103 @@
+"""A Secret's value appears in no preview, log, event or status, also when the Secret is invalid."""
+
+import base64
+import json
+
+import pytest
+
+from reconciler.manifests.secrets import Redactor
+from reconciler.plan.changes import Verb, record
+from tests.support.objects import manifest, secret, workload
+from tests.support.packs import cli, sample
+from tests.support.waiting import eventually
+
+OLD, NEW, BY_HAND, NUMBER, SHORT = "canary-old-value", "canary-new-value", "canary-by-hand", 918273645, "Zq7"
+FORMATS = ("text", "markdown", "json")
+
+
+def encoded(text):
+    return base64.b64encode(str(text).encode()).decode()
+
+
+def assert_no_canary(text):
+    assert text
+    assert not [
+        form
+        for value in (OLD, NEW, BY_HAND, NUMBER, SHORT)
+        for form in (str(value), encoded(value))
+        if form in text
+    ]
+
+
+def with_copy(value):
+    """Other objects may hold the value too."""
+    return [
+        secret(key=value, short=SHORT),
+        workload(container={"env": [{"name": "URL", "value": f"db://me:{value}@host"}]}),
+    ]
+
+
+INVALID = [
+    secret(key=NUMBER),
+    secret(key={"nested": SHORT}),
+    manifest("v1", "Secret", stringData=SHORT),
+    manifest("v1", "Secret", data={"key": NEW}),
+    manifest("v1", "Secret", strinData={"key": SHORT}),
+    secret(**{".dockerconfigjson": NEW}) | {"type": "kubernetes.io/dockerconfigjson"},
+    secret(**{"bad key": SHORT}),
+]
+
+
+def test_a_changed_value_is_shown_as_changed(repo):
+    preview = repo.compare(with_copy(OLD), with_copy(NEW))
+    assert [
+        (field["before"], field["after"]) for change in preview.records for field in change["fields"]
+    ] == [
+        ("(hidden)", "(hidden, changed)"),
+        ("db://me:(hidden)@host", "db://me:(hidden, changed)@host"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "after", [with_copy(NEW), [], [secret("other", key=NEW)], *([item] for item in INVALID)]
+)
+@pytest.mark.parametrize("check", ["--check", "--no-check"])
+def test_offline(repo, after, check):
+    repo.compare(with_copy(OLD), after)
+    assert_no_canary("".join(repo.diff("apps", check, format_=format_).output for format_ in FORMATS))
+
+
+def test_in_a_cluster(kube, operate):
+    operator = operate(*with_copy(OLD))
+    flags = ["--packs", operator.pack, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace]
+    operator.wait_for()
+    seen = []
+
+    def look(objects):
+        file = json.dumps(sample({"objects": objects}))
+        seen.extend(
+            cli("diff", "-", "--live", "--no-check", f"--format={format_}", *flags, stdin=file).output
+            for format_ in FORMATS
+        )
+        operator.render(*objects)
+        eventually(lambda: kube.condition("Sample", "one"))
+        seen.extend(
+            [json.dumps(kube.get("Sample", "one")["status"]), cli("tree", "sample/one", *flags).output]
+        )
+
+    # Client-side apply also copies the value into an annotation.
+    kube.kubectl("apply", "-f-", stdin=json.dumps(secret(key=BY_HAND, added=SHORT)))
+    eventually(lambda: kube.get("Secret", "child")["data"] == {"key": encoded(OLD), "short": encoded(SHORT)})
+    look(with_copy(NEW))
+    for invalid in INVALID:
+        look([invalid])
+        assert kube.condition("Sample", "one", "Stalled")["status"] == "True", invalid
+    look([])
+    operator.loop.stop()
+    assert "(hidden, changed)" in operator.loop.log
+    assert_no_canary("".join([*seen, operator.loop.log, json.dumps(kube.events())]))
+
+
+def test_a_copy_of_a_value_that_no_secret_holds_any_more_is_hidden_too():
+    stale, (current, wanted) = with_copy(OLD)[1], with_copy(NEW)
+    assert_no_canary(repr(record(Verb.UPDATE, stale, wanted, Redactor([current]))))
