@@ -50,6 +50,11 @@ def cluster(command: Command) -> Command:
     return click.option("--kubeconfig", type=FILE, help=file_help)(command)
 
 
+def crds(command: Command) -> Command:
+    text = "CRDs to check other kinds with. Repeatable."
+    return click.option("--crds", "crd_paths", metavar="PATH", multiple=True, help=text)(command)
+
+
 def inputs(command: Command) -> Command:
     """PATH, and how it is read and checked."""
     for option in reversed(_INPUT_OPTIONS):
@@ -57,17 +62,11 @@ def inputs(command: Command) -> Command:
     return command
 
 
-_INPUT_OPTIONS = [
+_INPUT_OPTIONS: list[Callable[[Any], Any]] = [
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
     click.option("-n", "--namespace", type=namespace, help="For resources that name none."),
     click.option("--build", metavar="CMD", help="A shell command that prints the manifests of the PATH {}."),
-    click.option(
-        "--crds",
-        "crd_paths",
-        metavar="PATH",
-        multiple=True,
-        help="CRDs to check other kinds with. Repeatable.",
-    ),
+    crds,
     click.option(
         "--check/--no-check", default=True, help="Check the rendered objects against their schemas."
     ),

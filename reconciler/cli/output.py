@@ -8,7 +8,7 @@ import click
 
 from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.yaml_out import dump_all, dump_json
+from reconciler.manifests.yaml_out import dump, dump_all, dump_json
 
 EXIT_FAILED = 1
 EXIT_ERROR = 2
@@ -36,11 +36,11 @@ def print_coloured(text: str) -> None:
     click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def format_manifests(manifests: Sequence[Manifest], output: str) -> str:
-    if output == "json":
-        return dump_json({"apiVersion": "v1", "kind": "List", "items": manifests}, pretty=True) + "\n"
-    return dump_all(manifests)
+def format_one(value: Manifest, output: str) -> str:
+    return dump_json(value, pretty=True) + "\n" if output == "json" else dump(value)
 
 
 def print_manifests(manifests: Sequence[Manifest], output: str) -> None:
-    sys.stdout.write(format_manifests(manifests, output))
+    as_list = {"apiVersion": "v1", "kind": "List", "items": manifests}
+    sys.stdout.write(format_one(as_list, output) if output == "json" else dump_all(manifests))
+    sys.stdout.flush()

@@ -6,13 +6,15 @@ from pathlib import Path
 import click
 
 from reconciler.cli import options
-from reconciler.cli.output import print_manifests, report_and_stop_on_errors
-from reconciler.manifests.objects import Manifest
-from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.yaml_out import dump, dump_json
-from reconciler.packs.inputs import Found, find_resources
-from reconciler.packs.sources import Reader
-from reconciler.packs.toolkit import Toolkit
+from reconciler.cli.output import format_one, print_manifests, report_and_stop_on_errors
+from reconciler.manifests.documents import write_file
+from reconciler.manifests.objects import Manifest, ObjectId
+from reconciler.manifests.problems import Problem
+from reconciler.packs.inputs import find_resources
+from reconciler.packs.loader import bundled_folder, load_packs
+from reconciler.packs.sources import STDIN, Reader, is_kustomization
+from reconciler.packs.toolkit import Toolkit, caveats
+from reconciler.preview.revisions import Side
 
 
 @click.command("render")
@@ -21,6 +23,7 @@ from reconciler.packs.toolkit import Toolkit
 @click.option(
     "--out-dir", type=click.Path(file_okay=False, path_type=Path), help="Write one file for each object here."
 )
+@click.option("--watch", is_flag=True, help="Keep running, and show what each save changes.")
 @options.packs
 def command(
     paths: tuple[str, ...],
@@ -30,6 +33,7 @@ def command(
     check: bool,
     output: str,
     out_dir: Path | None,
+    watch: bool,
     pack_folders: tuple[Path, ...],
     values_file: Path | None,
 ) -> None:
@@ -37,41 +41,63 @@ def command(
 
     PATH is a file, a folder, a kustomization, or - for standard input.
     """
-    toolkit, reader = Toolkit.load(pack_folders, values_file, crd_paths, check), Reader(build)
+
+    def load() -> tuple[Side, list[Manifest]]:
+        toolkit = Toolkit.load(pack_folders, values_file, crd_paths, check)
+        return _render(toolkit, Reader(build), paths, namespace or "default")
+
+    def emit(manifests: Sequence[Manifest], is_first: bool = True) -> None:
+        if out_dir:
+            _write_files(manifests, out_dir, output)
+        elif is_first:
+            print_manifests(manifests, output)
+
+    if not watch:
+        side, manifests = load()
+        report_and_stop_on_errors(side.problems)
+        emit(manifests)
+    elif STDIN in paths:
+        raise click.UsageError("--watch needs files: stdin cannot be read again")
+    else:
+        from reconciler.cli import watching
+
+        watching.watch(
+            _inputs_of(paths, pack_folders, values_file, is_built=bool(build)), load, emit, out_dir
+        )
+
+
+def _render(
+    toolkit: Toolkit, reader: Reader, paths: Sequence[str], namespace: str
+) -> tuple[Side, list[Manifest]]:
     problems: list[Problem] = []
     documents = [document for path in paths for document in reader.read(path, problems)]
-    resources = find_resources(documents, toolkit.packs, namespace or "default", problems)
-    manifests = [manifest for found in resources for manifest in _render(toolkit, found, problems)]
+    resources = find_resources(documents, toolkit.packs, namespace, problems)
+    manifests: list[Manifest] = []
+    for found in resources:
+        if objects := toolkit.try_render(found, problems):
+            problems += caveats(found, objects)
+            manifests += [rendered.manifest for rendered in objects]
     if not resources and not problems:
-        kinds = ", ".join(pack.kind.name for pack in toolkit.packs)
+        kinds = " or ".join(pack.kind.name for pack in toolkit.packs)
         problems.append(Problem(f"found no {kinds}: pass other kinds' packs with --packs", is_warning=True))
-    report_and_stop_on_errors(problems)
-    if out_dir:
-        _write_files(manifests, out_dir, output)
-    else:
-        print_manifests(manifests, output)
+    return Side(toolkit, resources, problems), manifests
 
 
-def _render(toolkit: Toolkit, found: Found, problems: list[Problem]) -> list[Manifest]:
-    if found.pack.driver:
-        message = f"{found.pack.kind.name} is shown as it is once running: read this output, do not apply it"
-        problems.append(Problem(message, is_warning=True))
-    try:
-        return [rendered.manifest for rendered in toolkit.render(found)]
-    except InputError as error:
-        problems += error.problems
-        return []
+def _inputs_of(
+    paths: Sequence[str], pack_folders: Sequence[Path], values_file: Path | None, *, is_built: bool
+) -> list[Path]:
+    places = [*map(Path, paths), *(pack_folders or [bundled_folder()]), *filter(None, [values_file])]
+    places += [
+        Path(pack.origin, place)
+        for pack in load_packs(pack_folders)[0]
+        for place in pack.definition["libraries"].values()
+    ]
+    # A build may read anything nearby, such as ../base.
+    return places + [Path()] * (is_built or any(is_kustomization(Path(path)) for path in paths))
 
 
 def _write_files(manifests: Sequence[Manifest], folder: Path, output: str) -> None:
     for manifest in manifests:
-        metadata, group = manifest["metadata"], manifest["apiVersion"].rpartition("/")[0]
-        kind = ".".join(filter(None, [manifest["kind"].lower(), group]))
-        file = folder / metadata.get("namespace", "") / f"{kind}_{metadata['name']}.{output}"
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(
-                dump_json(manifest, pretty=True) + "\n" if output == "json" else dump(manifest), "utf-8"
-            )
-        except OSError as error:
-            raise InputError(Problem(f"cannot be written: {error.strerror}", file=str(file))) from None
+        group, kind, namespace, name = ObjectId.of(manifest)
+        file = f"{'.'.join(filter(None, [kind.lower(), group]))}_{name}.{output}"
+        write_file(folder / namespace / file, format_one(manifest, output))

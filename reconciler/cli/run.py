@@ -80,6 +80,14 @@ def command(
     """Keep what each resource owns equal to its templates."""
     log_to_stderr()
     packs, problems = load_packs(pack_folders)
+    if namespaces:
+        message = "is cluster-scoped and may own objects anywhere, so it is not served with --namespace"
+        problems += [
+            Problem(f"{pack.kind.name} {message}", file=pack.origin)
+            for pack in packs
+            if not pack.is_namespaced
+        ]
+        packs = [pack for pack in packs if pack.is_namespaced]
     report(problems)
     if not packs:
         raise click.exceptions.Exit(EXIT_ERROR)

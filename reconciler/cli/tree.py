@@ -1,7 +1,7 @@
 """reconciler tree"""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -13,11 +13,12 @@ from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.manifests import names
 from reconciler.manifests.documents import Document
-from reconciler.manifests.problems import InputError, Problem, did_you_mean, printable
+from reconciler.manifests.objects import ObjectId
+from reconciler.manifests.problems import InputError, Problem, printable
 from reconciler.manifests.yaml_tree import Mapping
 from reconciler.packs.inputs import Found
 from reconciler.packs.pack import Pack
-from reconciler.packs.resources import admit
+from reconciler.packs.resources import admit, pack_named
 from reconciler.packs.toolkit import Toolkit
 from reconciler.plan.health import Phase
 from reconciler.preview.rehearsal import Snapshot
@@ -45,8 +46,16 @@ def command(
     if not name:
         raise click.UsageError("name the resource as KIND/NAME, such as etcdcluster/demo")
     toolkit = Toolkit.load(pack_folders, values_file, checks_objects=False)
-    pack, credentials = _find_pack(kind, toolkit.packs), Credentials(kubeconfig, context)
-    root, remarks = asyncio.run(_build(credentials, toolkit, pack, namespace or credentials.namespace, name))
+    pack, credentials = pack_named(kind, toolkit.packs), Credentials(kubeconfig, context)
+    root, remarks = asyncio.run(
+        _build(
+            credentials,
+            toolkit,
+            pack,
+            (namespace or credentials.namespace) if pack.is_namespaced else "",
+            name,
+        )
+    )
     rows = list(_rows(root, "", ""))
     width = max(len(label) for label, _ in rows)
     print_coloured("".join(f"{label:{width}}  {_state(node)}\n" for label, node in rows))
@@ -58,19 +67,6 @@ def command(
     raise click.exceptions.Exit(0 if is_well and Concern.REFUSED not in concerns else EXIT_FAILED)
 
 
-def _find_pack(kind: str, packs: Sequence[Pack]) -> Pack:
-    spellings = {
-        spelling: pack
-        for pack in packs
-        for name in (pack.kind.name.lower(), pack.plural, *pack.definition["resource"].get("shortNames", ()))
-        for spelling in (name, f"{name}.{pack.kind.group}")
-    }
-    if kind.lower() not in spellings:
-        hint = did_you_mean(kind, spellings) or ": pass its pack with --packs"
-        raise InputError(Problem(f'no pack defines "{kind}"{hint}'))
-    return spellings[kind.lower()]
-
-
 async def _build(
     credentials: Credentials, toolkit: Toolkit, pack: Pack, namespace: str, name: str
 ) -> tuple[Node, list[Consequence]]:
@@ -78,7 +74,10 @@ async def _build(
         live = await client.get(pack.kind, namespace, name)
         if live is None:
             raise InputError(
-                Problem(f"there is no {pack.kind.name} {name} in {namespace}: check the name and --namespace")
+                Problem(
+                    f"there is no {ObjectId(pack.kind.group, pack.kind.name, namespace, name)}: "
+                    f"check the name and --namespace"
+                )
             )
         valid, _ = admit(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
 from reconciler.kube.client import Client
-from reconciler.kube.informer import Informer, Timing
+from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.kube.store import Entry, Key, Store
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest
@@ -19,9 +19,12 @@ class Cache:
         selector: str,
         timing: Timing,
         group_of: Callable[[Manifest], Hashable],
+        *,
+        versions_only: bool = False,
     ) -> None:
         """With no namespaces, it covers all."""
         self._client, self._selector, self._timing, self._group_of = client, selector, timing, group_of
+        self._versions_only = versions_only
         self._namespaces = list(dict.fromkeys(namespaces)) or [""]
         self._informers: dict[Kind, dict[str, Informer]] = {}
         self._listeners: dict[Kind, list[Callable[[Entry | None, Entry | None], None]]] = {}
@@ -93,7 +96,13 @@ class Cache:
     def _informer(self, kind: Kind, namespace: str) -> Informer:
         store = Store(self._group_of, partial(self._changed, kind))
         on_availability = partial(self._became_available, kind)
-        return Informer(self._client, kind, namespace, self._selector, store, self._timing, on_availability)
+        return Informer(
+            self._client,
+            Scope(kind, namespace, self._selector, self._versions_only),
+            store,
+            self._timing,
+            on_availability,
+        )
 
     def _changed(self, kind: Kind, old: Entry | None, new: Entry | None) -> None:
         for listener in self._listeners[kind]:

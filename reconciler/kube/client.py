@@ -7,12 +7,15 @@ from typing import NamedTuple
 from reconciler.kube import errors
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.discovery import Discovery
-from reconciler.kube.transport import Transport, open_transport
+from reconciler.kube.transport import JSON, Transport, open_transport
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json, Kind, Manifest
 
 PAGE_SIZE = 500
+# Metadata is dropped at once, but a page of it must fit in memory first.
+_METADATA_PAGE_SIZE = 50
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # No object has this version, and the server ignores a version when it creates.
 # So an apply that carries it creates the object, or fails with 409 if the name is taken.
 _ONLY_IF_ABSENT = {"resourceVersion": "1"}
@@ -25,6 +28,12 @@ class Page(NamedTuple):
 
 def _preconditions(seen: Manifest) -> Manifest:
     return {key: seen["metadata"][key] for key in ("uid", "resourceVersion")}
+
+
+def _version_of(item: Manifest) -> Manifest:
+    """Even metadata can be large: kubectl copies a whole object into an annotation."""
+    kept = ("name", "namespace", "uid", "resourceVersion")
+    return {"metadata": {key: value for key, value in item["metadata"].items() if key in kept}}
 
 
 def _write_options(dry_run: bool) -> dict[str, str]:
@@ -49,16 +58,25 @@ class Client:
         return found
 
     async def pages(
-        self, kind: Kind, namespace: str = "", selector: str = "", name: str = ""
+        self,
+        kind: Kind,
+        namespace: str = "",
+        selector: str = "",
+        name: str = "",
+        *,
+        versions_only: bool = False,
     ) -> AsyncIterator[Page]:
         path = (await self.discovery.endpoint(kind)).path(namespace)
-        query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
+        query = {"limit": str(_METADATA_PAGE_SIZE if versions_only else PAGE_SIZE), "labelSelector": selector}
         if name:
             query["fieldSelector"] = f"metadata.name={name}"
         while True:
-            page = await self.transport.request("GET", path, query)
+            page = await self.transport.request(
+                "GET", path, query, accept=_METADATA.format("List") if versions_only else JSON
+            )
             identity = {"apiVersion": kind.api_version, "kind": kind.name}
-            yield Page([identity | item for item in page["items"] or ()], page["metadata"]["resourceVersion"])
+            items = (_version_of(item) if versions_only else item for item in page["items"] or ())
+            yield Page([identity | item for item in items], page["metadata"]["resourceVersion"])
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
@@ -69,7 +87,15 @@ class Client:
         return [item async for page in self.pages(kind, namespace, selector, name) for item in page.items]
 
     async def watch(
-        self, kind: Kind, namespace: str, selector: str, *, since: str, seconds: int, silence: float
+        self,
+        kind: Kind,
+        namespace: str,
+        selector: str,
+        *,
+        since: str,
+        seconds: int,
+        silence: float,
+        versions_only: bool = False,
     ) -> AsyncGenerator[tuple[str, Manifest], None]:
         path = (await self.discovery.endpoint(kind)).path(namespace)
         query = {
@@ -79,11 +105,13 @@ class Client:
             "resourceVersion": since,
             "timeoutSeconds": str(seconds),
         }
-        async with aclosing(self.transport.stream(path, query, silence)) as events:
+        async with aclosing(
+            self.transport.stream(path, query, silence, _METADATA.format("") if versions_only else JSON)
+        ) as events:
             async for event in events:
                 if event["type"] == "ERROR":
                     raise errors.from_status(event["object"].get("code", 500), event["object"])
-                yield event["type"], event["object"]
+                yield event["type"], _version_of(event["object"]) if versions_only else event["object"]
 
     async def apply(
         self, body: Manifest, seen: Manifest | None, *, dry_run: bool = False, subresource: str = ""

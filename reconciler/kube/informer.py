@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.client import Client
@@ -30,13 +31,20 @@ class Timing:
     longest_backoff: float = 15
 
 
+class Scope(NamedTuple):
+    kind: Kind
+    # Empty for all.
+    namespace: str
+    selector: str = ""
+    # Keeps each object's name and version, and nothing else.
+    versions_only: bool = False
+
+
 class Informer:
     def __init__(
         self,
         client: Client,
-        kind: Kind,
-        namespace: str,
-        selector: str,
+        scope: Scope,
         store: Store,
         timing: Timing,
         on_availability: Callable[[], None],
@@ -46,7 +54,8 @@ class Informer:
         self.error: ApiError | None = None
         # Set once the first list has either filled the store or failed.
         self.tried = asyncio.Event()
-        self._client, self._kind, self._namespace, self._selector = client, kind, namespace, selector
+        self._client = client
+        self._kind, self._namespace, self._selector, self._versions_only = scope
         self._timing = timing
         self._on_availability = on_availability
         self._version: str | None = None
@@ -75,7 +84,9 @@ class Informer:
         self._version = None
         self.store.begin_list()
         entries: list[Entry] = []
-        async for page in self._client.pages(self._kind, self._namespace, self._selector):
+        async for page in self._client.pages(
+            self._kind, self._namespace, self._selector, versions_only=self._versions_only
+        ):
             entries += map(self.store.entry, page.items)
         self._version = page.version
         self._relist_at = time.monotonic() + jittered(self._timing.relist)
@@ -94,6 +105,7 @@ class Informer:
             since=self._version or "",
             seconds=int(jittered(_WATCH_SECONDS, 1)),
             silence=self._timing.silence,
+            versions_only=self._versions_only,
         )
         # Only a watch that lasts shows that all is well: listing may work where watching is forbidden.
         self._failures += 1

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from reconciler.driver import State
 from reconciler.kube.backoff import backoff, jittered
@@ -10,6 +11,7 @@ from reconciler.kube.store import Entry, Key
 from reconciler.loop.findings import Finding, Superseded, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
+from reconciler.loop.reading import Reader
 from reconciler.loop.reconcile import Pass
 from reconciler.loop.workspace import Services, intent
 from reconciler.manifests.api_error import ApiError
@@ -45,10 +47,14 @@ class Controller:
         services.resources.subscribe(pack.kind, self._on_resource, self._add_all)
         for kind in self._child_kinds:
             services.children.subscribe(kind, self._on_child, self._add_all)
+        self._reader = Reader(services.client, services.readable, self.queue.add)
+        for kind in pack.read_kinds:
+            services.readable.subscribe(kind, partial(self._reader.on_change, kind), self._add_all)
 
     async def run(self) -> None:
         await self._services.resources.wait_until_tried([self.pack.kind])
         await self._services.children.wait_until_tried(self._child_kinds)
+        await self._services.readable.wait_until_tried(self.pack.read_kinds)
         self.has_started = True
         await asyncio.gather(
             *(self._work() for _ in range(_WORKERS_WITH_DRIVER if self.pack.driver else _WORKERS))
@@ -75,7 +81,8 @@ class Controller:
         if not self.has_started:
             return
         for child in filter(None, (old, new)):
-            for owner in self._services.resources.in_group(self.pack.kind, child.group, child.key[0]):
+            namespace = child.key[0] if self.pack.is_namespaced else ""
+            for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
                 self.queue.add(owner.key)
 
     async def _work(self) -> None:
@@ -94,11 +101,12 @@ class Controller:
         if live is None or is_being_deleted(live):
             self._memories.pop(key, None)
             self.outcomes.pop(key, None)
+            self._reader.follow(key, ())
             return
         if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
-            findings = await Pass(self._services, self.pack, live, self._memories[key]).run()
+            findings = await Pass(self._services, self.pack, self._reader, live, self._memories[key]).run()
         except (Superseded, ApiError) as error:
             findings = [await self._recover(key, error)]
         except Exception:  # whatever one resource provokes, the others go on

@@ -43,6 +43,9 @@ class Manager:
             client=client,
             resources=Cache(client, options.namespaces, options.selector, options.timing, resource_as_owner),
             children=Cache(client, options.namespaces, names.OWNER_KIND, options.timing, owner_of_child),
+            readable=Cache(
+                client, options.namespaces, "", options.timing, lambda _: None, versions_only=True
+            ),
             dialer=Dialer(client.transport, direct=options.dial_directly),
             recorder=Recorder(client),
             settings=options.settings,
@@ -53,7 +56,12 @@ class Manager:
     async def running(self) -> AsyncIterator[None]:
         services = self._services
         async with asyncio.TaskGroup() as group:
-            parts = [services.resources.run(), services.children.run(), services.recorder.run()]
+            parts = [
+                services.resources.run(),
+                services.children.run(),
+                services.readable.run(),
+                services.recorder.run(),
+            ]
             parts += [controller.run() for controller in self._controllers]
             tasks = list(map(group.create_task, parts))
             yield

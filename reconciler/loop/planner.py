@@ -8,8 +8,8 @@ from reconciler.loop.findings import Obstacle
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import Catalog
-from reconciler.manifests.objects import Manifest, ObjectId, is_being_deleted
-from reconciler.manifests.paths import FieldPath, parse_path
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, is_being_deleted
+from reconciler.manifests.paths import FieldPath, format_path, parse_path
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
@@ -51,6 +51,7 @@ class Planner:
     async def plan(self, rendered: Rendered, live: Manifest | None) -> Step | None:
         body = apply_body(rendered.manifest, self.resource.manifest, live)
         if live is None:
+            await self._require_scope(rendered)
             return Step(record(Verb.CREATE, None, body, self.redactor), body, None)
         self._require_ours(live)
         doubt = self._assess(body, live)
@@ -67,13 +68,13 @@ class Planner:
             self.verdicts[rendered.id] = doubt.fingerprint
         return step
 
-    def remember(self, rendered: Rendered, applied: Manifest) -> None:
+    def remember(self, step: Step, applied: Manifest) -> None:
         """What an apply returned is as good as a dry run."""
-        doubt = self._assess(apply_body(rendered.manifest, self.resource.manifest, applied), applied)
+        doubt = self._assess(apply_body(step.body, self.resource.manifest, applied), applied)
         if doubt and not doubt.strays:
-            self.verdicts[rendered.id] = doubt.fingerprint
+            self.verdicts[step.change.id] = doubt.fingerprint
         else:
-            self.verdicts.pop(rendered.id, None)
+            self.verdicts.pop(step.change.id, None)
 
     def refusal(self, rendered: Rendered, error: ApiError) -> Exception:
         """An Obstacle if the server will never accept the object, otherwise the error itself."""
@@ -84,11 +85,23 @@ class Planner:
             located = "; ".join(str(rendered.locate(problem)) for problem in problems)
             return Obstacle(State.STALLED, "Invalid", f"{rendered.id.short} was refused: {located}")
         place = rendered.locate(Problem("", _first_field(error)))
-        message = f"{rendered.id.short} ({place.file}:{place.line}) was refused: {error}"
+        source = f"{place.file}:{place.line}" if place.file else format_path(place.path)
+        message = f"{rendered.id.short} ({source}) was refused: {error}"
         return Obstacle(State.STALLED, "Invalid", message)
 
     def _assess(self, body: Manifest, live: Manifest) -> NeedsDryRun | None:
         return assess(body, live, keep_manual_additions=self.pack.keeps_manual_additions)
+
+    async def _require_scope(self, rendered: Rendered) -> None:
+        """Only the cluster knows the scope of another project's kind."""
+        kind = Kind.of(rendered.manifest)
+        if (await self.client.discovery.endpoint(kind)).is_namespaced != bool(rendered.id.namespace):
+            rule = (
+                "has no namespace, so only a cluster-scoped resource can own it, without one"
+                if rendered.id.namespace
+                else "needs a namespace"
+            )
+            raise Obstacle(State.STALLED, "Invalid", f"{rendered.id.short}: this kind {rule}")
 
     def _require_ours(self, live: Manifest) -> None:
         name, whose = ObjectId.of(live).short, ownership(live, self.resource)

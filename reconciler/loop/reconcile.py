@@ -2,52 +2,59 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
-from reconciler.driver import Condition, Decision, Resource, State
-from reconciler.loop import status
-from reconciler.loop.converge import Convergence
-from reconciler.loop.findings import Finding, Superseded, failure, headline
+from reconciler.driver import Decision, Resource, State
+from reconciler.loop.converge import Convergence, Pace
+from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
 from reconciler.loop.memory import Memory
 from reconciler.loop.planner import Planner
+from reconciler.loop.reading import Reader
+from reconciler.loop.rendering import gather_inputs, random_text, render_for_cluster, without_blocking
+from reconciler.loop.reporter import Reporter
 from reconciler.loop.workspace import Services, Workspace
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig
+from reconciler.manifests.objects import Manifest, ObjectId, without_nulls
 from reconciler.manifests.problems import InputError
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.render import Inputs, render
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.reads import wanted_reads
+from reconciler.packs.render import Inputs
 from reconciler.packs.resources import admit
-from reconciler.packs.templating.engine import TooSlow
+from reconciler.packs.status_template import render_status
 
 log = logging.getLogger(__name__)
 
-# A render that needs longer starts again in a thread, where it holds up neither watches nor other passes.
-_INLINE_RENDER_SECONDS = 0.02
 _DRIVER_SECONDS = 60
 
 
 class Pass:
-    def __init__(self, services: Services, pack: Pack, live: Manifest, memory: Memory) -> None:
-        self._services, self._pack, self._live, self._memory = services, pack, live, memory
-        self._is_paused = marks.is_set(live, names.PAUSED)
+    def __init__(
+        self, services: Services, pack: Pack, reader: Reader, live: Manifest, memory: Memory
+    ) -> None:
+        self._services, self._pack, self._reader, self._live, self._memory = (
+            services,
+            pack,
+            reader,
+            live,
+            memory,
+        )
         self._redactor = Redactor()
+        self._reporter = Reporter(services, pack, live, self._redactor)
         self._findings: list[Finding] = []
-        self._announced = ""
-        self._fields, self._conditions = status.carried_over(live)
 
     async def run(self) -> list[Finding]:
         """Raises Superseded, or ApiError if the status cannot be written."""
         resource, problems = admit(self._live, self._pack)
+        self._reporter.note_deprecations(problems)
         try:
             if resource is None:
                 errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
-                self._findings.append(Finding(State.STALLED, "InvalidResource", errors))
-            else:
-                await self._reconcile(resource, Workspace(self._services, resource))
+                raise Obstacle(State.STALLED, "InvalidResource", errors)
+            await self._reconcile(resource)
+        except Obstacle as obstacle:
+            self._findings.append(obstacle.finding)
         except InputError as error:
             self._findings.append(Finding(State.STALLED, "RenderFailed", str(error)))
         except ApiError as error:
@@ -58,50 +65,43 @@ class Pass:
             log.exception("%s: the pass failed", ObjectId.of(self._live))
             message = f"the pass failed with {type(error).__name__}: see the reconciler's log"
             self._findings.append(Finding(State.WORKING, "InternalError", message, is_failure=True))
-        await self._write_status()
+        self._findings = [
+            replace(found, message=self._redactor.text(found.message)) for found in self._findings
+        ]
+        await self._reporter.write_status(self._findings)
         return self._findings
 
-    async def _reconcile(self, resource: Resource, workspace: Workspace) -> None:
-        driver = self._pack.driver
+    async def _reconcile(self, resource: Resource) -> None:
+        pack, driver, redactor = self._pack, self._pack.driver, self._redactor
+        workspace = Workspace(self._services, self._reader, resource)
+        targets = ((read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource))
+        self._reader.follow((resource.namespace, resource.name), targets)
+
         facts = (
             await asyncio.wait_for(driver.observe(resource, workspace), _DRIVER_SECONDS) if driver else None
         )
-        objects = await self._render(resource, facts)
+        values = driver.values(resource, facts) if driver else {}
+        inputs = await gather_inputs(pack, resource, workspace, self._services.settings, values, redactor)
+        objects = await render_for_cluster(pack, replace(inputs, new_value=random_text), workspace, redactor)
         manifests = [rendered.manifest for rendered in objects]
-        self._redactor.learn(manifests)
         decision = driver.decide(resource, facts, manifests) if driver else None
-        self._take_in(decision, manifests)
+        self._reporter.note_render(manifests, decision)
 
-        planner = Planner(self._services.client, self._pack, resource, self._redactor, self._memory.verdicts)
-        convergence = Convergence(workspace, planner, self._memory, is_paused=self._is_paused)
+        planner = Planner(self._services.client, pack, resource, redactor, self._memory.verdicts)
+        convergence = Convergence(workspace, planner, self._memory, Pace.WAVE_BY_WAVE)
         try:
             await convergence.run(objects)
         finally:
-            self._announce(convergence)
+            self._reporter.note_convergence(convergence, manifests)
         self._findings += convergence.obstacles
-        if not convergence.obstacles:
-            self._fields["ownedKinds"] = status.format_kinds(set(map(Kind.of, manifests)))
         if decision:
             await self._follow(decision, workspace, objects_applied=not convergence.obstacles)
         self._findings += convergence.unready
-
-    async def _render(self, resource: Resource, facts: Any) -> list[Rendered]:
-        values = self._pack.driver.values(resource, facts) if self._pack.driver else {}
-        inputs = Inputs(resource, self._services.settings, values)
-        try:
-            return render(self._pack, inputs, _INLINE_RENDER_SECONDS)
-        except TooSlow:
-            return await asyncio.to_thread(render, self._pack, inputs)
-
-    def _take_in(self, decision: Decision | None, manifests: Sequence[Manifest]) -> None:
-        kinds = {*status.owned_kinds(self._live), *map(Kind.of, manifests)}
-        self._fields = {"packDigest": self._pack.digest, "ownedKinds": status.format_kinds(kinds)}
-        self._fields |= decision.status if decision else {}
-        self._conditions = list(decision.conditions) if decision else []
+        await self._complete_status(inputs, convergence)
 
     async def _follow(self, decision: Decision, workspace: Workspace, *, objects_applied: bool) -> None:
         action, driver = decision.action, self._pack.driver
-        if action and self._is_paused:
+        if action and marks.is_set(self._live, names.PAUSED):
             self._findings.append(Finding(State.WAITING, "Paused", f"paused before the step {action.reason}"))
             return
         self._findings.append(
@@ -118,52 +118,21 @@ class Pass:
                 raise Superseded from None
             self._findings.insert(0, failure(f"the step {action.reason} failed", error))
             return
-        self._record(action.reason, action.message)
-        self._announced = action.reason
+        self._reporter.announce(action.reason, action.message)
         self._findings.append(Finding(State.WORKING, action.reason, action.message, again_in=0))
 
-    def _announce(self, convergence: Convergence) -> None:
-        if convergence.changes:
-            reason, why = self._why_changed(convergence.is_only_drift)
-            self._record(reason, f"{why}: " + "; ".join(change.summary() for change in convergence.changes))
-
-    def _why_changed(self, is_only_drift: bool) -> tuple[str, str]:
-        observed = dig(self._live, "status", "observedGeneration", default=-1)
-        if observed < 0:
-            return "Created", "new resource"
-        if observed != self._live["metadata"]["generation"]:
-            return "SpecChanged", "the spec changed"
-        if dig(self._live, "status", "packDigest") != self._pack.digest:
-            return "PackChanged", "the pack changed"
-        if is_only_drift:
-            return "DriftRepaired", "repaired drift"
-        return "Applied", "the rendering differs from what is live"
-
-    def _record(self, reason: str, message: str, *, is_warning: bool = False) -> None:
-        self._services.recorder.record(
-            self._live, reason, self._redactor.text(message), is_warning=is_warning
-        )
-
-    async def _write_status(self) -> None:
-        found = headline(self._findings)
-        found = Finding(found.state, found.reason, self._redactor.text(found.message))
-        conditions = [item for item in self._conditions if item.type != "Paused"]
-        if self._is_paused:
-            conditions.append(Condition("Paused", True, "Annotated", f"remove {names.PAUSED} to go on"))
-        body = status.body_if_changed(self._live, status.build(self._live, found, self._fields, conditions))
-        if body is None:
-            return
-        self._services.resources.record(
-            await self._services.client.apply(body, self._live, subresource="status")
-        )
-        before = condition(self._live, "Ready")
-        if (before.get("reason"), before.get("message")) == (found.reason, status.clip(found.message)):
-            return
-        if (
-            found.state is State.STALLED
-            or found.reason == "Contested"
-            or any(f.is_failure for f in self._findings)
-        ):
-            self._record(found.reason, found.message, is_warning=True)
-        elif found.reason not in (before.get("reason"), self._announced):
-            log.info("%s: %s: %s", ObjectId.of(self._live), found.reason, found.message)
+    async def _complete_status(self, inputs: Inputs, convergence: Convergence) -> None:
+        """What goes into status here is an input of the next pass, which must then follow at once."""
+        pack, resource, fields = self._pack, inputs.resource, self._reporter.fields
+        if pack.has_status_template:
+            fields |= await without_blocking(
+                lambda seconds: render_status(pack, inputs, convergence.live, seconds)
+            )
+        is_ready = all(found.state is State.READY for found in self._findings)
+        if pack.uses_last_ready and is_ready:
+            spec = {key: value for key, value in resource.spec.items() if key != "patches"}
+            fields["lastReadySpec"] = without_nulls(self._redactor.value(spec))
+        if any(fields.get(key) != resource.status.get(key) for key in ("lastReadySpec", "finishedJobs")):
+            self._findings.append(
+                Finding(State.WORKING, "PhaseDone", "going on to the next phase", again_in=0)
+            )

@@ -11,7 +11,7 @@ from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
 
 MAX_MESSAGE_LENGTH = 1024
-_OURS = ("Ready", "Reconciling", "Stalled")
+_OURS = ("Ready", "Reconciling", "Stalled", "Paused", "Deprecated")
 _STATUS_WORDS = {True: "True", False: "False", None: "Unknown"}
 
 

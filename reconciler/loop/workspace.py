@@ -11,6 +11,7 @@ from reconciler.kube.dialer import Dialer
 from reconciler.kube.store import Key
 from reconciler.loop.events import Recorder
 from reconciler.loop.findings import Superseded
+from reconciler.loop.reading import Reader
 from reconciler.manifests import names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
 from reconciler.packs.settings import Settings
@@ -21,6 +22,8 @@ class Services:
     client: Client
     resources: Cache
     children: Cache
+    # The names and versions of all objects of the kinds that packs read.
+    readable: Cache
     dialer: Dialer
     recorder: Recorder
     settings: Settings
@@ -45,8 +48,8 @@ def intent(resource: Manifest) -> list[object]:
 class Workspace:
     """Keeps the cache in step with every request. Drivers see it as their Cluster."""
 
-    def __init__(self, services: Services, resource: Resource) -> None:
-        self._services = services
+    def __init__(self, services: Services, reader: Reader, resource: Resource) -> None:
+        self._services, self._reader = services, reader
         self._client, self._cache = services.client, services.children
         self._resource = resource
         self._is_confirmed = False
@@ -70,6 +73,9 @@ class Workspace:
         selector = ",".join(f"{key}={value}" for key, value in self._resource.labels.items())
         found = await self._client.list_all(kind, self._resource.namespace, selector)
         return [item for item in found if ObjectId.of(item)[2:] not in besides]
+
+    async def read(self, kind: Kind, name: str) -> Manifest | None:
+        return await self._reader.read(kind, (self._resource.namespace, name))
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         namespace = self._resource.namespace if namespace is None else namespace
@@ -107,7 +113,9 @@ class Workspace:
 
     async def create(self, manifest: Manifest) -> None:
         await self.confirm()
-        metadata = manifest["metadata"] | {"namespace": self._resource.namespace}
+        metadata = manifest["metadata"] | (
+            {"namespace": self._resource.namespace} if self._resource.namespace else {}
+        )
         self._recorded(await self._client.create(manifest | {"metadata": metadata}))
 
     async def patch(self, seen: Manifest, merge: Manifest) -> Manifest:

@@ -42,8 +42,8 @@ def _compile(expression: str) -> Any:
 
 
 def syntax_error(expression: str) -> str | None:
-    compiled = _compile(expression)
-    return compiled if isinstance(compiled, str) and "Syntax error" in compiled else None
+    error = compile_error(expression)
+    return error if error and "Syntax error" in error else None
 
 
 def _evaluate(expression: str, variables: dict[str, Json]) -> Json:
@@ -56,6 +56,19 @@ def _evaluate(expression: str, variables: dict[str, Json]) -> Json:
     if "overload" in result.value():
         raise _NeedsServer
     raise ValueError
+
+
+def value_of(expression: str, subject: Json) -> Json:
+    """None where it cannot be evaluated, as when a field is not there yet."""
+    try:
+        return _evaluate(expression, {"self": subject})
+    except (_NeedsServer, ValueError):
+        return None
+
+
+def compile_error(expression: str) -> str | None:
+    compiled = _compile(expression)
+    return compiled if isinstance(compiled, str) else None
 
 
 def check_rules(value: Json, schema: Schema, path: FieldPath = (), old: Json = None) -> Iterator[Problem]:

@@ -55,6 +55,14 @@ def read_file(path: Path, file: str) -> bytes:
         raise InputError(Problem(f"cannot be read: {error.strerror}", file=file)) from None
 
 
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8", newline="\n")
+    except OSError as error:
+        raise InputError(Problem(f"cannot be written: {error.strerror}", file=str(path))) from None
+
+
 def decode(data: bytes, file: str) -> str:
     encoding = next((name for mark, name in _ENCODINGS if data.startswith(mark)), "utf-8-sig")
     try:

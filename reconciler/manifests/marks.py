@@ -1,5 +1,6 @@
 """The annotations with which a template says how an object is to be treated."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -8,12 +9,16 @@ from reconciler.manifests.objects import Json, Manifest, annotation
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import Problem, did_you_mean
 
-_SWITCHES = (names.KEEP, names.RECREATE)
-_MARKS = (*_SWITCHES, names.LEAVE)
+_SWITCHES = (names.KEEP, names.RECREATE, names.RUN_ONCE)
+_MARKS = (*_SWITCHES, names.LEAVE, names.WAVE)
 
 
 def is_set(manifest: Manifest, switch: str) -> bool:
     return annotation(manifest, switch) == "true"
+
+
+def wave(manifest: Manifest) -> int:
+    return int(annotation(manifest, names.WAVE) or 0)
 
 
 def left_to_others(manifest: Manifest) -> tuple[FieldPath, ...]:
@@ -27,7 +32,7 @@ def _parse_paths(text: str) -> tuple[FieldPath, ...]:
 
 def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
     for key, value in annotations.items():
-        if key.startswith(names.PREFIX) and (message := _mistake(key, value)):
+        if key.startswith(names.PREFIX) and value is not None and (message := _mistake(key, value)):
             yield Problem(message, ("metadata", "annotations", key))
 
 
@@ -38,6 +43,12 @@ def _mistake(key: str, value: Json) -> str | None:
         known = [mark.removeprefix(names.PREFIX) for mark in _MARKS]
         hint = did_you_mean(key.removeprefix(names.PREFIX), known) or f"; known: {', '.join(known)}"
         return f"unknown annotation{hint}"
+    if key == names.WAVE:
+        return (
+            None
+            if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,9}", value)
+            else "must be an integer, in quotes"
+        )
     if not isinstance(value, str):
         return "must be a string of field paths with spaces between them"
     try:

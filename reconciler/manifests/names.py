@@ -17,6 +17,8 @@ ADOPT = PREFIX + "adopt"
 # Annotations that templates put on an object.
 KEEP = PREFIX + "keep"
 RECREATE = PREFIX + "recreate"
+RUN_ONCE = PREFIX + "run-once"
+WAVE = PREFIX + "wave"
 LEAVE = PREFIX + "leave-to-others"
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from reconciler.manifests.objects import Json
 
 _SIMPLE_NAME = re.compile(r"[A-Za-z_$][\w$-]*", re.ASCII)
-_SIMPLE_VALUE = re.compile(r"[\w./:@+-]+", re.ASCII)
+_SIMPLE_VALUE = re.compile(r"[\w./:@+*-]+", re.ASCII)
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _KEY = re.compile(rf"([\w-]+)=({_QUOTED}|[^,\]\"]+)")
 _STEP = re.compile(
@@ -28,7 +28,13 @@ class Item:
         return cls(tuple((field, str(item[field])) for field in fields if field in item))
 
     def matches(self, item: Json) -> bool:
-        return all(isinstance(item, dict) and str(item.get(field)) == value for field, value in self.keys)
+        """A value that ends in `*` matches all that start with the rest."""
+        return all(
+            isinstance(item, dict)
+            and (text := str(item.get(field))).startswith(value.removesuffix("*"))
+            and (value.endswith("*") or text == value)
+            for field, value in self.keys
+        )
 
     def __str__(self) -> str:
         pairs = (

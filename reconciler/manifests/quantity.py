@@ -25,6 +25,8 @@ def parse_quantity(value: Json) -> Fraction | None:
 
 def format_quantity(amount: Fraction) -> str:
     """The shortest spelling with a whole number."""
+    if not amount:
+        return "0"
     spellings = [
         f"{amount / unit}{suffix}" for suffix, unit in _SUFFIXES.items() if (amount / unit).denominator == 1
     ]

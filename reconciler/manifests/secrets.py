@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from reconciler.manifests.objects import Json, Kind, Manifest, dig
+from reconciler.manifests.objects import Json, Kind, Manifest, dig, without_nulls
 
 SECRET = Kind("v1", "Secret")
 MASK = "(hidden)"
@@ -27,6 +27,18 @@ def decode(text: str) -> str:
     return base64.b64decode(text).decode(errors="replace")
 
 
+def as_stored(manifest: Manifest) -> Manifest:
+    """A copy. `stringData` is never stored, so a key that was applied through it could never be removed."""
+    body: Manifest = without_nulls(manifest)
+    text, data = body.get("stringData"), body.get("data", {})
+    is_well_formed = (
+        isinstance(text, dict) and isinstance(data, dict) and all(isinstance(v, str) for v in text.values())
+    )
+    if is_secret(body) and is_well_formed:
+        body["data"] = data | {key: encode(value) for key, value in body.pop("stringData").items()}
+    return body
+
+
 class Redactor:
     """Hides the values of known Secrets wherever else they turn up, such as in an env var or an error."""
 
@@ -43,7 +55,10 @@ class Redactor:
                         self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]} - {""}
 
     def text(self, text: str) -> str:
-        return str(_replace(text, dict.fromkeys(self._values, MASK)))
+        return str(self.value(text))
+
+    def value(self, value: Json) -> Json:
+        return _replace(value, dict.fromkeys(self._values, MASK)) if self._values else value
 
     def pair(self, before: Json, after: Json) -> tuple[Json, Json]:
         """Two versions of an object, either of them None. A hidden value that changed still differs."""
@@ -53,7 +68,7 @@ class Redactor:
         old_text = "\0".join(_leaves(before))
         masks = {value: MASK if before is None or value in old_text else CHANGED for value in self._values}
         after = _replace(after, masks)
-        return _hide_predecessors(_replace(before, dict.fromkeys(self._values, MASK)), after), after
+        return _hide_predecessors(self.value(before), after), after
 
 
 def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Manifest | None:

@@ -1,8 +1,12 @@
 """The CustomResourceDefinition of a pack."""
 
-from reconciler.manifests.objects import Manifest
+from collections.abc import Sequence
+
+from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.paths import parse_path
 from reconciler.manifests.schema import Schema, validate, with_defaults
 from reconciler.packs.pack import Pack
+from reconciler.packs.spec_schema import for_crd
 from reconciler.packs.status_schema import STATUS_FIELDS
 
 
@@ -28,7 +32,8 @@ def build_crd(pack: Pack) -> Manifest:
         "name": resource["version"],
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        "subresources": {"status": {}}
+        | ({"scale": pack.definition["scale"]} if "scale" in pack.definition else {}),
         "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": resource_schema(pack)},
     }
@@ -42,8 +47,8 @@ def build_crd(pack: Pack) -> Manifest:
 
 
 def resource_schema(pack: Pack) -> Schema:
-    resource, status = pack.definition["resource"], pack.definition["statusSchema"]
-    spec = {"description": f"The desired state of the {pack.kind.name}."} | pack.spec_schema
+    resource, status = pack.definition["resource"], for_crd(pack.definition["statusSchema"])
+    spec = {"description": f"The desired state of the {pack.kind.name}."} | for_crd(pack.spec_schema)
     # Where a resource may leave spec out, the server must still fill in the defaults under it.
     needs_spec = any(validate(with_defaults({}, spec), spec))
     metadata: Schema = {"type": "object"}
@@ -65,4 +70,22 @@ def resource_schema(pack: Pack) -> Schema:
                 "properties": STATUS_FIELDS | status.get("properties", {}),
             },
         },
+    }
+
+
+def name_references(packs: Sequence[Pack]) -> Manifest:
+    """A kustomize configuration, with which the names that it generates reach the fields that packs read."""
+    fields: dict[Kind, list[Manifest]] = {}
+    for pack in packs:
+        for rule in pack.definition["reads"].values():
+            if "nameFrom" in rule:
+                path = "/".join(step for step in parse_path(rule["nameFrom"]) if isinstance(step, str))
+                fields.setdefault(Kind.of(rule), []).append(
+                    {"group": pack.kind.group, "kind": pack.kind.name, "path": path}
+                )
+    return {
+        "nameReference": [
+            {"kind": kind.name, **({"group": kind.group} if kind.group else {}), "fieldSpecs": specs}
+            for kind, specs in fields.items()
+        ]
     }

@@ -1,13 +1,14 @@
 """Finds the resources among the documents that a command was given."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from reconciler.driver import Resource
 from reconciler.manifests.documents import Document
-from reconciler.manifests.objects import ObjectId
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.pack import Pack
+from reconciler.packs.reads import Readings, wanted_reads
 from reconciler.packs.resources import admit, find_pack
 
 
@@ -16,6 +17,15 @@ class Found:
     resource: Resource
     pack: Pack
     document: Document
+    # The objects beside it in the input that some pack may read.
+    neighbours: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+
+    def readings(self) -> Readings:
+        ids = {
+            read: ObjectId(read.kind.group, read.kind.name, self.resource.namespace, read.name)
+            for read in wanted_reads(self.pack, self.resource)
+        }
+        return {read: self.neighbours[id_] for read, id_ in ids.items() if id_ in self.neighbours}
 
     @property
     def id(self) -> ObjectId:
@@ -27,6 +37,7 @@ def find_resources(
 ) -> list[Found]:
     """`namespace` is for the resources that name none."""
     found: dict[ObjectId, Found] = {}
+    neighbours = _readable(documents, packs, namespace)
     for document in documents:
         try:
             pack = find_pack(document, packs)
@@ -39,11 +50,27 @@ def find_resources(
         problems += sorted(map(document.locate, mistakes), key=lambda problem: problem.line)
         if resource is None:
             continue
-        metadata = resource.manifest["metadata"] | {"namespace": resource.namespace or namespace}
-        item = Found(replace(resource, manifest=resource.manifest | {"metadata": metadata}), pack, document)
+        metadata = {key: value for key, value in resource.manifest["metadata"].items() if key != "namespace"}
+        metadata |= {"namespace": resource.namespace or namespace} if pack.is_namespaced else {}
+        item = Found(
+            replace(resource, manifest=resource.manifest | {"metadata": metadata}), pack, document, neighbours
+        )
         first = found.setdefault(item.id, item).document
         if first is not document and first.locate(Problem("")) != document.locate(Problem("")):
             place = first.locate(Problem(""))
             message = f"{item.id} is also defined at {place.file}:{place.line}: rename or remove one"
             problems.append(document.problem(message, "metadata", "name"))
     return list(found.values())
+
+
+def _readable(
+    documents: Sequence[Document], packs: Sequence[Pack], namespace: str
+) -> dict[ObjectId, Manifest]:
+    kinds = [kind for pack in packs for kind in pack.read_kinds]
+    found = {}
+    for value in (document.value for document in documents):
+        name, space = dig(value, "metadata", "name"), dig(value, "metadata", "namespace", default=namespace)
+        # A file that SOPS has encrypted does not hold what the cluster will.
+        if (dig(value, "apiVersion"), dig(value, "kind")) in kinds and "sops" not in value:
+            found[ObjectId(Kind.of(value).group, value["kind"], str(space), str(name))] = value
+    return found

@@ -10,10 +10,12 @@ from reconciler.driver import Driver
 from reconciler.manifests.documents import Document, decode, parse_settings, read_file
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.definition import read_definition
-from reconciler.packs.pack import Pack
+from reconciler.packs.pack import STATUS_TEMPLATE, Pack
+from reconciler.packs.spec_schema import DEPRECATED, PATCHES
 from reconciler.packs.templating.engine import Engine
 
 DEFINITION = "pack.yaml"
+VERBATIM = "files/"
 DRIVER_GROUP = "reconciler.drivers"
 MAX_PACK_BYTES = 4 << 20
 _PACKAGE = Path(__file__).parent.parent
@@ -56,16 +58,29 @@ def find_packs(folder: Path) -> list[Path]:
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
+    """Those of a library have its key before their names, as in `@common/labels.j2`."""
     files: dict[str, bytes] = {}
+    _read_into(files, folder, "")
+    document = parse_settings(files[DEFINITION], str(folder / DEFINITION))
+    libraries = document.value.get("libraries")
+    for key, place in libraries.items() if isinstance(libraries, dict) else ():
+        if not (folder / str(place)).is_dir():
+            raise InputError(
+                document.problem("is not a folder: give its path from the pack's", "libraries", key)
+            )
+        _read_into(files, folder / str(place), f"@{key}/")
+    return files
+
+
+def _read_into(files: dict[str, bytes], folder: Path, prefix: str) -> None:
     for path in _files_under(folder, folder.resolve()):
-        name = path.relative_to(folder).as_posix()
-        if name == DEFINITION or name.endswith(".j2"):
+        name = prefix + path.relative_to(folder).as_posix()
+        if name == DEFINITION or name.endswith(".j2") or name.startswith(VERBATIM):
             _require_inside(path, folder.resolve())
             files[name] = read_file(path, str(path))
             if sum(map(len, files.values())) > MAX_PACK_BYTES:
                 message = f"a pack may hold at most {MAX_PACK_BYTES >> 20} MiB: split it"
                 raise InputError(Problem(message, file=str(folder)))
-    return files
 
 
 def _files_under(folder: Path, root: Path) -> Iterator[Path]:
@@ -93,18 +108,21 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
         definition = read_definition(document)
     except InputError as error:
         problems += error.problems
+    sources = {
+        name: text for name, text in texts.items() if name.endswith(".j2") and not name.startswith(VERBATIM)
+    }
     try:
-        engine = Engine({name: text for name, text in texts.items() if name.endswith(".j2")}, labels)
+        engine = Engine(sources, labels)
     except InputError as error:
         problems += error.problems
-    templates = tuple(name for name in texts if _makes_objects(name))
+    templates = tuple(name for name in sources if _makes_objects(name))
     if not templates:
         # Rendering nothing would prune everything.
         problems.append(Problem("has no template: add a file whose name ends in .yaml.j2", file=origin))
     problems += [
         Problem("would not be rendered: end its name in .yaml.j2, or start it with _", file=labels[name])
-        for name in texts
-        if name.endswith(".j2") and not name.endswith(".yaml.j2") and not _is_private(name)
+        for name in sources
+        if not name.endswith(".yaml.j2") and not _is_private(name)
     ]
     if problems:
         raise InputError(*problems)
@@ -112,15 +130,22 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
         origin=origin,
         digest=_digest(texts),
         definition=definition,
-        spec_schema=definition["schema"],
+        spec_schema=definition["schema"]
+        | {"properties": definition["schema"].get("properties", {}) | {"patches": PATCHES}},
         engine=engine,
         templates=templates,
+        files={
+            name.removeprefix(VERBATIM): text for name, text in texts.items() if name.startswith(VERBATIM)
+        },
+        has_status_template=STATUS_TEMPLATE in sources,
+        uses_last_ready=any("lastReady" in text for text in sources.values()),
+        has_deprecations=DEPRECATED in texts[DEFINITION],
         driver=_load_driver(definition["driver"], document) if "driver" in definition else None,
     )
 
 
 def _is_private(name: str) -> bool:
-    return any(part.startswith("_") for part in PurePosixPath(name).parts)
+    return any(part.startswith(("_", "@")) for part in PurePosixPath(name).parts)
 
 
 def _makes_objects(name: str) -> bool:

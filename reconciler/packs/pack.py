@@ -10,6 +10,8 @@ from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.schema import Schema
 from reconciler.packs.templating.engine import Engine
 
+STATUS_TEMPLATE = "_status.yaml.j2"
+
 
 @dataclass(frozen=True, eq=False)
 class Pack:
@@ -22,6 +24,12 @@ class Pack:
     engine: Engine
     # The templates that make objects, in the order in which they are applied.
     templates: tuple[str, ...]
+    # What is under files/, for `file()`.
+    files: Mapping[str, str]
+    has_status_template: bool
+    # Status holds the last spec that was Ready only for packs that look at it.
+    uses_last_ready: bool
+    has_deprecations: bool
     driver: Driver[Any] | None
 
     @cached_property
@@ -36,6 +44,14 @@ class Pack:
     @cached_property
     def observes(self) -> tuple[Kind, ...]:
         return self._kinds("observes")
+
+    @cached_property
+    def read_kinds(self) -> tuple[Kind, ...]:
+        return tuple(dict.fromkeys(map(Kind.of, self.definition["reads"].values())))
+
+    @cached_property
+    def readiness(self) -> dict[Kind, Manifest]:
+        return {Kind.of(rule): rule for rule in self.definition["readiness"]}
 
     @property
     def plural(self) -> str:

@@ -15,7 +15,7 @@ properties:
       plural: &lower {type: string, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', maxLength: 63, example: widgets}
       shortNames: {type: array, items: *lower}
       categories: {type: array, items: *lower}
-      scope: {type: string, enum: [Namespaced], default: Namespaced}
+      scope: {type: string, enum: [Namespaced, Cluster], default: Namespaced}
       description: {type: string}
       name:
         description: Limits on a resource's name, for packs that build other names from it.
@@ -52,7 +52,7 @@ properties:
     items: &kind
       type: object
       required: [apiVersion, kind]
-      properties:
+      properties: &kindFields
         apiVersion: {type: string, pattern: '^([a-z0-9.-]+/)?[a-z][a-z0-9]*$', example: apps/v1}
         kind: {type: string, pattern: '^[A-Za-z][A-Za-z0-9]*$', example: Deployment}
   observes:
@@ -68,3 +68,55 @@ properties:
     type: string
     enum: [remove, keep]
     default: remove
+  reads:
+    description: Objects in the resource's namespace that templates see under reads, by these keys.
+    type: object
+    default: {}
+    additionalProperties:
+      type: object
+      required: [apiVersion, kind]
+      oneOf: [{required: [name]}, {required: [nameFrom]}]
+      properties:
+        <<: *kindFields
+        name: {type: string, description: A fixed name.}
+        nameFrom:
+          description: The field that holds the name. With [*] in it, templates get a list.
+          type: string
+          pattern: '^spec[.\[]'
+          example: spec.database.secretName
+        optional: {type: boolean, default: false, description: Whether to go on while the object is missing.}
+  protect:
+    description: Fields that spec.patches may not change.
+    type: array
+    default: []
+    items:
+      type: object
+      required: [kind, paths]
+      properties:
+        kind: {type: string}
+        paths: {type: array, items: {type: string}}
+  readiness:
+    description: When an object of a kind is ready, as CEL in which self is the live object.
+    type: array
+    default: []
+    items:
+      type: object
+      required: [apiVersion, kind, ready]
+      properties:
+        <<: *kindFields
+        ready: {type: string, example: self.status.phase == "Running"}
+        failed: {type: string, description: When it will not become ready by waiting.}
+        message: {type: string, description: Gives the text that says why it is not ready.}
+  scale:
+    description: The scale subresource, for kubectl scale and autoscalers.
+    type: object
+    required: [specReplicasPath, statusReplicasPath]
+    properties:
+      specReplicasPath: {type: string, pattern: '^\.spec\.', example: .spec.replicas}
+      statusReplicasPath: {type: string, pattern: '^\.status\.', example: .status.replicas}
+      labelSelectorPath: {type: string, pattern: '^\.(spec|status)\.', example: .status.selector}
+  libraries:
+    description: Folders of shared macros, relative to the pack. Templates import "@KEY/FILE.j2".
+    type: object
+    default: {}
+    additionalProperties: {type: string}

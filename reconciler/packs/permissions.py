@@ -26,6 +26,7 @@ def needed_permissions(packs: Sequence[Pack]) -> dict[str, tuple[str, ...]]:
             ("Event", ("create",)),
         ]
         needs += [(_name(kind), _READ + _WRITE) for kind in pack.owns + pack.observes]
+        needs += [(_name(kind), _READ) for kind in pack.read_kinds]
     merged: dict[str, tuple[str, ...]] = {}
     for target, verbs in needs:
         merged[target] = tuple(dict.fromkeys(merged.get(target, ()) + verbs))

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import orjson
 
 from reconciler.driver import Resource
-from reconciler.manifests import names
+from reconciler.manifests import marks, names
+from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.marks import check_marks
 from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig
 from reconciler.manifests.problems import Problem, did_you_mean
@@ -22,8 +24,10 @@ class Rendered:
     manifest: Manifest
     # Gives a problem with this object the template file and line of its field.
     locate: Callable[[Problem], Problem]
+    # The keys of this Secret whose values were generated just now.
+    fresh_keys: frozenset[str] = frozenset()
 
-    @property
+    @cached_property
     def id(self) -> ObjectId:
         return ObjectId.of(self.manifest)
 
@@ -40,6 +44,8 @@ def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Proble
         hint = did_you_mean(str(Kind.of(value)), map(str, pack.owns)) or ": add it there"
         yield Problem(f"{Kind.of(value)} is not under owns in pack.yaml{hint}", ("kind",))
     yield from _check_metadata(value["metadata"], resource)
+    yield from _check_namespace(value, resource)
+    yield from _check_job(value)
     try:
         if len(orjson.dumps(value)) > MAX_OBJECT_BYTES:
             yield Problem(f"the object is larger than {MAX_OBJECT_BYTES >> 20} MiB: split it")
@@ -47,13 +53,37 @@ def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Proble
         yield Problem(f"the object cannot be written as JSON: {error}")
 
 
+def _check_namespace(value: Manifest, resource: Resource) -> Iterator[Problem]:
+    namespace, path = value["metadata"].get("namespace"), ("metadata", "namespace")
+    if resource.namespace:
+        if namespace not in (None, resource.namespace):
+            yield Problem("a resource owns objects only in its own namespace: remove it", path)
+    elif namespace is not None and not (isinstance(namespace, str) and names.DNS_LABEL.fullmatch(namespace)):
+        yield Problem("must be at most 63 lower-case letters, digits and '-'", path)
+    elif Catalog().is_namespaced(Kind.of(value)) is (namespace is None):
+        yield Problem(
+            f"a {value['kind']} has none: remove it"
+            if namespace
+            else "is required, as the resource has none",
+            path,
+        )
+
+
+def _check_job(value: Manifest) -> Iterator[Problem]:
+    is_job, runs_once = Kind.of(value) == ("batch/v1", "Job"), marks.is_set(value, names.RUN_ONCE)
+    if runs_once and not is_job:
+        yield Problem("is only for Jobs: remove it", ("metadata", "annotations", names.RUN_ONCE))
+    if is_job and not runs_once and dig(value, "spec", "ttlSecondsAfterFinished") is not None:
+        message = (
+            f"the Job would run again each time that it is cleaned up: "
+            f'annotate it with {names.RUN_ONCE}: "true"'
+        )
+        yield Problem(message, ("spec", "ttlSecondsAfterFinished"))
+
+
 def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]:
     if metadata["name"] in (".", "..") or {"/", "%", "\\", "\0"} & set(metadata["name"]):
         yield Problem("is not a name that Kubernetes allows: remove any /, \\ or %", ("metadata", "name"))
-    if metadata.get("namespace") not in (None, resource.namespace):
-        yield Problem(
-            "a resource owns objects only in its own namespace: remove it", ("metadata", "namespace")
-        )
     for field in _SET_BY_THE_SERVER:
         if field in metadata:
             yield Problem("is not for a template to set: remove it", ("metadata", field))
@@ -70,5 +100,5 @@ def claim(value: Manifest, resource: Resource) -> Manifest:
     """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
     metadata = value["metadata"]
     labels = (metadata.get("labels") or {}) | dict(resource.labels)
-    identity = {"name": metadata["name"], "namespace": resource.namespace}
+    identity = {"name": metadata["name"]} | ({"namespace": resource.namespace} if resource.namespace else {})
     return value | {"metadata": identity | metadata | identity | {"labels": labels}}

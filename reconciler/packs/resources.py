@@ -12,6 +12,8 @@ from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, validate, with_defaults
 from reconciler.manifests.yaml_tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
+from reconciler.packs.patches import check_patches
+from reconciler.packs.spec_schema import deprecations
 
 _TEXT: Schema = {"type": "string"}
 _ANYTHING: Schema = {PRESERVE_UNKNOWN: True}
@@ -70,11 +72,25 @@ def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
     return None
 
 
+def pack_named(kind: str, packs: Sequence[Pack]) -> Pack:
+    """By any name that kubectl would take."""
+    spellings = {
+        spelling: pack
+        for pack in packs
+        for name in (pack.kind.name.lower(), pack.plural, *pack.definition["resource"].get("shortNames", ()))
+        for spelling in (name, f"{name}.{pack.kind.group}")
+    }
+    if kind.lower() not in spellings:
+        hint = did_you_mean(kind, spellings) or ": pass its pack with --packs"
+        raise InputError(Problem(f'no pack defines "{kind}"{hint}'))
+    return spellings[kind.lower()]
+
+
 def _is_typo(group: str, known: str) -> bool:
     return difflib.SequenceMatcher(None, group[:300].lower(), known).ratio() > 0.88
 
 
-def admit(manifest: Manifest, pack: Pack, old_spec: Json = None) -> tuple[Resource | None, list[Problem]]:
+def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:
     """The resource with its defaults, unless there are errors among the problems."""
     if _is_deeper(manifest.get("spec"), MAX_DEPTH):
         return None, [Problem(f"is nested more than {MAX_DEPTH} levels deep: flatten it", ("spec",))]
@@ -84,10 +100,11 @@ def admit(manifest: Manifest, pack: Pack, old_spec: Json = None) -> tuple[Resour
     if not any(problem.path[0] == "metadata" for problem in problems):
         problems += _check_metadata(manifest["metadata"], pack)
     spec_problems = list(validate(spec, pack.spec_schema, ("spec",)))
-    problems += spec_problems
+    problems += [*spec_problems, *check_patches(dig(spec, "patches"))]
+    problems += deprecations(spec, pack.spec_schema, ("spec",)) if pack.has_deprecations else ()
     # Rules assume that fields are there and have their types.
     if all(problem.message.startswith(_HARMLESS_TO_RULES) for problem in spec_problems):
-        problems += cel.check_rules(spec, pack.spec_schema, ("spec",), old_spec)
+        problems += cel.check_rules(spec, pack.spec_schema, ("spec",))
     if not all(problem.is_warning for problem in problems):
         return None, problems
     labels = names.owner_labels(pack.kind.group, pack.kind.name, manifest["metadata"]["name"])

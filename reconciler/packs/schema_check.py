@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from reconciler.manifests import cel
-from reconciler.manifests.paths import FieldPath
-from reconciler.manifests.problems import Problem
+from reconciler.manifests.paths import FieldPath, format_path
+from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schema import (
     EMBEDDED_RESOURCE,
     INT_OR_STRING,
@@ -13,9 +13,11 @@ from reconciler.manifests.schema import (
     PRESERVE_UNKNOWN,
     Schema,
     compile_pattern,
+    field_schema,
     validate,
     with_defaults,
 )
+from reconciler.packs.spec_schema import DEPRECATED
 
 
 def _typed(type_: str, *names: str) -> dict[str, Schema]:
@@ -45,7 +47,7 @@ SCHEMA_OF_SCHEMAS["properties"] = {
     **dict.fromkeys(["allOf", "anyOf", "oneOf"], _list_of(SCHEMA_OF_SCHEMAS)),
     **dict.fromkeys(["required", LIST_KEYS], _list_of({"type": "string"})),
     **dict.fromkeys(["default", "example"], _ANYTHING),
-    **_typed("string", "title", "description", "format", "pattern"),
+    **_typed("string", "title", "description", "format", "pattern", "$ref", DEPRECATED),
     **_typed("number", "minimum", "maximum", "multipleOf"),
     **_typed("integer", "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
     **_typed("boolean", "nullable", "exclusiveMinimum", "exclusiveMaximum"),
@@ -75,6 +77,19 @@ def walk(schema: Schema, path: FieldPath) -> Iterator[tuple[Schema, FieldPath]]:
             yield from walk(schema[keyword], (*path, keyword))
 
 
+def unknown_step(path: FieldPath, schema: Schema) -> str | None:
+    """Says so if no value that fits the schema can have this field."""
+    for count, step in enumerate(path):
+        inner = field_schema(schema, step) if isinstance(step, str) else schema.get("items")
+        if inner is None:
+            if schema.get(PRESERVE_UNKNOWN):
+                return None
+            hint = did_you_mean(str(step), schema.get("properties", ()))
+            return f"the schema has no {format_path(path[: count + 1])}{hint}"
+        schema = inner
+    return None
+
+
 def _check_patterns(root: Schema, root_path: FieldPath) -> Iterator[Problem]:
     for schema, path in walk(root, root_path):
         try:
@@ -99,6 +114,8 @@ def _check_structure(root: Schema, root_path: FieldPath) -> Iterator[Problem]:
             yield Problem("has both properties and additionalProperties: keep one", path)
         if (schema.get(LIST_TYPE) == "map") != (LIST_KEYS in schema):
             yield Problem(f"{LIST_TYPE}: map and {LIST_KEYS} go together: give both", path)
+        if DEPRECATED in schema and "default" in schema:
+            yield Problem("a deprecated field with a default would warn everyone: remove the default", path)
         for index, rule in enumerate(schema.get(cel.RULES, ())):
             if error := cel.syntax_error(rule["rule"]):
                 yield Problem(f"not valid CEL: {error}", (*path, cel.RULES, index, "rule"))

@@ -61,7 +61,7 @@ class Reader:
             yield self._output_of(self.build.replace("{}", shlex.quote(path)), path)
         elif place.name in _KUSTOMIZATIONS and place.is_file():
             yield self._output_of([*_kustomize(path), str(place.parent.absolute())], path)
-        elif _is_kustomization(place):
+        elif is_kustomization(place):
             yield self._output_of([*_kustomize(path), str(place.absolute())], path)
         elif place.is_dir():
             yield from ((str(path / file.relative_to(place)), file) for file in _files_in(place, path))
@@ -98,7 +98,7 @@ def _kustomize(path: str) -> list[str]:
     raise InputError(Problem("is a kustomization: install kustomize or kubectl to build it", file=path))
 
 
-def _is_kustomization(folder: Path) -> bool:
+def is_kustomization(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
 
 
@@ -106,7 +106,7 @@ def _files_in(folder: Path, label: str) -> list[Path]:
     found: list[Path] = []
     kustomizations: list[str] = []
     for parent, folders, files in os.walk(folder):
-        if _is_kustomization(Path(parent)):
+        if is_kustomization(Path(parent)):
             kustomizations.append(str(label / Path(parent).relative_to(folder)))
         # A pack's own examples are not resources to be applied.
         folders[:] = sorted(

@@ -1,6 +1,6 @@
 """The status fields that every resource has."""
 
-from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, Schema
+from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, Schema
 
 
 def _string(description: str) -> Schema:
@@ -46,5 +46,16 @@ STATUS_FIELDS: dict[str, Schema] = {
         "items": {"type": "string"},
         "description": "The kinds of the objects that the resource owns, "
         "so that they are still pruned once the pack no longer names them.",
+    },
+    "finishedJobs": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The run-once Jobs that have succeeded, and so are not run again.",
+    },
+    "lastReadySpec": {
+        "type": "object",
+        PRESERVE_UNKNOWN: True,
+        "x-kubernetes-map-type": "atomic",
+        "description": "The last spec that was Ready, for packs whose templates use it.",
     },
 }

@@ -1,6 +1,7 @@
 """Packs, settings and schemas together: all that turns files into checked objects without a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,20 @@ from typing import Any
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.documents import Document
 from reconciler.manifests.objects import Kind, dig
+from reconciler.manifests.paths import select
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.crd import build_crd
+from reconciler.packs.functions import PLACEHOLDER
 from reconciler.packs.inputs import Found
 from reconciler.packs.loader import load_packs
 from reconciler.packs.pack import Pack
+from reconciler.packs.reads import wanted_reads
 from reconciler.packs.render import Inputs, render
 from reconciler.packs.rendered import Rendered
 from reconciler.packs.settings import Settings, load_settings
 from reconciler.packs.sources import Reader
+from reconciler.packs.templating import unknown
 
 _CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
@@ -31,6 +36,13 @@ class Toolkit:
     checks_objects: bool = True
 
     @classmethod
+    def without_packs(cls, values_file: Path | None, crd_paths: Sequence[str]) -> "Toolkit":
+        problems: list[Problem] = []
+        crds = [document for path in crd_paths for document in _read_crds(path, problems)]
+        raise_errors(problems)
+        return cls([], load_settings(values_file), crds)
+
+    @classmethod
     def load(
         cls,
         pack_folders: Sequence[Path],
@@ -39,9 +51,8 @@ class Toolkit:
         checks_objects: bool = True,
     ) -> "Toolkit":
         packs, problems = load_packs(pack_folders)
-        crds = [document for path in crd_paths for document in _read_crds(path, problems)]
         raise_errors(problems)
-        return cls(packs, load_settings(values_file), crds, checks_objects)
+        return replace(cls.without_packs(values_file, crd_paths), packs=packs, checks_objects=checks_objects)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -51,26 +62,67 @@ class Toolkit:
         return catalog
 
     def render(self, found: Found, facts: Any = None) -> list[Rendered]:
-        """A driver's facts default to those of a settled resource. Raises InputError."""
+        """As it is once settled, unless a driver's facts are given. Raises InputError."""
         driver, resource = found.pack.driver, found.resource
         values = (
             driver.values(resource, driver.settled(resource) if facts is None else facts) if driver else {}
         )
-        redactor = Redactor()
-        try:
-            objects = render(found.pack, Inputs(resource, self.settings, values))
+        redactor = Redactor(found.neighbours.values())
+        with about(found, redactor):
+            inputs = Inputs(resource, self.settings, values, found.readings(), last_ready=resource.spec)
+            objects = render(found.pack, inputs)
             redactor.learn(rendered.manifest for rendered in objects)
-            if self.checks_objects:
-                raise_errors(
-                    item.locate(problem) for item in objects for problem in self.catalog.check(item.manifest)
-                )
-        except InputError as error:
-            problems = (
-                replace(item, message=f"{redactor.text(item.message)} (for {found.id})")
-                for item in error.problems
-            )
-            raise InputError(*problems) from None
+            self.check(objects)
         return objects
+
+    def try_render(self, found: Found, problems: list[Problem]) -> list[Rendered]:
+        try:
+            return self.render(found)
+        except InputError as error:
+            problems += error.problems
+            return []
+
+    def check(self, objects: Sequence[Rendered]) -> None:
+        if self.checks_objects:
+            raise_errors(
+                item.locate(problem)
+                for item in objects
+                for problem in self.catalog.check(item.manifest)
+                if not any(
+                    str(value).startswith(unknown.MARKER) for _, value in select(item.manifest, problem.path)
+                )
+            )
+
+
+def caveats(found: Found, objects: Sequence[Rendered]) -> list[Problem]:
+    """Why output that was rendered without a cluster must not be applied."""
+    readings = found.readings()
+    reasons = [
+        f"{read} is not in the input, so what comes from it is unknown"
+        for read in wanted_reads(found.pack, found.resource)
+        if read not in readings
+    ]
+    reasons += [f"generated values are shown as {PLACEHOLDER}"] * any(item.fresh_keys for item in objects)
+    reasons += [f"{found.pack.kind.name} is shown as it is once running"] * bool(found.pack.driver)
+    return [Problem(f"{reason}: read this output, do not apply it", is_warning=True) for reason in reasons]
+
+
+@contextmanager
+def about(found: Found, redactor: Redactor) -> Iterator[None]:
+    """Says which resource a render's problems are about."""
+
+    def place(problem: Problem) -> Problem:
+        message = redactor.text(problem.message)
+        return (
+            replace(problem, message=f"{message} (for {found.id})")
+            if problem.file
+            else found.document.locate(replace(problem, message=message))
+        )
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*map(place, error.problems)) from None
 
 
 def _read_crds(path: str, problems: list[Problem]) -> list[Document]:

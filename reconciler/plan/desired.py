@@ -1,24 +1,11 @@
 """Turns a rendered object into the body of an apply."""
 
-from reconciler.manifests import marks, names, secrets
-from reconciler.manifests.objects import Json, Manifest, without_nulls
+from reconciler.manifests import marks, names
+from reconciler.manifests.objects import Json, Manifest
 from reconciler.manifests.paths import FieldPath, Item
+from reconciler.manifests.secrets import as_stored
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet
-
-
-def as_stored(rendered: Manifest) -> Manifest:
-    """A copy. `stringData` is never stored, so a key that was applied through it could never be removed."""
-    body: Manifest = without_nulls(rendered)
-    text, data = body.get("stringData"), body.get("data", {})
-    is_well_formed = isinstance(text, dict) and isinstance(data, dict)
-    if (
-        secrets.is_secret(body)
-        and is_well_formed
-        and all(isinstance(v, str) for v in body["stringData"].values())
-    ):
-        body["data"] = data | {key: secrets.encode(value) for key, value in body.pop("stringData").items()}
-    return body
 
 
 def left_paths(manifest: Manifest) -> list[FieldPath]:

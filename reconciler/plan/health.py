@@ -1,10 +1,11 @@
 """Whether a live object is ready, read much as kstatus reads it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.manifests.objects import Manifest, ObjectId, condition, dig, is_being_deleted
+from reconciler.manifests import cel
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig, is_being_deleted
 
 
 class Phase(StrEnum):
@@ -140,7 +141,17 @@ _BY_KIND: dict[tuple[str, str], Callable[[Manifest], Health]] = {
 }
 
 
-def health(live: Manifest) -> Health:
+def _by_rule(live: Manifest, rule: Manifest) -> Health:
+    def value(key: str) -> object:
+        return cel.value_of(rule[key], live) if key in rule else None
+
+    if value("failed") is True:
+        return Health(Phase.FAILED, str(value("message") or "it has failed"))
+    return READY if value("ready") is True else _progressing(str(value("message") or "it is not ready"))
+
+
+def health(live: Manifest, rules: Mapping[Kind, Manifest] | None = None) -> Health:
+    """`rules` are a pack's own, which replace the built-in ones."""
     if is_being_deleted(live):
         return _progressing("it is being deleted")
     group, kind, *_ = ObjectId.of(live)
@@ -148,4 +159,6 @@ def health(live: Manifest) -> Health:
     observed = dig(live, "status", "observedGeneration", default=0 if group == "apps" else None)
     if isinstance(observed, int) and observed < live["metadata"].get("generation", 0) and kind != "Pod":
         return _progressing("its controller has not seen the change")
+    if rules and Kind.of(live) in rules:
+        return _by_rule(live, rules[Kind.of(live)])
     return _BY_KIND.get((group, kind), _by_conditions)(live)

@@ -26,7 +26,9 @@ def as_text(report: Report) -> str:
         lines += ["", *map(_alert, found)]
     for environment in report.environments:
         if groups := group_changes(environment):
-            lines += ["", click.style(printable(f"== {environment.path}"), bold=True)]
+            lines += (
+                ["", click.style(printable(f"== {environment.path}"), bold=True)] if environment.path else []
+            )
             lines += [line for group in groups for line in _group(group)]
     return "\n".join(lines) + "\n"
 

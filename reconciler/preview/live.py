@@ -1,26 +1,25 @@
 """`diff --live`: runs the loop's own pass over each resource, with dry runs in place of writes."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import orjson
 
-from reconciler.driver import Decision, Resource, State
+from reconciler.driver import Resource, State
 from reconciler.kube.errors import KindNotInstalled
-from reconciler.loop.converge import Convergence
-from reconciler.loop.findings import Finding, Superseded
+from reconciler.loop.converge import Convergence, Pace
+from reconciler.loop.findings import Finding, Obstacle, Superseded
 from reconciler.loop.memory import Memory
-from reconciler.manifests import marks, names
+from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, annotation, dig, is_being_deleted
+from reconciler.manifests.objects import Json, Manifest, annotation, dig, is_being_deleted
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.secrets import LAST_APPLIED, Redactor
 from reconciler.packs.inputs import Found
 from reconciler.packs.rendered import Rendered
 from reconciler.packs.resources import admit
-from reconciler.packs.toolkit import Toolkit
+from reconciler.packs.toolkit import Toolkit, about
 from reconciler.plan import fieldsets
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
@@ -60,7 +59,6 @@ class LivePreview:
         self._redactor = Redactor()
         self._consequences: list[Consequence] = []
         self.convergence: Convergence | None = None
-        self.objects: list[Rendered] = []
 
     async def run(self, stored: Resource | None = None) -> ResourceDiff:
         """With `stored`, the resource is taken as it is in the cluster."""
@@ -69,6 +67,8 @@ class LivePreview:
                 await self._rehearse(resource)
         except InputError as error:
             self._consequences += from_problems(error.problems)
+        except Obstacle as obstacle:
+            self._say(Concern.REFUSED, f"nothing is applied while {obstacle}")
         except Superseded:
             self._say(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
         except ApiError as error:
@@ -135,31 +135,38 @@ class LivePreview:
         await asyncio.gather(
             *(snapshot.listing(kind, resource.namespace) for kind in pack.owns + pack.observes)
         )
-        rehearsal = Rehearsal(snapshot, resource)
-        self.objects = await self._render(replace(self._found, resource=resource), rehearsal)
+        rehearsal = Rehearsal(snapshot, resource, self._found.neighbours)
+        with about(self._found, self._redactor):
+            objects = await self._render(resource, rehearsal)
+            self._toolkit.check(objects)
         planner = PreviewPlanner(
             snapshot.client, pack, resource, self._redactor, {}, snapshot, self._toolkit.catalog
         )
-        is_paused = marks.is_set(resource.manifest, names.PAUSED)
-        self.convergence = Convergence(rehearsal, planner, Memory(resource.uid), is_paused=is_paused)
-        await self.convergence.run(self.objects)
+        self.convergence = Convergence(rehearsal, planner, Memory(resource.uid), Pace.AT_ONCE)
+        await self.convergence.run(objects)
         for obstacle in self.convergence.obstacles:
             self._say(*_explain(obstacle))
+        if self.convergence.changes and pack.uses_last_ready:
+            self._say(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
 
-    async def _render(self, found: Found, rehearsal: Rehearsal) -> list[Rendered]:
-        driver, resource = self._pack.driver, found.resource
-        facts: Any = await driver.observe(resource, rehearsal) if driver else None
-        objects = self._toolkit.render(found, facts)
-        self._redactor.learn(item.manifest for item in objects)
-        decision: Decision | None = (
-            driver.decide(resource, facts, [item.manifest for item in objects]) if driver else None
-        )
-        if decision and decision.state is State.STALLED:
+    async def _render(self, resource: Resource, rehearsal: Rehearsal) -> list[Rendered]:
+        async def render_with(values: Mapping[str, Json]) -> list[Rendered]:
+            inputs = await gather_inputs(
+                self._pack, resource, rehearsal, self._toolkit.settings, values, self._redactor
+            )
+            return await render_for_cluster(self._pack, inputs, rehearsal, self._redactor)
+
+        if (driver := self._pack.driver) is None:
+            return await render_with({})
+        facts = await driver.observe(resource, rehearsal)
+        objects = await render_with(driver.values(resource, facts))
+        decision = driver.decide(resource, facts, [item.manifest for item in objects])
+        if decision.state is State.STALLED:
             self._say(Concern.REFUSED, decision.message)
-        elif decision and not resource.uid:
+        elif not resource.uid:
             self._say(Concern.NOTE, "it is shown as it will be once its driver has set it up")
-            return self._toolkit.render(found)
-        elif decision and decision.action:
+            return await render_with(driver.values(resource, driver.settled(resource)))
+        elif decision.action:
             self._say(
                 Concern.NOTE, f"its driver will take the step {decision.action.reason}, which may change more"
             )

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -83,7 +83,11 @@ class Snapshot:
 class Rehearsal:
     """One resource's view, for the loop's Convergence and for a driver's `observe`."""
 
-    def __init__(self, snapshot: Snapshot, resource: Resource) -> None:
+    def __init__(
+        self, snapshot: Snapshot, resource: Resource, files: Mapping[ObjectId, Manifest] | None = None
+    ) -> None:
+        """`files` are the objects that would be applied together with the resource."""
+        self._files = files or {}
         self._snapshot, self._client, self._resource = snapshot, snapshot.client, resource
         self._deleted: set[ObjectId] = set()
 
@@ -102,6 +106,11 @@ class Rehearsal:
     async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
         await self._snapshot.listing(kind, self._resource.namespace)
         return [item for item in self.related(kind) if ObjectId.of(item)[2:] not in besides]
+
+    async def read(self, kind: Kind, name: str) -> Manifest | None:
+        return self._files.get(
+            ObjectId(kind.group, kind.name, self._resource.namespace, name)
+        ) or await self.get(kind, name)
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         return await self._client.get(

@@ -11,12 +11,12 @@ from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
 from reconciler.manifests.paths import remove
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.secrets import Redactor
+from reconciler.manifests.secrets import Redactor, as_stored
 from reconciler.packs.inputs import Found
 from reconciler.packs.toolkit import Toolkit
 from reconciler.plan import immutable
 from reconciler.plan.changes import Change, Verb, record
-from reconciler.plan.desired import as_stored, left_paths
+from reconciler.plan.desired import left_paths
 from reconciler.plan.normal_form import normal_form
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
@@ -64,7 +64,7 @@ def compare_sides(path: str, base: Side, head: Side) -> Environment:
 class _Comparison:
     def __init__(self, base: Toolkit, head: Toolkit, old: Found | None, new: Found | None) -> None:
         self._base, self._head, self._old, self._new = base, head, old, new
-        self._redactor = Redactor()
+        self._redactor = Redactor(item for found in (old, new) if found for item in found.neighbours.values())
         self._consequences: list[Consequence] = []
 
     def run(self, id_: ObjectId) -> ResourceDiff:
@@ -136,6 +136,12 @@ class _Comparison:
         if same(old, new):
             return None
         change = record(Verb.UPDATE, old, new, self._redactor, partial(catalog.list_keys, Kind.of(after)))
+        if marks.is_set(before, names.RUN_ONCE) and marks.is_set(after, names.RUN_ONCE):
+            self._say(
+                Concern.NOTE,
+                f"{change.id.short} keeps its name, so it does not run again if it has succeeded",
+            )
+            return None
         if frozen := immutable.predict_immutable(old, change.fields):
             if remedy := immutable.why_not_recreate(new, old):
                 self._say(Concern.REFUSED, f"{change.id.short}: {', '.join(frozen)} cannot change: {remedy}")

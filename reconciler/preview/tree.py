@@ -83,7 +83,11 @@ class TreeBuilder:
     async def _node(self, live: Manifest) -> Node:
         id_ = ObjectId.of(live)
         self._placed.add(id_)
-        node = Node(id_, health(live), _drift(self._changes[id_]) if id_ in self._changes else "")
+        node = Node(
+            id_,
+            health(live, self._found.pack.readiness),
+            _drift(self._changes[id_]) if id_ in self._changes else "",
+        )
         below: list[Manifest] = []
         if id_.group in ("apps", "batch") and id_.kind in _MAKES:
             made = await self._all(_MAKES[id_.kind], id_.namespace)

@@ -21,6 +21,44 @@ observes:
   - {apiVersion: v1, kind: Pod}
   - {apiVersion: v1, kind: PersistentVolumeClaim}
 
+protect:
+  - kind: StatefulSet
+    paths:
+      - spec.replicas
+      - spec.ordinals
+      - spec.selector
+      - spec.serviceName
+      - spec.podManagementPolicy
+      - spec.updateStrategy
+      - spec.template.metadata.labels["app.kubernetes.io/component"]
+      # The version.
+      - spec.template.metadata.labels["app.kubernetes.io/version"]
+      - spec.template.spec.containers[name=etcd].image
+      # The data volume.
+      - spec.volumeClaimTemplates
+      - spec.persistentVolumeClaimRetentionPolicy
+      - spec.template.spec.volumes[name=etcd-data]
+      - spec.template.spec.containers[name=etcd].volumeMounts[name=etcd-data]
+      - spec.template.spec.containers[name=etcd].volumeMounts[mountPath=/var/lib/etcd*]
+      # Each member's identity. Other flags go in etcdOptions.
+      - spec.template.spec.containers[name=etcd].command
+      - spec.template.spec.containers[name=etcd].args
+      - spec.template.spec.containers[name=etcd].env[name=POD_NAME]
+      - spec.template.spec.containers[name=etcd].env[name=ETCD_*]
+      - spec.template.spec.containers[name=etcd].envFrom
+      - spec.template.spec.containers[name=etcd].ports
+      - spec.template.spec.enableServiceLinks
+      # The gate.
+      - spec.template.spec.initContainers[name=gate].command
+      - spec.template.spec.initContainers[name=gate].args
+      - spec.template.spec.initContainers[name=gate].env
+      - spec.template.spec.initContainers[name=gate].volumeMounts
+      - spec.template.spec.initContainers[name=gate].restartPolicy
+  - kind: ConfigMap
+    paths: [data, immutable]
+  - kind: Service
+    paths: [spec.selector, spec.clusterIP, spec.publishNotReadyAddresses]
+
 schema:
   type: object
   required: [size, version]
@@ -118,8 +156,7 @@ schema:
           properties:
             affinity:
               description: The pods' affinity. It replaces the default, which prefers a node for each member.
-              type: object
-              x-kubernetes-preserve-unknown-fields: true
+              $ref: Affinity
             nodeSelector:
               description: The labels that a node must have.
               type: object
@@ -127,7 +164,7 @@ schema:
             tolerations:
               description: The taints that the pods tolerate.
               type: array
-              items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              items: {$ref: Toleration}
     tls:
       description: Refused unless null. TLS is not supported.
       type: object

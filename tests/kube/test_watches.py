@@ -9,7 +9,7 @@ from reconciler.kube import client as client_module
 from reconciler.kube import credentials
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
-from reconciler.kube.informer import Informer, Timing
+from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.kube.store import Store
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind
@@ -23,7 +23,7 @@ SECRET = Kind("v1", "Secret")
 async def watching(kube, kubeconfig, listener=lambda old, new: None, **timing):
     async with connect(Credentials(kubeconfig)) as client:
         store = Store(lambda manifest: None, listener)
-        informer = Informer(client, SECRET, kube.namespace, "", store, Timing(**timing), lambda: None)
+        informer = Informer(client, Scope(SECRET, kube.namespace), store, Timing(**timing), lambda: None)
         task = asyncio.create_task(informer.run())
         yield informer
         assert not task.done()

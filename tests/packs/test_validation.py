@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.manifests.cel import check_rules
 from reconciler.packs.crd import build_crd
 from reconciler.packs.resources import admit
 from tests.support.packs import make_pack, sample
@@ -110,8 +111,8 @@ INVALID = [
 ]
 
 
-def problems(spec, pack=PACK, **options):
-    return list(map(str, admit(sample(spec, kind="Checked"), pack, **options)[1]))
+def problems(spec, pack=PACK):
+    return list(map(str, admit(sample(spec, kind="Checked"), pack)[1]))
 
 
 @pytest.mark.parametrize(("spec", "expected"), INVALID)
@@ -154,7 +155,9 @@ def test_a_rule_that_only_kubernetes_can_evaluate_is_a_warning():
 def test_a_transition_rule_needs_an_old_value():
     pack = with_rule("self == oldSelf")
     assert problems({"text": "b"}, pack) == []
-    assert problems({"text": "b"}, pack, old_spec={"text": "a"}) == ["spec.text: refused"]
+    assert list(map(str, check_rules({"text": "b"}, pack.spec_schema, old={"text": "a"}))) == [
+        "text: refused"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ class Case:
         )
         if before and self.kind != "Secret":
             assert same(jsonpatch.apply_patch(content(before), step.change.patch), content(applied))
-        self.planner.remember(rendered, applied)
+        self.planner.remember(step, applied)
         return applied
 
 

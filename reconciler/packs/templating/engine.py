@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxError
+from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxError, nodes
 
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.templating import budget
@@ -26,7 +26,7 @@ class Engine:
     def __init__(self, sources: Mapping[str, str], labels: Mapping[str, str]) -> None:
         """Templates import each other by their key in `sources`; messages call them by their label."""
         self._sandbox = Sandbox(sources)
-        self._labels = labels
+        self._sources, self._labels = sources, labels
         self._templates: dict[str, Template] = {}
         problems = [problem for name in sources if (problem := self._compile(name, sources[name]))]
         if problems:
@@ -48,6 +48,12 @@ class Engine:
             return Problem("blocks or expressions are nested too deeply: split them into macros", file=label)
         return None
 
+    def syntax_trees(self) -> dict[str, nodes.Template]:
+        return {name: self._sandbox.parse(source) for name, source in self._sources.items()}
+
+    def label(self, name: str) -> str:
+        return self._labels[name]
+
     def run(self, name: str, variables: Mapping[str, Any]) -> list[Output]:
         """Call this inside `budget.limited`."""
         template = self._templates[name]
@@ -60,8 +66,12 @@ class Engine:
             )
             skeleton = _shared_skeleton(shape) if len(shape) <= _MAX_SHARED_PARTS else Skeleton(shape)
             return skeleton.fill([part.value for part in parts if type(part) is Hole])
-        except InputError:
-            raise
+        except InputError as error:
+            if all(problem.file for problem in error.problems):
+                raise
+            raise InputError(
+                *(replace(item, file=item.file or self._labels[name]) for item in error.problems)
+            ) from None
         except Exception as error:  # a template can make Python raise nearly anything
             problem = self._where(error, Problem(self._explain(error, variables), file=self._labels[name]))
             raise (TooSlow if isinstance(error, budget.OutOfTime) else InputError)(problem) from None

@@ -1,18 +1,15 @@
-"""The filters that templates may use."""
+"""The filters that templates may use. Jinja's own are replaced where they could run away."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Callable
 from typing import Any
 
 from jinja2 import TemplateRuntimeError, Undefined
 from jinja2 import filters as jinja
 
-from reconciler.manifests import secrets
 from reconciler.packs.templating import fragments, operations
-from reconciler.packs.templating.budget import ITEM_BYTES, require_fits, size_of
-from reconciler.packs.templating.fragments import Fragment, as_data, to_text
+from reconciler.packs.templating.budget import ITEM_BYTES, require_fits
+from reconciler.packs.templating.conversions import CONVERSIONS
+from reconciler.packs.templating.fragments import Fragment, to_text
 
 _MAX_DIGITS = 20
 _AS_IN_JINJA = (
@@ -58,24 +55,9 @@ def rounded(value: float, precision: int = 0, method: Any = "common") -> float:
     return jinja.do_round(value, max(-_MAX_DIGITS, min(precision, _MAX_DIGITS)), method)
 
 
-def to_json(value: Any, indent: int | None = None) -> str:
-    if indent not in (None, *range(9)):
-        raise TemplateRuntimeError("tojson indents by 0 to 8 spaces")
-    require_fits(size_of(value))
-    return json.dumps(as_data(value), indent=indent, sort_keys=True, ensure_ascii=False)
-
-
-def from_base64(text: str) -> str:
-    try:
-        return base64.b64decode(text, validate=True).decode()
-    except ValueError:
-        raise TemplateRuntimeError("b64decode needs base64 that holds UTF-8 text") from None
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     **{name: jinja.FILTERS[name] for name in _AS_IN_JINJA.split()},
-    "b64decode": from_base64,
-    "b64encode": lambda value: secrets.encode(to_text(value)),
+    **CONVERSIONS,
     "batch": batch,
     "center": lambda value, width=80: operations.STRING_METHODS["center"](to_text(value), width),
     "d": default,
@@ -85,9 +67,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "join": join,
     "replace": replace,
     "round": rounded,
-    "sha256": lambda value: hashlib.sha256(to_text(value).encode()).hexdigest(),
     "string": to_text,
     "sum": total,
-    "tojson": to_json,
     "trim": lambda value, chars=None: operations.strip(str.strip, to_text(value), chars),
 }

@@ -12,6 +12,7 @@ from jinja2.runtime import Macro
 from reconciler.manifests.objects import Json
 from reconciler.manifests.scalars import as_text
 from reconciler.packs.templating import budget
+from reconciler.packs.templating.unknown import Unknown
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -97,6 +98,8 @@ def as_data(value: Any) -> Json:
         return value
     if isinstance(value, str):
         return "".join((value, ""))
+    if isinstance(value, Unknown):
+        return str(value)
     if isinstance(value, dict):
         return {to_text(key): as_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
@@ -104,7 +107,7 @@ def as_data(value: Any) -> Json:
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() and abs(value) < 2**63 else value
     if type(value) is Undefined:
-        return None  # `x if condition` with no else; other undefined values are of the strict kind
+        return None  # `x if condition` with no else, or a field that a live object lacks
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     remedy = "call it, with ()" if isinstance(value, Macro) else "write a string, number, list or map"

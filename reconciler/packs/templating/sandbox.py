@@ -16,6 +16,7 @@ from reconciler.manifests.schema import Schema, field_schema
 from reconciler.packs.templating import budget, fragments, operations
 from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
 from reconciler.packs.templating.filters import FILTERS
+from reconciler.packs.templating.unknown import Unknown
 
 
 class Fields(dict[str, Any]):
@@ -36,6 +37,18 @@ def with_declared_fields(value: Json, schema: Schema) -> Any:
     )
     fields.declared = schema.get("properties", {})
     return fields
+
+
+class _Lenient(dict[str, Any]):
+    def __missing__(self, key: str) -> Undefined:
+        return Undefined(obj=self, name=key)
+
+
+def lenient(value: Json) -> Any:
+    """For live objects, which leave out what is zero or not known yet."""
+    if isinstance(value, dict):
+        return _Lenient({key: lenient(item) for key, item in value.items()})
+    return [lenient(item) for item in value] if isinstance(value, list) else value
 
 
 class Variables(Namespace):
@@ -65,10 +78,12 @@ def _fail(message: str) -> NoReturn:
     raise TemplateRuntimeError(fragments.to_text(message))
 
 
-def _metered(function: Callable[..., Any]) -> Callable[..., Any]:
+def _metered(function: Callable[..., Any], *, stays_unknown: bool = False) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
         budget.check_clock()
+        if stays_unknown and args and isinstance(args[0], Unknown):
+            return args[0]
         result = function(*args, **named)
         return budget.charged(list(result) if isinstance(result, Iterator) else result)
 
@@ -96,7 +111,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.literals: list[fragments.Literal] = []
         self.globals = {"range": safe_range, "dict": dict, "fail": _fail}
         self.tests = {name: _metered(test) for name, test in self.tests.items()}  # type: ignore[arg-type]
-        self.filters = {name: _metered(function) for name, function in FILTERS.items()} | {
+        self.filters = {
+            name: _metered(function, stays_unknown=name not in ("length", "count"))
+            for name, function in FILTERS.items()
+        } | {
             ".charged": budget.charged,
             ".concat": _metered(operations.concat),
             ".method": self._method,
@@ -129,6 +147,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return self.undefined(obj=obj, name=argument)
 
     def _method(self, obj: Any, name: str) -> Any:
+        if isinstance(obj, Unknown):
+            return lambda *_, **__: obj
         for type_, methods in operations.METHODS.items():
             if isinstance(obj, type_):
                 if name not in methods:

@@ -1,0 +1,106 @@
+"""A pack's examples: `examples/NAME.yaml`, with `NAME.golden.yaml` or `NAME.errors.txt` beside it."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reconciler.manifests.documents import decode, parse_documents, read_file, write_file
+from reconciler.manifests.objects import Manifest, same
+from reconciler.manifests.problems import Problem, raise_errors
+from reconciler.manifests.yaml_out import dump_all
+from reconciler.packs.inputs import find_resources
+from reconciler.packs.sources import Reader
+from reconciler.packs.toolkit import Toolkit
+
+_GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
+
+
+@dataclass(frozen=True)
+class Example:
+    file: Path
+    manifests: list[Manifest]
+    problems: list[Problem]
+
+    @property
+    def golden_file(self) -> Path:
+        return self.file.with_suffix(_GOLDEN)
+
+    @property
+    def errors_file(self) -> Path:
+        return self.file.with_suffix(_ERRORS)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.is_warning]
+
+    def mismatches(self) -> list[str]:
+        """Nothing if it gives what is expected of it."""
+        if self.errors_file.exists():
+            return self._compare_errors()
+        if self.errors:
+            return [
+                *map(str, self.errors),
+                f"If it is meant to fail, create an empty {self.errors_file.name} and use --update.",
+            ]
+        if not self.golden_file.exists():
+            return [f"There is no {self.golden_file.name}: write it with --update, and read it."]
+        problems: list[Problem] = []
+        data = read_file(self.golden_file, str(self.golden_file))
+        expected = [document.value for document in parse_documents(data, str(self.golden_file), problems)]
+        raise_errors(problems)
+        if same(expected, self.manifests):
+            return []
+        before, after = (dump_all(manifests).splitlines() for manifests in (expected, self.manifests))
+        return list(difflib.unified_diff(before, after, "expected", "rendered", lineterm=""))
+
+    def _compare_errors(self) -> list[str]:
+        """Each line must be part of an error, and each error must have a line."""
+        lines = decode(read_file(self.errors_file, str(self.errors_file)), str(self.errors_file)).split("\n")
+        expected, actual = [line.strip() for line in lines if line.strip()], self._error_lines()
+        if not actual:
+            return [f"It renders, but {self.errors_file.name} says that it should fail."]
+        missing = [
+            f"missing error: {line}" for line in expected if not any(line in error for error in actual)
+        ]
+        return missing + [
+            f"unexpected error: {error}" for error in actual if not any(line in error for line in expected)
+        ]
+
+    def _error_lines(self) -> list[str]:
+        """Without files and lines, which change with every edit."""
+        return [str(replace(problem, file="")) for problem in self.errors]
+
+    def update(self) -> bool:
+        """An example that has begun to fail, or to work, needs a person's decision."""
+        if self.errors_file.exists() != bool(self.errors):
+            return False
+        if self.errors:
+            write_file(self.errors_file, "".join(f"{line}\n" for line in self._error_lines()))
+        else:
+            write_file(self.golden_file, dump_all(self.manifests))
+        return True
+
+
+def run_examples(folder: Path, toolkit: Toolkit) -> Iterator[Example]:
+    for file in sorted((folder / "examples").glob("[!.]*.y*ml")):
+        if file.name.endswith(_GOLDEN):
+            continue
+        problems: list[Problem] = []
+        resources = find_resources(Reader().read(str(file), problems), toolkit.packs, "default", problems)
+        objects = [item for found in resources for item in toolkit.try_render(found, problems)]
+        if not resources and not problems:
+            problems.append(Problem("holds no resource of this pack", file=str(file)))
+        yield Example(file, [item.manifest for item in objects], problems)
+
+
+def orphaned_expectations(folder: Path) -> list[Path]:
+    """Those whose example was renamed or removed, so that they check nothing."""
+    return [
+        file
+        for suffix in (_GOLDEN, _ERRORS)
+        for file in sorted((folder / "examples").glob(f"*{suffix}"))
+        if not any(
+            file.with_name(file.name.removesuffix(suffix) + ending).exists() for ending in (".yaml", ".yml")
+        )
+    ]

@@ -1,0 +1,119 @@
+"""Finds mistakes in a pack that loads, also in branches that no example takes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from jinja2 import nodes
+
+from reconciler.authoring.examples import run_examples
+from reconciler.manifests.documents import parse_settings, read_file
+from reconciler.manifests.objects import Kind
+from reconciler.manifests.paths import FieldPath
+from reconciler.manifests.problems import Problem, did_you_mean
+from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema
+from reconciler.packs.loader import DEFINITION
+from reconciler.packs.pack import STATUS_TEMPLATE, Pack
+from reconciler.packs.render import FUNCTIONS, VARIABLES
+from reconciler.packs.schema_check import unknown_step
+from reconciler.packs.toolkit import Toolkit
+
+_FROM_JINJA = ("range", "dict", "fail", "loop", "caller", "self", "super", "varargs", "kwargs")
+
+
+def lint(folder: Path, pack: Pack, toolkit: Toolkit) -> Iterator[Problem]:
+    document = parse_settings(read_file(folder / DEFINITION, DEFINITION), str(folder / DEFINITION))
+    yield from map(document.locate, _undescribed(document.value.get("schema") or {}, ("schema",)))
+    yield from _check_templates(pack)
+    examples = list(run_examples(folder, toolkit))
+    for example in examples:
+        yield from () if example.errors_file.exists() else example.problems
+    rendered = {Kind.of(manifest) for example in examples for manifest in example.manifests}
+    if not examples:
+        yield Problem(
+            "has no examples/*.yaml, so its templates have not been run", file=str(folder), is_warning=True
+        )
+    elif not any(example.errors and not example.errors_file.exists() for example in examples):
+        for index, kind in enumerate(pack.owns):
+            if kind not in rendered:
+                yield document.problem(
+                    f"no example renders a {kind.name}: add one, or remove it", "owns", index, is_warning=True
+                )
+
+
+def _undescribed(schema: Schema, path: FieldPath) -> Iterator[Problem]:
+    for name, field in schema.get("properties", {}).items():
+        if "description" not in field:
+            yield Problem(
+                "has no description for kubectl explain", (*path, "properties", name), is_warning=True
+            )
+        yield from _undescribed(
+            field.get("items", field), (*path, "properties", name, *["items"] * ("items" in field))
+        )
+
+
+def _check_templates(pack: Pack) -> Iterator[Problem]:
+    trees = pack.engine.syntax_trees()
+    # A template that is imported or included sees the variables of the one that does so.
+    assigned = {name: _assigned_names(tree) for name, tree in trees.items()}
+    for name, tree in trees.items():
+        is_shared = name not in pack.templates and name != STATUS_TEMPLATE
+        own = set().union(*assigned.values()) if is_shared else assigned[name]
+        known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ())}
+        known |= set() if name in pack.templates else {"live"}
+        found = [*_unknown_names(tree, known), *_unknown_templates(tree, trees)]
+        # A library serves packs with other schemas too.
+        found += [] if name.startswith("@") else _unknown_fields(tree, pack, assigned[name])
+        yield from (
+            Problem(message, file=pack.engine.label(name), line=line) for line, message in sorted(set(found))
+        )
+
+
+def _assigned_names(tree: nodes.Template) -> set[str]:
+    names = {node.name for node in tree.find_all(nodes.Name) if node.ctx != "load"}
+    names |= {node.name for node in tree.find_all(nodes.Macro)} | {
+        node.target for node in tree.find_all(nodes.Import)
+    }
+    imported = (name for node in tree.find_all(nodes.FromImport) for name in node.names)
+    return names | {name if isinstance(name, str) else name[1] for name in imported}
+
+
+def _unknown_names(tree: nodes.Template, known: set[str]) -> Iterator[tuple[int, str]]:
+    for node in tree.find_all(nodes.Name):
+        if node.name not in known:
+            yield node.lineno, f'"{node.name}" is undefined{did_you_mean(node.name, known)}'
+
+
+def _unknown_templates(tree: nodes.Template, trees: dict[str, nodes.Template]) -> Iterator[tuple[int, str]]:
+    for node in tree.find_all((nodes.Import, nodes.FromImport, nodes.Include, nodes.Extends)):
+        target = getattr(node, "template", None)
+        if (
+            isinstance(target, nodes.Const)
+            and target.value not in trees
+            and not getattr(node, "ignore_missing", False)
+        ):
+            yield (
+                node.lineno,
+                f'the pack has no template "{target.value}"{did_you_mean(str(target.value), trees)}',
+            )
+
+
+def _unknown_fields(tree: nodes.Template, pack: Pack, assigned: set[str]) -> Iterator[tuple[int, str]]:
+    reads = {"properties": {alias: {PRESERVE_UNKNOWN: True} for alias in pack.definition["reads"]}}
+    roots = {"spec": pack.spec_schema, "lastReady": pack.spec_schema, "reads": reads}
+    methods = {id(call.node) for call in tree.find_all(nodes.Call)}
+    for node in tree.find_all(nodes.Getattr):
+        path = () if id(node) in methods else _chain(node)
+        if (
+            path
+            and path[0] in roots.keys() - assigned
+            and (mistake := unknown_step(path, {"properties": roots}))
+        ):
+            yield node.lineno, mistake
+
+
+def _chain(node: nodes.Node) -> FieldPath:
+    """`a.b.c` as a path; empty if it starts with anything but a name."""
+    if isinstance(node, nodes.Name):
+        return (node.name,)
+    start = _chain(node.node) if isinstance(node, nodes.Getattr) else ()
+    return (*start, node.attr) if start and isinstance(node, nodes.Getattr) else ()

@@ -1,0 +1,6 @@
+apiVersion: @GROUP@/v1alpha1
+kind: @KIND@
+metadata:
+  name: hello
+spec:
+  page: Hello, world

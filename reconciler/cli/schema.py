@@ -1,0 +1,23 @@
+"""reconciler schema"""
+
+from pathlib import Path
+
+import click
+
+from reconciler.authoring import editor_schemas
+from reconciler.cli import options
+from reconciler.manifests.yaml_out import dump_json
+from reconciler.packs.resources import pack_named
+from reconciler.packs.toolkit import Toolkit
+
+
+@click.command("schema")
+@click.argument("kind", required=False)
+@options.packs
+def command(kind: str | None, pack_folders: tuple[Path, ...], values_file: Path | None) -> None:
+    """Print a JSON Schema for editors: that of a KIND, or without one, of pack.yaml."""
+    if kind is None:
+        schema = editor_schemas.for_pack_files()
+    else:
+        schema = editor_schemas.for_resources(pack_named(kind, Toolkit.load(pack_folders, values_file).packs))
+    click.echo(dump_json(schema, pretty=True))

@@ -1,0 +1,96 @@
+"""Tells what one pass did and found: in the resource's status, its Events and the log."""
+
+import logging
+from collections.abc import Sequence
+
+from reconciler.driver import Condition, Decision, State
+from reconciler.loop import status
+from reconciler.loop.converge import Convergence
+from reconciler.loop.findings import Finding, headline
+from reconciler.loop.workspace import Services
+from reconciler.manifests import marks, names
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig
+from reconciler.manifests.problems import Problem
+from reconciler.manifests.secrets import Redactor
+from reconciler.packs.pack import Pack
+from reconciler.packs.spec_schema import IS_DEPRECATED
+from reconciler.packs.status_schema import STATUS_FIELDS
+
+log = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(self, services: Services, pack: Pack, live: Manifest, redactor: Redactor) -> None:
+        self._services, self._pack, self._live, self._redactor = services, pack, live, redactor
+        self.fields, self._driver_conditions = status.carried_over(live)
+        self._deprecations = ""
+        self._announced = ""
+
+    def note_deprecations(self, problems: Sequence[Problem]) -> None:
+        self._deprecations = "; ".join(
+            str(item) for item in problems if item.message.startswith(IS_DEPRECATED)
+        )
+
+    def note_render(self, manifests: Sequence[Manifest], decision: Decision | None) -> None:
+        kinds = {*status.owned_kinds(self._live), *map(Kind.of, manifests)}
+        self.fields = {
+            key: self.fields[key] for key in ("lastReadySpec", "finishedJobs") if key in self.fields
+        }
+        self.fields |= {"packDigest": self._pack.digest, "ownedKinds": status.format_kinds(kinds)}
+        self.fields |= decision.status if decision else {}
+        self._driver_conditions = list(decision.conditions) if decision else []
+
+    def note_convergence(self, convergence: Convergence, manifests: Sequence[Manifest]) -> None:
+        if convergence.finished_jobs:
+            self.fields["finishedJobs"] = convergence.finished_jobs
+        if convergence.is_pruned:
+            self.fields["ownedKinds"] = status.format_kinds(set(map(Kind.of, manifests)))
+        if convergence.changes:
+            reason, why = self._why_changed(convergence.is_only_drift)
+            self.announce(reason, f"{why}: " + "; ".join(change.summary() for change in convergence.changes))
+
+    def announce(self, reason: str, message: str, *, is_warning: bool = False) -> None:
+        self._services.recorder.record(
+            self._live, reason, self._redactor.text(message), is_warning=is_warning
+        )
+        self._announced = reason
+
+    def _why_changed(self, is_only_drift: bool) -> tuple[str, str]:
+        observed = dig(self._live, "status", "observedGeneration", default=-1)
+        if observed < 0:
+            return "Created", "new resource"
+        if observed != self._live["metadata"]["generation"]:
+            return "SpecChanged", "the spec changed"
+        if dig(self._live, "status", "packDigest") != self._pack.digest:
+            return "PackChanged", "the pack changed"
+        if is_only_drift:
+            return "DriftRepaired", "repaired drift"
+        return "Applied", "the rendering differs from what is live"
+
+    async def write_status(self, findings: Sequence[Finding]) -> None:
+        found, conditions = headline(findings), list(self._driver_conditions)
+        if marks.is_set(self._live, names.PAUSED):
+            conditions.append(Condition("Paused", True, "Annotated", f"remove {names.PAUSED} to go on"))
+        if self._deprecations:
+            conditions.append(Condition("Deprecated", True, "DeprecatedFields", self._deprecations))
+        fields = {
+            key: value if key in STATUS_FIELDS else self._redactor.value(value)
+            for key, value in self.fields.items()
+        }
+        body = status.body_if_changed(self._live, status.build(self._live, found, fields, conditions))
+        if body is None:
+            return
+        self._services.resources.record(
+            await self._services.client.apply(body, self._live, subresource="status")
+        )
+        before = condition(self._live, "Ready")
+        if (before.get("reason"), before.get("message")) == (found.reason, status.clip(found.message)):
+            return
+        if (
+            found.state is State.STALLED
+            or found.reason == "Contested"
+            or any(item.is_failure for item in findings)
+        ):
+            self.announce(found.reason, found.message, is_warning=True)
+        elif found.reason not in (before.get("reason"), self._announced):
+            log.info("%s: %s: %s", ObjectId.of(self._live), found.reason, found.message)

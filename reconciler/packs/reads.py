@@ -1,0 +1,72 @@
+"""The objects that a resource reads, and how templates see them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from reconciler.driver import Resource
+from reconciler.manifests import names
+from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.paths import Item, parse_path, select
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.secrets import LAST_APPLIED, as_stored
+from reconciler.packs.pack import Pack
+from reconciler.packs.templating.sandbox import with_declared_fields
+from reconciler.packs.templating.unknown import Unknown
+
+
+@dataclass(frozen=True)
+class Read:
+    # The key under `reads` in pack.yaml.
+    alias: str
+    kind: Kind
+    name: str
+    is_optional: bool
+
+    def __str__(self) -> str:
+        return f"{self.kind.name}/{self.name}"
+
+
+# None for an object that does not exist. One that could not be looked for has no entry.
+Readings = Mapping[Read, Manifest | None]
+
+
+def wanted_reads(pack: Pack, resource: Resource) -> list[Read]:
+    found = []
+    for alias, rule in pack.definition["reads"].items():
+        named = (
+            select(resource.manifest, parse_path(rule["nameFrom"]))
+            if "nameFrom" in rule
+            else [((), rule["name"])]
+        )
+        for path, name in named:
+            if name and not (isinstance(name, str) and names.DNS_SUBDOMAIN.fullmatch(name)):
+                raise InputError(Problem(f"must be the name of a {rule['kind']} in this namespace", path))
+            found += [Read(alias, Kind.of(rule), name, rule["optional"])] if name else []
+    return found
+
+
+def for_templates(pack: Pack, resource: Resource, readings: Readings) -> dict[str, Any]:
+    reads, result = wanted_reads(pack, resource), {}
+    for alias, rule in pack.definition["reads"].items():
+        objects = [_view(read, readings) for read in reads if read.alias == alias]
+        is_list = "nameFrom" in rule and any(isinstance(step, Item) for step in parse_path(rule["nameFrom"]))
+        result[alias] = (
+            [item for item in objects if item is not None] if is_list else next(iter(objects), None)
+        )
+    return result
+
+
+def _view(read: Read, readings: Readings) -> Any:
+    """Without what only a cluster adds, so that a file and a cluster render alike."""
+    if read not in readings:
+        return Unknown(str(read))
+    if (manifest := readings[read]) is None:
+        return None
+    stored = as_stored(manifest)
+    metadata = {key: stored["metadata"].get(key) or {} for key in ("labels", "annotations")}
+    metadata["annotations"] = {
+        key: value for key, value in metadata["annotations"].items() if key != LAST_APPLIED
+    }
+    empty: Manifest = {"data": {}} if read.kind.name in ("Secret", "ConfigMap") else {}
+    return with_declared_fields(empty | stored | {"metadata": metadata | {"name": read.name}}, {})
