@@ -7,10 +7,11 @@ from pathlib import Path
 
 from reconciler.manifests.documents import decode, parse_documents, read_file, write_file
 from reconciler.manifests.objects import Manifest, same
-from reconciler.manifests.problems import Problem, raise_errors
+from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.yaml_out import dump_all
-from reconciler.packs.inputs import find_resources
+from reconciler.packs.inputs import Found, find_resources
 from reconciler.packs.sources import Reader
+from reconciler.packs.status_template import render_status
 from reconciler.packs.toolkit import Toolkit
 
 _GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
@@ -88,10 +89,22 @@ def run_examples(folder: Path, toolkit: Toolkit) -> Iterator[Example]:
             continue
         problems: list[Problem] = []
         resources = find_resources(Reader().read(str(file), problems), toolkit.packs, "default", problems)
-        objects = [item for found in resources for item in toolkit.try_render(found, problems)]
+        manifests = [manifest for found in resources for manifest in _render(found, toolkit, problems)]
         if not resources and not problems:
             problems.append(Problem("holds no resource of this pack", file=str(file)))
-        yield Example(file, [item.manifest for item in objects], problems)
+        yield Example(file, manifests, problems)
+
+
+def _render(found: Found, toolkit: Toolkit, problems: list[Problem]) -> list[Manifest]:
+    """Also tries the status template, on the objects as they are before any controller has seen them."""
+    manifests = [item.manifest for item in toolkit.try_render(found, problems)]
+    if manifests and found.pack.has_status_template:
+        try:
+            for live in ([], manifests):
+                render_status(found.pack, toolkit.inputs(found), live)
+        except InputError as error:
+            problems += error.problems
+    return manifests
 
 
 def orphaned_expectations(folder: Path) -> list[Path]:

@@ -60,7 +60,7 @@ def _check_templates(pack: Pack) -> Iterator[Problem]:
         own = set().union(*assigned.values()) if is_shared else assigned[name]
         known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ())}
         known |= set() if name in pack.templates else {"live"}
-        found = [*_unknown_names(tree, known), *_unknown_templates(tree, trees)]
+        found = [*_unknown_names(tree, known), *_unknown_templates(tree, trees), *_unknown_kinds(tree, pack)]
         # A library serves packs with other schemas too.
         found += [] if name.startswith("@") else _unknown_fields(tree, pack, assigned[name])
         yield from (
@@ -95,6 +95,19 @@ def _unknown_templates(tree: nodes.Template, trees: dict[str, nodes.Template]) -
                 node.lineno,
                 f'the pack has no template "{target.value}"{did_you_mean(str(target.value), trees)}',
             )
+
+
+def _unknown_kinds(tree: nodes.Template, pack: Pack) -> Iterator[tuple[int, str]]:
+    owned = [kind.name for kind in pack.owns]
+    for call in tree.find_all(nodes.Call):
+        if (
+            isinstance(call.node, nodes.Name)
+            and call.node.name in ("live", "checksum")
+            and len(call.args) == 2
+        ):
+            kind = call.args[0]
+            if isinstance(kind, nodes.Const) and kind.value not in owned:
+                yield call.lineno, f"the pack owns no {kind.value}{did_you_mean(str(kind.value), owned)}"
 
 
 def _unknown_fields(tree: nodes.Template, pack: Pack, assigned: set[str]) -> Iterator[tuple[int, str]]:

@@ -25,6 +25,8 @@ from reconciler.packs.settings import load_settings
 log = logging.getLogger(__name__)
 
 _RESYNCS_BETWEEN_LISTS = 15
+# Waiting, but with objects that have not been applied.
+_NOT_APPLIED = ("KindNotInstalled", "ReadMissing", "Contested")
 
 
 @click.command("run")
@@ -128,7 +130,7 @@ def _summarise(manager: Manager, is_complete: bool) -> int:
     unfinished = [
         Problem(f"{resource}: {outcome.headline.message}")
         for resource, outcome in outcomes.items()
-        if outcome.headline.state in (State.STALLED, State.WORKING)
+        if outcome.headline.state in (State.STALLED, State.WORKING) or outcome.headline.reason in _NOT_APPLIED
     ]
     errors = [
         Problem(f"{pack.kind.name} resources cannot be listed: {why}")
@@ -143,4 +145,4 @@ def _summarise(manager: Manager, is_complete: bool) -> int:
     )
     if errors or State.WORKING in states:
         return EXIT_ERROR
-    return EXIT_FAILED if State.STALLED in states else 0
+    return EXIT_FAILED if unfinished else 0

@@ -1,16 +1,17 @@
 """Brings the rendered objects to their desired state, wave by wave, and prunes the rest."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import groupby
-from typing import Protocol
 
 from reconciler.driver import State
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.kube.store import Key
+from reconciler.loop import order
 from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
 from reconciler.loop.memory import Contest, Memory
+from reconciler.loop.objects import Objects
 from reconciler.loop.planner import Planner, Step
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests import marks, names
@@ -23,46 +24,12 @@ from reconciler.plan.health import Phase, health
 from reconciler.plan.ownership import Ownership, may_prune, ownership
 
 _ATTEMPTS = 4
-# Pods fail or restart if what they refer to comes after them.
-_APPLIED_FIRST = (
-    "Namespace",
-    "CustomResourceDefinition",
-    "ServiceAccount",
-    "Secret",
-    "ConfigMap",
-    "Role",
-    "RoleBinding",
-)
-
-
-class Objects(Protocol):
-    """The cluster as one resource sees it. A preview's does dry runs where the loop's writes."""
-
-    def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None: ...
-    async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]: ...
-    async def read(self, kind: Kind, name: str) -> Manifest | None: ...
-    async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None: ...
-    async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest: ...
-    async def rewrite(self, seen: Manifest, replacement: Manifest) -> Manifest: ...
-    async def delete(self, seen: Manifest) -> None: ...
 
 
 class Pace(Enum):
     WAVE_BY_WAVE = auto()
     # A preview shows where all the waves lead.
     AT_ONCE = auto()
-
-
-def _in_waves(objects: Sequence[Rendered]) -> list[list[Rendered]]:
-    def order(rendered: Rendered) -> tuple[int, int]:
-        kind = rendered.manifest["kind"]
-        return marks.wave(rendered.manifest), _APPLIED_FIRST.index(kind) if kind in _APPLIED_FIRST else len(
-            _APPLIED_FIRST
-        )
-
-    return [
-        list(wave) for _, wave in groupby(sorted(objects, key=order), lambda item: marks.wave(item.manifest))
-    ]
 
 
 def _hash(rendered: Rendered) -> int:
@@ -81,20 +48,27 @@ class Convergence:
         # What a pause or an earlier wave holds back.
         self.held: list[Change] = []
         self.is_only_drift = True
-        self.is_pruned = False
+        self.has_waves = self.is_pruned = False
         self.obstacles: list[Finding] = []
         self.unready: list[Finding] = []
         self.live: list[Manifest] = []
         self.finished_jobs: list[str] = list(self._resource.status.get("finishedJobs", ()))
 
     async def run(self, objects: Sequence[Rendered]) -> None:
-        self._ids, waves = {rendered.id for rendered in objects}, _in_waves(objects)
+        self._ids = {rendered.id for rendered in objects}
         self._memory.keep_only(self._ids)
+        await self._note_finished_jobs()
+        first = order.before_all_waves(objects)
+        for rendered in first:
+            if not await self._attempt(rendered) or self.obstacles:
+                return
+        waves = order.in_waves([rendered for rendered in objects if rendered not in first])
+        self.has_waves = len(waves) > 1
         for wave in waves:
             for rendered in wave:
                 if not await self._attempt(rendered):
                     return
-            if len(waves) > 1 and self._pace is Pace.WAVE_BY_WAVE and not self._waiting_for:
+            if self.has_waves and self._pace is Pace.WAVE_BY_WAVE and not self._waiting_for:
                 self._waiting_for = next((found.message for found in self.obstacles + self.unready), "")
         if all(obstacle.reason == "Paused" for obstacle in self.obstacles):
             await self._prune()
@@ -119,8 +93,9 @@ class Convergence:
             self.obstacles.append(failure(f"cannot apply {rendered.id.short}", error))
             if error.code in (0, 401, 429):
                 return False
-        # No other object may get a generated value that has not been stored.
-        return not rendered.fresh_keys
+        with suppress(ApiError):
+            self.live += filter(None, [self._cluster.cached(Kind.of(rendered.manifest), *rendered.id[2:])])
+        return True
 
     async def _converge(self, rendered: Rendered) -> Manifest | None:
         kind, (_, _, namespace, name) = Kind.of(rendered.manifest), rendered.id
@@ -146,13 +121,30 @@ class Convergence:
         is_remembered = job.id.place in self._resource.status.get("finishedJobs", ())
         if is_remembered and (live is None or is_being_deleted(live)):
             return None
-        if (
-            jobs.is_complete(live)
-            and job.id.place not in self.finished_jobs
-            and ownership(live or {}, self._resource) is Ownership.OURS
-        ):
-            self.finished_jobs = [*self.finished_jobs, job.id.place][-jobs.MAX_REMEMBERED :]
+        if live is None:
+            for earlier in await self._owned_jobs(self._rendered_keys(jobs.JOB)):
+                self._require_ended(earlier)
         return replace(job, manifest=jobs.to_apply(job.manifest, live, is_remembered=is_remembered))
+
+    async def _note_finished_jobs(self) -> None:
+        if jobs.JOB in self._planner.pack.owns:
+            # Where they cannot be listed, applying them fails and says why.
+            with suppress(ApiError):
+                self.finished_jobs = jobs.with_succeeded(
+                    self.finished_jobs, await self._owned_jobs(frozenset())
+                )
+
+    async def _owned_jobs(self, besides: frozenset[Key]) -> list[Manifest]:
+        found = await self._cluster.labelled(jobs.JOB, besides)
+        return [job for job in found if ownership(job, self._resource) is Ownership.OURS]
+
+    def _require_ended(self, live: Manifest) -> None:
+        """A migration is never cut short, and those of two versions never overlap."""
+        if self._pace is Pace.WAVE_BY_WAVE and jobs.is_under_way(live):
+            message = (
+                f"waiting for the earlier {ObjectId.of(live).short} to finish: delete it if it never will"
+            )
+            raise Obstacle(State.WORKING, "WaitingForJob", message)
 
     async def _take(self, rendered: Rendered, step: Step) -> Manifest:
         live, is_repair = step.live, self._memory.settled.get(rendered.id) == _hash(rendered)
@@ -225,19 +217,26 @@ class Convergence:
                 if may_prune(live, self._resource) and ObjectId.of(live) not in {
                     change.id for change in self.changes
                 }:
-                    await self._delete(live)
+                    await self._prune_one(live)
 
-    async def _delete(self, live: Manifest) -> None:
-        change = record(Verb.DELETE, live, None, self._planner.redactor)
+    async def _prune_one(self, live: Manifest) -> None:
         try:
-            self._require_go_ahead(change)
-            await self._cluster.delete(live)
-            self.changes.append(change)
-            self.is_only_drift = False
+            await self._delete(live)
         except Obstacle as obstacle:
             self.obstacles.append(obstacle.finding)
         except ApiError as error:
-            if error.code == 409:
-                await self._cluster.get(Kind.of(live), change.id.name, change.id.namespace)
-                raise Superseded from None
-            self.obstacles.append(failure(f"cannot delete {change.id.short}", error))
+            self.obstacles.append(failure(f"cannot delete {ObjectId.of(live).short}", error))
+
+    async def _delete(self, live: Manifest) -> None:
+        change = record(Verb.DELETE, live, None, self._planner.redactor)
+        self._require_go_ahead(change)
+        self._require_ended(live)
+        try:
+            await self._cluster.delete(live)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            await self._cluster.get(Kind.of(live), change.id.name, change.id.namespace)
+            raise Superseded from None
+        self.changes.append(change)
+        self.is_only_drift = False

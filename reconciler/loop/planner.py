@@ -21,6 +21,7 @@ from reconciler.plan.clashes import without_clashes
 from reconciler.plan.compare import apply_changes
 from reconciler.plan.desired import apply_body
 from reconciler.plan.manual import Strays, find_strays
+from reconciler.plan.normal_form import normal_form
 from reconciler.plan.ownership import Ownership, describe_owner, ownership
 from reconciler.plan.predict import predict
 
@@ -140,6 +141,11 @@ class Planner:
         keyed = fieldsets.with_key_defaults(body, fieldsets.our_fields(live))
         return predict(keyed, live, self._strays(keyed, live))
 
+    def _estimate(self, body: Manifest, live: Manifest, catalog: Catalog) -> Change:
+        """For a change that the server will not dry-run."""
+        before, after = (normal_form(item, catalog) for item in (live, self._predict(body, live)))
+        return record(Verb.UPDATE, before, after, self.redactor)
+
     async def _rewrite(self, body: Manifest, live: Manifest, target: Manifest) -> Step:
         try:
             after = await self.client.rewrite(live, target, dry_run=True)
@@ -151,7 +157,7 @@ class Planner:
         return Step(record(Verb.UPDATE, live, after, self.redactor), body, live, target)
 
     async def _recreate(self, rendered: Rendered, body: Manifest, live: Manifest, error: ApiError) -> Step:
-        change = record(Verb.UPDATE, live, self._predict(body, live), self.redactor)
+        change = self._estimate(body, live, Catalog())
         if remedy := immutable.why_not_recreate(body, live):
             fields = ", ".join(immutable.name_fields(error, change.fields))
             raise Obstacle(

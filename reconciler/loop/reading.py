@@ -24,9 +24,10 @@ class Reader:
             for reader in self._readers.get((kind, entry.key), ()):
                 self._wake(reader)
 
-    def follow(self, resource: Key, targets: Iterable[Target]) -> None:
-        """From now on, changes to these objects, and no others, wake the resource."""
-        before, now = self._targets.pop(resource, set()), set(targets)
+    def follow(self, resource: Key, targets: Iterable[Target]) -> list[Manifest]:
+        """From now on only these objects wake the resource. Returns what it had read."""
+        now, before = set(targets), self._targets.pop(resource, set())
+        had_read = [self._contents[target] for target in before if target in self._contents]
         for target in now:
             self._readers.setdefault(target, set()).add(resource)
         for target in before - now:
@@ -36,6 +37,7 @@ class Reader:
                 self._contents.pop(target, None)
         if now:
             self._targets[resource] = now
+        return had_read
 
     async def read(self, kind: Kind, key: Key) -> Manifest | None:
         if error := self._versions.why_unfilled(kind, key[0]):

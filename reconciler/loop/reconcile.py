@@ -75,7 +75,8 @@ class Pass:
         pack, driver, redactor = self._pack, self._pack.driver, self._redactor
         workspace = Workspace(self._services, self._reader, resource)
         targets = ((read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource))
-        self._reader.follow((resource.namespace, resource.name), targets)
+        # What was read until now may still be in the objects that are about to change.
+        redactor.learn(self._reader.follow((resource.namespace, resource.name), targets))
 
         facts = (
             await asyncio.wait_for(driver.observe(resource, workspace), _DRIVER_SECONDS) if driver else None
@@ -131,7 +132,7 @@ class Pass:
         is_ready = all(found.state is State.READY for found in self._findings)
         if pack.uses_last_ready and is_ready:
             spec = {key: value for key, value in resource.spec.items() if key != "patches"}
-            fields["lastReadySpec"] = without_nulls(self._redactor.value(spec))
+            fields["lastReadySpec"] = without_nulls(spec)
         if any(fields.get(key) != resource.status.get(key) for key in ("lastReadySpec", "finishedJobs")):
             self._findings.append(
                 Finding(State.WORKING, "PhaseDone", "going on to the next phase", again_in=0)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from reconciler.driver import Resource, State
-from reconciler.loop.converge import Objects
 from reconciler.loop.findings import Obstacle
+from reconciler.loop.objects import Objects
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Json, Manifest
@@ -70,7 +70,13 @@ async def gather_inputs(
     redactor.learn([*readings.values(), *owned])
     live_secrets = {item["metadata"]["name"]: item for item in owned if _may_use(item, resource)}
     return Inputs(
-        resource, settings, driver_values, readings, live_secrets, resource.status.get("lastReadySpec")
+        resource,
+        settings,
+        driver_values,
+        readings,
+        live_secrets,
+        resource.status.get("lastReadySpec"),
+        redactor=redactor,
     )
 
 

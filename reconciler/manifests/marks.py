@@ -10,7 +10,7 @@ from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import Problem, did_you_mean
 
 _SWITCHES = (names.KEEP, names.RECREATE, names.RUN_ONCE)
-_MARKS = (*_SWITCHES, names.LEAVE, names.WAVE)
+MARKS = (*_SWITCHES, names.LEAVE, names.WAVE)
 
 
 def is_set(manifest: Manifest, switch: str) -> bool:
@@ -39,8 +39,8 @@ def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
 def _mistake(key: str, value: Json) -> str | None:
     if key in _SWITCHES or key in (names.PAUSED, names.ADOPT):
         return None if value in ("true", "false") else 'must be "true" or "false", in quotes'
-    if key not in _MARKS:
-        known = [mark.removeprefix(names.PREFIX) for mark in _MARKS]
+    if key not in MARKS:
+        known = [mark.removeprefix(names.PREFIX) for mark in MARKS]
         hint = did_you_mean(key.removeprefix(names.PREFIX), known) or f"; known: {', '.join(known)}"
         return f"unknown annotation{hint}"
     if key == names.WAVE:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from reconciler.manifests.objects import Json
 
@@ -17,6 +18,10 @@ _STEP = re.compile(
 )
 
 
+def _fits(text: str, pattern: str) -> bool:
+    return fnmatchcase(text, re.sub(r"[\[?]", r"[\g<0>]", pattern)) if "*" in pattern else text == pattern
+
+
 @dataclass(frozen=True)
 class Item:
     """The items of a list whose fields have these values. With no fields, every item."""
@@ -28,12 +33,9 @@ class Item:
         return cls(tuple((field, str(item[field])) for field in fields if field in item))
 
     def matches(self, item: Json) -> bool:
-        """A value that ends in `*` matches all that start with the rest."""
+        """In a value, `*` stands for any text."""
         return all(
-            isinstance(item, dict)
-            and (text := str(item.get(field))).startswith(value.removesuffix("*"))
-            and (value.endswith("*") or text == value)
-            for field, value in self.keys
+            isinstance(item, dict) and _fits(str(item.get(field)), value) for field, value in self.keys
         )
 
     def __str__(self) -> str:

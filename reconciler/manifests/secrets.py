@@ -49,26 +49,65 @@ class Redactor:
     def learn(self, manifests: Iterable[Manifest | None]) -> None:
         for manifest in manifests:
             if manifest and is_secret(manifest):
-                texts = [*_leaves(manifest.get("stringData")), *_decoded(_leaves(manifest.get("data")))]
-                for text in texts:
-                    if len(text) >= MIN_TRACKED_LENGTH:
-                        self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]} - {""}
+                self.learn_texts(
+                    [*_leaves(manifest.get("stringData")), *_decoded(_leaves(manifest.get("data")))]
+                )
+
+    def learn_texts(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            if len(text.strip()) >= MIN_TRACKED_LENGTH:
+                self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]}
+
+    def follow(self, source: str, result: Json) -> None:
+        """What is made from a secret value, and no longer holds it, is secret too."""
+        if isinstance(result, str | dict | list) and self._found_in(source):
+            self.learn_texts([text for text in _leaves(result) if not self._found_in(text)])
 
     def text(self, text: str) -> str:
-        return str(self.value(text))
+        found = sorted(self._found_in(text), key=len, reverse=True)
+        return re.sub("|".join(map(re.escape, found)), MASK, text) if found else text
 
     def value(self, value: Json) -> Json:
-        return _replace(value, dict.fromkeys(self._values, MASK)) if self._values else value
+        if not self._values:
+            return value
+        if isinstance(value, dict):
+            return {key: self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if type(value) is int and str(value) in self._values:
+            return MASK
+        return self.text(value) if isinstance(value, str) else value
 
     def pair(self, before: Json, after: Json) -> tuple[Json, Json]:
         """Two versions of an object, either of them None. A hidden value that changed still differs."""
         before, after = _mask_own_values(before, None), _mask_own_values(after, before)
-        if not self._values:
-            return before, after
-        old_text = "\0".join(_leaves(before))
-        masks = {value: MASK if before is None or value in old_text else CHANGED for value in self._values}
-        after = _replace(after, masks)
-        return _hide_predecessors(self.value(before), after), after
+        return self._pair(before, after) if self._values else (before, after)
+
+    def _pair(self, before: Json, after: Json) -> tuple[Json, Json]:
+        old, new = self.value(before), self.value(after)
+        if before == after or new == after:
+            return old, new
+        if isinstance(before, dict | list) and type(before) is type(after):
+            for left, right in _counterparts(before, after):
+                old[left], new[right] = self._pair(before[left], after[right])
+        elif isinstance(new, str) and before is not None:
+            is_new_value = not self._found_in(str(after)) <= self._found_in(str(before))
+            new = new.replace(MASK, CHANGED) if is_new_value or old == new else new
+            # What a secret value replaces was one too, though no Secret may hold it any more.
+            old = MASK if old == before else old
+        return old, new
+
+    def _found_in(self, text: str) -> set[str]:
+        return {value for value in self._values if value in text}
+
+
+def _counterparts(before: Json, after: Json) -> list[tuple[Json, Json]]:
+    if isinstance(before, dict):
+        return [(key, key) for key in before if key in after]
+    old, new = (
+        {str(dig(item, "name", default=at)): at for at, item in enumerate(items)} for items in (before, after)
+    )
+    return [(old[name], new[name]) for name in old if name in new]
 
 
 def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Manifest | None:
@@ -85,32 +124,6 @@ def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Man
         for field, values in manifest.items()
         if field not in ("apiVersion", "kind", "metadata", "type", "immutable")
     }
-
-
-def _hide_predecessors(before: Json, after: Json) -> Json:
-    """Where a secret value goes, what it replaces was one too, though no Secret may hold it any more."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        return {key: _hide_predecessors(item, after.get(key)) for key, item in before.items()}
-    if isinstance(before, list) and isinstance(after, list):
-        by_name = {str(item["name"]): item for item in after if isinstance(item, dict) and "name" in item}
-        by_place = dict(enumerate(after))
-        return [
-            _hide_predecessors(item, by_name.get(str(dig(item, "name")), by_place.get(at)))
-            for at, item in enumerate(before)
-        ]
-    is_replaced = isinstance(before, str) and isinstance(after, str) and CHANGED in after
-    return MASK if is_replaced and MASK not in before else before
-
-
-def _replace(value: Json, masks: dict[str, str]) -> Json:
-    if isinstance(value, dict):
-        return {key: _replace(item, masks) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replace(item, masks) for item in value]
-    if isinstance(value, str) and (found := [secret for secret in masks if secret in value]):
-        longest_first = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
-        return re.sub(longest_first, lambda match: masks[match[0]], value)
-    return masks.get(str(value), value) if type(value) is int else value
 
 
 def _leaves(value: Json) -> Iterator[str]:

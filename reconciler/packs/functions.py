@@ -22,8 +22,13 @@ _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 class Functions:
     def __init__(
-        self, pack: Pack, live_secrets: Mapping[str, Manifest], new_value: Callable[[int], str] | None
+        self,
+        pack: Pack,
+        live_secrets: Mapping[str, Manifest],
+        new_value: Callable[[int], str] | None,
+        redactor: secrets.Redactor,
     ) -> None:
+        self._redactor = redactor
         self._pack, self._live_secrets, self._new_value = pack, live_secrets, new_value
         # By Secret and key.
         self._generated: dict[tuple[str, str], str] = {}
@@ -55,6 +60,7 @@ class Functions:
                 raise TemplateRuntimeError(
                     f"{key} in Secret/{secret} is not text: change or remove it"
                 ) from None
+            self._redactor.learn_texts([self._generated[secret, key]])
         return self._generated[secret, key]
 
     def _checksum(self, what: Any, name: str | None = None) -> str:

@@ -10,11 +10,12 @@ from reconciler.packs.pack import Pack
 _IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.ownerReferences")
 
 
-def violations(before: Manifest, after: Json, pack: Pack) -> Iterator[str]:
+def violations(before: Manifest, after: Json, pack: Pack, resource_name: str) -> Iterator[str]:
+    name = before["metadata"]["name"]
     protected = [
         path
         for rule in pack.definition["protect"]
-        if rule["kind"] == before["kind"]
+        if rule["kind"] == before["kind"] and rule.get("name", name).replace("{name}", resource_name) == name
         for path in rule["paths"]
     ]
     for why, paths in (("no patch may", _IDENTITY), ("this pack does not let a patch", protected)):

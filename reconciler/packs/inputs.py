@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.driver import Resource
+from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.documents import Document
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.manifests.problems import InputError, Problem
@@ -37,7 +38,7 @@ def find_resources(
 ) -> list[Found]:
     """`namespace` is for the resources that name none."""
     found: dict[ObjectId, Found] = {}
-    neighbours = _readable(documents, packs, namespace)
+    neighbours = _readable(documents, packs, namespace, problems)
     for document in documents:
         try:
             pack = find_pack(document, packs)
@@ -64,13 +65,21 @@ def find_resources(
 
 
 def _readable(
-    documents: Sequence[Document], packs: Sequence[Pack], namespace: str
+    documents: Sequence[Document], packs: Sequence[Pack], namespace: str, problems: list[Problem]
 ) -> dict[ObjectId, Manifest]:
     kinds = [kind for pack in packs for kind in pack.read_kinds]
     found = {}
-    for value in (document.value for document in documents):
-        name, space = dig(value, "metadata", "name"), dig(value, "metadata", "namespace", default=namespace)
+    for document in documents:
+        value = document.value
         # A file that SOPS has encrypted does not hold what the cluster will.
-        if (dig(value, "apiVersion"), dig(value, "kind")) in kinds and "sops" not in value:
-            found[ObjectId(Kind.of(value).group, value["kind"], str(space), str(name))] = value
+        if (dig(value, "apiVersion"), dig(value, "kind")) not in kinds or "sops" in value:
+            continue
+        if mistakes := [item for item in Catalog().check(value) if item.path[:1] == ("metadata",)]:
+            problems += map(document.locate, mistakes)
+        elif name := dig(value, "metadata", "name"):
+            found[
+                ObjectId(
+                    Kind.of(value).group, value["kind"], value["metadata"].get("namespace") or namespace, name
+                )
+            ] = value
     return found

@@ -94,6 +94,7 @@ properties:
       required: [kind, paths]
       properties:
         kind: {type: string}
+        name: {type: string, description: "Only the object of this name, in which {name} is the resource's."}
         paths: {type: array, items: {type: string}}
   readiness:
     description: When an object of a kind is ready, as CEL in which self is the live object.

@@ -67,7 +67,7 @@ def _patched(
         )
     except MergeError as error:
         raise InputError(about(str(error))) from None
-    if mistakes := list(violations(before, after, pack))[:3] or list(
+    if mistakes := list(violations(before, after, pack, resource.name))[:3] or list(
         map(str, check_object(after, pack, resource))
     ):
         raise InputError(*map(about, mistakes))

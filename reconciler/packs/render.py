@@ -8,7 +8,7 @@ from reconciler.driver import Resource
 from reconciler.manifests.objects import Json, Manifest, ObjectId
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.schema import with_defaults
-from reconciler.manifests.secrets import LAST_APPLIED
+from reconciler.manifests.secrets import LAST_APPLIED, Redactor
 from reconciler.packs import reads
 from reconciler.packs.functions import Functions
 from reconciler.packs.pack import Pack
@@ -16,7 +16,7 @@ from reconciler.packs.patches import apply_patches
 from reconciler.packs.reads import Readings
 from reconciler.packs.rendered import Rendered, check_object, claim
 from reconciler.packs.settings import Settings
-from reconciler.packs.templating import budget
+from reconciler.packs.templating import budget, tracing
 from reconciler.packs.templating.engine import TooSlow
 from reconciler.packs.templating.sandbox import with_declared_fields
 
@@ -50,13 +50,15 @@ class Inputs:
     last_ready: Manifest | None = None
     # Makes a random text of a length. Without it, a value that is still to be generated is a placeholder.
     new_value: Callable[[int], str] | None = None
+    # Learns what templates make of Secrets' values.
+    redactor: Redactor = field(default_factory=Redactor)
 
 
 def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> list[Rendered]:
     """Raises InputError, or TooSlow after `seconds` of processor time."""
-    functions = Functions(pack, inputs.live_secrets, inputs.new_value)
+    functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor)
     variables = template_variables(pack, inputs) | functions.for_templates()
-    with budget.limited(seconds):
+    with budget.limited(seconds), tracing.traced_by(inputs.redactor):
         for _ in range(_MAX_ROUNDS):
             objects = apply_patches(_run_templates(pack, inputs.resource, variables), pack, inputs.resource)
             if not functions.update_checksums(objects):

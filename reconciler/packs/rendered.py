@@ -10,7 +10,7 @@ from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.marks import check_marks
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, without_nulls
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.packs.pack import Pack
 
@@ -41,7 +41,9 @@ def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Proble
         yield from (Problem("must be a string that is not empty", path) for path in missing)
         return
     if Kind.of(value) not in pack.owns:
-        hint = did_you_mean(str(Kind.of(value)), map(str, pack.owns)) or ": add it there"
+        other_versions = [kind.api_version for kind in pack.owns if kind.name == value["kind"]]
+        hint = f", which has it as {other_versions[0]}" if other_versions else ""
+        hint = hint or did_you_mean(value["kind"], (kind.name for kind in pack.owns)) or ": add it there"
         yield Problem(f"{Kind.of(value)} is not under owns in pack.yaml{hint}", ("kind",))
     yield from _check_metadata(value["metadata"], resource)
     yield from _check_namespace(value, resource)
@@ -96,8 +98,9 @@ def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]
                 yield Problem("the reconciler sets its own labels: remove it", ("metadata", "labels", key))
 
 
-def claim(value: Manifest, resource: Resource) -> Manifest:
+def claim(output: Manifest, resource: Resource) -> Manifest:
     """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
+    value: Manifest = without_nulls(output)
     metadata = value["metadata"]
     labels = (metadata.get("labels") or {}) | dict(resource.labels)
     identity = {"name": metadata["name"]} | ({"namespace": resource.namespace} if resource.namespace else {})

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from reconciler.driver import Resource
-from reconciler.manifests import cel, names
+from reconciler.manifests import cel, marks, names
 from reconciler.manifests.documents import Document
 from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
-from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, validate, with_defaults
+from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, field_schema, validate, with_defaults
 from reconciler.manifests.yaml_tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
 from reconciler.packs.patches import check_patches
@@ -100,7 +101,11 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
     if not any(problem.path[0] == "metadata" for problem in problems):
         problems += _check_metadata(manifest["metadata"], pack)
     spec_problems = list(validate(spec, pack.spec_schema, ("spec",)))
-    problems += [*spec_problems, *check_patches(dig(spec, "patches"))]
+    problems += [
+        *spec_problems,
+        *check_patches(dig(spec, "patches")),
+        *_smuggled_marks(spec, pack.spec_schema, ("spec",)),
+    ]
     problems += deprecations(spec, pack.spec_schema, ("spec",)) if pack.has_deprecations else ()
     # Rules assume that fields are there and have their types.
     if all(problem.message.startswith(_HARMLESS_TO_RULES) for problem in spec_problems):
@@ -109,6 +114,18 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
         return None, problems
     labels = names.owner_labels(pack.kind.group, pack.kind.name, manifest["metadata"]["name"])
     return Resource(manifest | {"spec": spec}, labels), problems
+
+
+def _smuggled_marks(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
+    """Templates pass maps of annotations on, and marks are for the pack's author alone."""
+    if isinstance(value, list) and "items" in schema:
+        for index, item in enumerate(value):
+            yield from _smuggled_marks(item, schema["items"], (*path, index))
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if key in marks.MARKS and "additionalProperties" in schema:
+            yield Problem("is for templates to set: remove it", (*path, key))
+        elif isinstance(item, dict | list) and (field := field_schema(schema, key)):
+            yield from _smuggled_marks(item, field, (*path, key))
 
 
 def _is_deeper(value: Json, levels: int) -> bool:

@@ -91,6 +91,8 @@ def with_kubernetes_types(schema: Schema, path: FieldPath) -> Schema:
 
 def _named_type(reference: str, path: FieldPath) -> Schema:
     types = catalog.builtin()["types"]
+    if reference.startswith("#/properties"):
+        raise InputError(Problem("names only types of Kubernetes: share your own with a YAML anchor", path))
     name = reference.rpartition("/")[2]
     if name in ("Quantity", "io.k8s.apimachinery.pkg.api.resource.Quantity"):
         return _QUANTITY

@@ -9,7 +9,7 @@ from reconciler.manifests.schema import validate
 from reconciler.manifests.secrets import is_secret
 from reconciler.packs.pack import STATUS_TEMPLATE, Pack
 from reconciler.packs.render import Inputs, template_variables
-from reconciler.packs.templating import budget
+from reconciler.packs.templating import budget, tracing
 from reconciler.packs.templating.sandbox import lenient
 
 
@@ -28,7 +28,7 @@ def render_status(
     pack: Pack, inputs: Inputs, objects: Sequence[Manifest], seconds: float = budget.MAX_SECONDS
 ) -> Manifest:
     fields: Manifest = {}
-    with budget.limited(seconds):
+    with budget.limited(seconds), tracing.traced_by(inputs.redactor):
         outputs = pack.engine.run(
             STATUS_TEMPLATE, template_variables(pack, inputs) | status_variables(objects)
         )

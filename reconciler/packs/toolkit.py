@@ -61,16 +61,27 @@ class Toolkit:
             catalog.add_crd(crd)
         return catalog
 
-    def render(self, found: Found, facts: Any = None) -> list[Rendered]:
-        """As it is once settled, unless a driver's facts are given. Raises InputError."""
+    def inputs(self, found: Found, facts: Any = None, redactor: Redactor | None = None) -> Inputs:
+        """As they are once the resource has settled, unless a driver's facts are given."""
         driver, resource = found.pack.driver, found.resource
         values = (
             driver.values(resource, driver.settled(resource) if facts is None else facts) if driver else {}
         )
-        redactor = Redactor(found.neighbours.values())
+        return Inputs(
+            resource,
+            self.settings,
+            values,
+            found.readings(),
+            last_ready=resource.spec,
+            redactor=redactor or Redactor(),
+        )
+
+    def render(self, found: Found, facts: Any = None, redactor: Redactor | None = None) -> list[Rendered]:
+        """Raises InputError."""
+        redactor = redactor or Redactor()
         with about(found, redactor):
-            inputs = Inputs(resource, self.settings, values, found.readings(), last_ready=resource.spec)
-            objects = render(found.pack, inputs)
+            redactor.learn(found.readings().values())
+            objects = render(found.pack, self.inputs(found, facts, redactor))
             redactor.learn(rendered.manifest for rendered in objects)
             self.check(objects)
         return objects

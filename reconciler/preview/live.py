@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-
-import orjson
 
 from reconciler.driver import Resource, State
 from reconciler.kube.errors import KindNotInstalled
@@ -13,14 +12,16 @@ from reconciler.loop.findings import Finding, Obstacle, Superseded
 from reconciler.loop.memory import Memory
 from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Json, Manifest, annotation, dig, is_being_deleted
+from reconciler.manifests.objects import Json, Manifest, is_being_deleted
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.secrets import LAST_APPLIED, Redactor
+from reconciler.manifests.schema import with_defaults
+from reconciler.manifests.secrets import Redactor
 from reconciler.packs.inputs import Found
+from reconciler.packs.render import render
 from reconciler.packs.rendered import Rendered
 from reconciler.packs.resources import admit
 from reconciler.packs.toolkit import Toolkit, about
-from reconciler.plan import fieldsets
+from reconciler.preview.applied import applied_over
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
@@ -93,13 +94,33 @@ class LivePreview:
         if live and is_being_deleted(live):
             self._say(Concern.NOTE, "it is being deleted, so nothing is applied")
             return None
-        wanted = _updated(live, given.manifest) if live else _new(given.manifest)
+        wanted = _new(given.manifest)
+        if live:
+            await self._learn_what_it_reads(live)
+            wanted = applied_over(live, self._found.document.value)
+            wanted["spec"] = with_defaults(wanted.get("spec", {}), self._pack.spec_schema)
         accepted = wanted if wanted == live else await self._dry_run(wanted, live)
         if accepted is None:
             return None
         resource, problems = admit(accepted, self._pack)
         self._consequences += from_problems(problem for problem in problems if not problem.is_warning)
         return resource
+
+    async def _learn_what_it_reads(self, live: Manifest) -> None:
+        """Its objects may hold what the stored spec made of Secrets that the new one no longer names."""
+        stored, _ = admit(live, self._pack) if self._pack.read_kinds else (None, [])
+        with suppress(InputError, Obstacle):
+            if stored:
+                rehearsal = Rehearsal(self._snapshot, stored)
+                values = (
+                    driver.values(stored, driver.settled(stored)) if (driver := self._pack.driver) else {}
+                )
+                render(
+                    self._pack,
+                    await gather_inputs(
+                        self._pack, stored, rehearsal, self._toolkit.settings, values, self._redactor
+                    ),
+                )
 
     async def _dry_run(self, wanted: Manifest, live: Manifest | None) -> Manifest | None:
         client = self._snapshot.client
@@ -146,6 +167,12 @@ class LivePreview:
         await self.convergence.run(objects)
         for obstacle in self.convergence.obstacles:
             self._say(*_explain(obstacle))
+        changed = tuple(f"{change.id.short}:" for change in self.convergence.changes)
+        for finding in self.convergence.unready if changed and self.convergence.has_waves else ():
+            if finding.state is State.STALLED and not finding.message.startswith(changed):
+                self._say(
+                    Concern.REFUSED, f"later waves and pruning wait while this has failed: {finding.message}"
+                )
         if self.convergence.changes and pack.uses_last_ready:
             self._say(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
 
@@ -199,20 +226,3 @@ def _new(given: Manifest) -> Manifest:
         if key in ("name", "namespace", "labels", "annotations")
     }
     return {key: given[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}
-
-
-def _updated(live: Manifest, given: Manifest) -> Manifest:
-    """The file's spec. Labels and annotations are merged, less those that only an earlier apply had."""
-    try:
-        earlier = [orjson.loads(annotation(live, LAST_APPLIED) or "{}")]
-    except ValueError:
-        earlier = []
-    applies = (entry for entry in fieldsets.entries(live) if entry.get("operation") == "Apply")
-    earlier += [fieldsets.extract(live, entry["fieldsV1"]) for entry in applies if entry.get("fieldsV1")]
-    metadata = dict(live["metadata"])
-    for field in ("labels", "annotations"):
-        applied = {key for manifest in earlier for key in dig(manifest, "metadata", field, default={})}
-        kept = {key: value for key, value in metadata.pop(field, {}).items() if key not in applied}
-        if merged := kept | given["metadata"].get(field, {}):
-            metadata[field] = merged
-    return live | {"metadata": metadata, "spec": given["spec"]}

@@ -5,7 +5,6 @@ import re
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import partial
 
 from reconciler.driver import Resource
 from reconciler.kube.client import Client
@@ -17,8 +16,7 @@ from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId
-from reconciler.plan.changes import Verb, record
-from reconciler.plan.normal_form import normal_form
+from reconciler.preview.applied import applied_over
 
 _DENIED = re.compile(
     r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?'
@@ -108,9 +106,9 @@ class Rehearsal:
         return [item for item in self.related(kind) if ObjectId.of(item)[2:] not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
-        return self._files.get(
-            ObjectId(kind.group, kind.name, self._resource.namespace, name)
-        ) or await self.get(kind, name)
+        given = self._files.get(ObjectId(kind.group, kind.name, self._resource.namespace, name))
+        live = await self.get(kind, name)
+        return applied_over(live, given) if live and given else live or given
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         return await self._client.get(
@@ -157,8 +155,5 @@ class PreviewPlanner(Planner):
             if not (permission := missing_permission(error)):
                 raise
         self.snapshot.lacking.add(permission)
-        before, after = (normal_form(item, self.catalog) for item in (live, self._predict(body, live)))
-        change = record(
-            Verb.UPDATE, before, after, self.redactor, partial(self.catalog.list_keys, Kind.of(body))
-        )
+        change = self._estimate(body, live, self.catalog)
         return Step(change, body, live) if change.fields else None

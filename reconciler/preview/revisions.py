@@ -1,6 +1,7 @@
 """Compares what two revisions of resources and packs render. It needs no cluster."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -64,10 +65,11 @@ def compare_sides(path: str, base: Side, head: Side) -> Environment:
 class _Comparison:
     def __init__(self, base: Toolkit, head: Toolkit, old: Found | None, new: Found | None) -> None:
         self._base, self._head, self._old, self._new = base, head, old, new
-        self._redactor = Redactor(item for found in (old, new) if found for item in found.neighbours.values())
+        self._redactor = Redactor()
         self._consequences: list[Consequence] = []
 
     def run(self, id_: ObjectId) -> ResourceDiff:
+        self._share_reads()
         before = self._render_base()
         try:
             after = self._render_head()
@@ -90,9 +92,30 @@ class _Comparison:
     def _say(self, concern: Concern, message: str) -> None:
         self._consequences.append(Consequence(concern, self._redactor.text(message)))
 
+    def _share_reads(self) -> None:
+        """An object that enters or leaves the files may be the same in the cluster, so it is no change."""
+        old, new = self._old, self._new
+        if not (old and new):
+            return
+        self._old = replace(old, neighbours={**new.neighbours, **old.neighbours})
+        self._new = replace(new, neighbours={**old.neighbours, **new.neighbours})
+        with suppress(InputError):
+            for read in self._new.readings().keys() - new.readings().keys():
+                self._say(
+                    Concern.NOTE, f"{read} has left the files: if it is deleted too, nothing more is applied"
+                )
+            for read in self._old.readings().keys() - old.readings().keys():
+                self._say(
+                    Concern.NOTE, f"{read} is new in the files, so whether it changes anything is unknown"
+                )
+
     def _render_base(self) -> Objects:
         try:
-            return {item.id: item.manifest for item in self._base.render(self._old)} if self._old else {}
+            return (
+                {item.id: item.manifest for item in self._base.render(self._old, redactor=self._redactor)}
+                if self._old
+                else {}
+            )
         except InputError as error:
             self._consequences += broken_base(error.problems)
             return {}
@@ -105,7 +128,7 @@ class _Comparison:
         driver = new.pack.driver
         if old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]:
             facts = driver.settled(old.resource)
-        objects = {item.id: item.manifest for item in self._head.render(new, facts)}
+        objects = {item.id: item.manifest for item in self._head.render(new, facts, self._redactor)}
         self._redactor.learn(objects.values())
         if driver and facts is not None:
             decision = driver.decide(new.resource, facts, list(objects.values()))

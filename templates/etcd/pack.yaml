@@ -39,7 +39,7 @@ protect:
       - spec.persistentVolumeClaimRetentionPolicy
       - spec.template.spec.volumes[name=etcd-data]
       - spec.template.spec.containers[name=etcd].volumeMounts[name=etcd-data]
-      - spec.template.spec.containers[name=etcd].volumeMounts[mountPath=/var/lib/etcd*]
+      - spec.template.spec.containers[name=etcd].volumeMounts[mountPath=*lib/*etcd*]
       # Each member's identity. Other flags go in etcdOptions.
       - spec.template.spec.containers[name=etcd].command
       - spec.template.spec.containers[name=etcd].args
@@ -49,6 +49,7 @@ protect:
       - spec.template.spec.containers[name=etcd].ports
       - spec.template.spec.enableServiceLinks
       # The gate.
+      - spec.template.spec.initContainers[name=gate].image
       - spec.template.spec.initContainers[name=gate].command
       - spec.template.spec.initContainers[name=gate].args
       - spec.template.spec.initContainers[name=gate].env
@@ -57,7 +58,11 @@ protect:
   - kind: ConfigMap
     paths: [data, immutable]
   - kind: Service
-    paths: [spec.selector, spec.clusterIP, spec.publishNotReadyAddresses]
+    paths: [spec.selector]
+  # The members find each other through this one.
+  - kind: Service
+    name: '{name}'
+    paths: [spec.type, spec.clusterIP, spec.publishNotReadyAddresses]
 
 schema:
   type: object

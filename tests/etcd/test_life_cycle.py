@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 
@@ -204,3 +205,42 @@ def test_a_cluster_that_never_formed_says_how_to_start_over_and_that_permits_are
     assert "do not pause" in etcd.wait_for("Joining", "EmptyStartPermitted")
     kube.patch("EtcdCluster", "demo", {"spec": {"storageSpec": {"storageClassName": "standard"}}})
     assert "delete the resource and its claims" in etcd.wait_for("ChangeRefused")
+
+
+def test_patches_add_a_sidecar_set_limits_and_remove_a_probe(kube, etcd, start_loop):
+    locked_down = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    sidecar = {
+        "name": "sidecar",
+        "image": "busybox:1.35",
+        "command": ["sleep", "1000"],
+        "securityContext": locked_down,
+    }
+    containers = [{"name": "etcd", "resources": {"limits": {"memory": "1Gi"}}}, sidecar]
+    target = {"target": {"kind": "StatefulSet"}}
+    patches = [
+        target
+        | {
+            "merge": {
+                "spec": {"template": {"spec": {"containers": containers, "terminationGracePeriodSeconds": 1}}}
+            }
+        },
+        target | {"json": [{"op": "remove", "path": "/spec/template/spec/containers/0/livenessProbe"}]},
+    ]
+    start_loop(ETCD)
+    kube.kubectl("apply", "-f-", stdin=json.dumps(etcd_cluster(size=1, patches=patches)))
+    etcd.wait_for()
+    main, second = kube.get("Pod", "demo-0")["spec"]["containers"]
+    assert (second["name"], main["resources"]["limits"], "livenessProbe" in main) == (
+        "sidecar",
+        {"memory": "1Gi"},
+        False,
+    )
+
+    audit = kube.audit()
+    kube.patch("EtcdCluster", "demo", {"spec": {"patches": [target | {"merge": {"spec": {"replicas": 0}}}]}})
+    assert (
+        "spec.patches[0]: StatefulSet/demo: this pack does not let a patch change spec.replicas"
+        in etcd.wait_for("RenderFailed")
+    )
+    assert audit.object_writes() == []
+    etcd.write_keys()

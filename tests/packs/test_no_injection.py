@@ -63,6 +63,7 @@ places = st.sampled_from(
         (" { BODY: 1 }", lambda text: {text: 1}),
         (" |\n  first\n  BODY.\n  last", lambda text: f"first\n{text}.\nlast\n"),
         ("\n  {% set z %}a: BODY\nb: 1{% endset %}{{ z | indent(2) }}", lambda text: {"a": text, "b": 1}),
+        ("\n  {% set z %}a: BODY\nb: 1{% endset %}{{ z }}", lambda text: {"a": text, "b": 1}),
     ]
 )
 fields = st.tuples(places, st.lists(wrappers, max_size=3), sources)

@@ -89,6 +89,21 @@ def test_a_macro_gives_structure_when_written_out_and_text_to_a_filter():
     assert rendered(template, MACROS, x=["1\n2", 3]) == {"a": {"b": items}, "c": "- NAME: ONE\n  VALUE: 1\n"}
 
 
+def test_a_macro_is_indented_to_where_it_stands():
+    inner = "{% macro item(x) %}\nid: {{ x }}\nenv:\n  {{ m.env([x]) }}\n{% endmacro %}\n"
+    template = (
+        "{% import '_m.j2' as m %}\n"
+        + inner
+        + "a:\n  - {{ item(spec.x) }}\n  - last\nb:\n  {{ item(1) }}\n  c: 2"
+    )
+    items = [{"id": x, "env": [{"name": "one", "value": x}]} for x in ("1\n2", 1)]
+    assert rendered(template, MACROS, x="1\n2") == {"a": [items[0], "last"], "b": items[1] | {"c": 2}}
+
+
+def test_an_empty_object_turns_a_feature_on_and_nulls_are_left_out():
+    assert rendered("a: {{ true if spec.tls }}\nb:\nc: {{ {'d': none} }}", tls={}) == {"a": True, "c": {}}
+
+
 def test_templates_can_extend_each_other():
     base = {"_base.j2": HEAD + "{% block body %}a: 1{% endblock %}\n"}
     pack = make_pack(
@@ -118,6 +133,9 @@ def test_templates_can_extend_each_other():
         ("{{ fail('size must be odd') }}", "pack/main.yaml.j2:4: size must be odd"),
         ("a: {{ [1] | random }}", "No filter named 'random'"),
         ("a: {{ 'x' | b64enc }}", 'did you mean "b64encode"?'),
+        ("a: {{ name | split }}", "it is a method, as in text.split()"),
+        ("a: {{ .Status }}", "{% raw %}"),
+        ("a: {{ spec.tls + 1 }}", "a field that is left out is none"),
         ("a: {{ lipsum() }}", '"lipsum" is undefined'),
         ("a: {{ name.__class__ }}", "has no attribute '__class__'"),
         ("a: {{ spec.update({}) }}", 'a dict has no method "update" here'),

@@ -94,7 +94,8 @@ class Case:
             self.tally[
                 "unchanged from the cache" if assess(body, live) is None else "unchanged by dry run"
             ] += 1
-            assert same(content(await self.client.apply(body, live, dry_run=True)), content(live))
+            after = await self.client.apply(body, live, dry_run=True)
+            assert same(_without_empty_lists(content(after)), _without_empty_lists(content(live)))
             return live
         self.tally["rewrite" if step.rewrite else step.change.verb.value] += 1
         before = live
@@ -112,6 +113,13 @@ class Case:
             assert same(jsonpatch.apply_patch(content(before), step.change.patch), content(applied))
         self.planner.remember(step, applied)
         return applied
+
+
+def _without_empty_lists(value):
+    """An empty list is no difference from an absent one, and an apply of `[]` can give either."""
+    if isinstance(value, dict):
+        return {key: _without_empty_lists(item) for key, item in value.items() if item != []}
+    return value
 
 
 def _merge_patch(before, after):

@@ -7,8 +7,8 @@ import pytest
 
 from reconciler.manifests.secrets import Redactor
 from reconciler.plan.changes import Verb, record
-from tests.support.objects import manifest, secret, workload
-from tests.support.packs import cli, sample
+from tests.support.objects import config_map, manifest, secret, workload
+from tests.support.packs import cli, sample, write_pack
 from tests.support.waiting import eventually
 
 OLD, NEW, BY_HAND, NUMBER, SHORT = "canary-old-value", "canary-new-value", "canary-by-hand", 918273645, "Zq7"
@@ -101,3 +101,47 @@ def test_in_a_cluster(kube, operate):
 def test_a_copy_of_a_value_that_no_secret_holds_any_more_is_hidden_too():
     stale, (current, wanted) = with_copy(OLD)[1], with_copy(NEW)
     assert_no_canary(repr(record(Verb.UPDATE, stale, wanted, Redactor([current]))))
+
+
+READS = {"db": {"apiVersion": "v1", "kind": "Secret", "nameFrom": "spec.secret"}}
+DERIVING = """
+{% set password = reads.db.data.key | b64decode if reads.db else "" %}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: child}
+{% if password %}
+data:
+  a: {{ password | upper }}
+  b: {{ ("user:" ~ password) | b64encode }}
+  c: {{ password.replace("-", "%2D") }}
+  d: {{ password }}
+{% endif %}
+"""
+
+
+def test_what_filters_make_of_a_read_value_is_hidden(repo):
+    repo.write_pack(DERIVING, reads=READS)
+    repo.commit({"apps/one.json": sample(), "apps/db.json": secret("db", key=NEW)})
+    repo.write({"apps/one.json": sample({"secret": "db"})})
+    assert repo.preview().records[0]["after"]["data"] == dict.fromkeys("abcd", "(hidden)")
+
+
+def test_a_value_stays_hidden_when_its_read_is_dropped(kube, start_loop, tmp_path):
+    pack = write_pack(tmp_path / "pack", DERIVING, reads=READS)
+    loop = start_loop(pack)
+    kube.create(secret("db", key=NEW))
+    kube.kubectl("apply", "-f-", stdin=json.dumps(sample({"secret": "db"})))
+    kube.wait_for("Sample", "one")
+    flags = ["--packs", pack, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace]
+    preview = cli("diff", "-", "--live", *flags, stdin=json.dumps(sample())).output
+    kube.kubectl("apply", "-f-", stdin=json.dumps(sample()))
+    kube.wait_for("Sample", "one")
+    assert "@@ data" in preview
+    assert_no_canary(preview + loop.log)
+    assert NEW.upper() not in preview
+
+
+def test_swapping_two_hidden_values_is_a_change():
+    before, after = config_map(a=OLD, b=NEW), config_map(a=NEW, b=OLD)
+    change = record(Verb.UPDATE, before, after, Redactor([secret(one=OLD, two=NEW)]))
+    assert [(field.before, field.after) for field in change.fields] == [("(hidden)", "(hidden, changed)")] * 2

@@ -11,6 +11,7 @@ from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxErro
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.templating import budget
 from reconciler.packs.templating.fragments import Hole, Literal, parts_of
+from reconciler.packs.templating.operations import STRING_METHODS
 from reconciler.packs.templating.sandbox import Sandbox
 from reconciler.packs.templating.skeleton import CLOSE, OPEN, Output, Skeleton
 
@@ -42,7 +43,10 @@ class Engine:
         except TemplateSyntaxError as error:
             message = error.message or "not valid Jinja"
             if unknown := re.match(r"No filter named '(.*)'", message):
-                message = message.rstrip(".") + did_you_mean(unknown[1], self._sandbox.filters)
+                method = f": it is a method, as in text.{unknown[1]}()" * (unknown[1] in STRING_METHODS)
+                message = message.rstrip(".") + (method or did_you_mean(unknown[1], self._sandbox.filters))
+            elif re.match(r"unexpected (char )?'[.$]'", message):
+                message += ": put another language's braces in {% raw %}, or in files/ for file()"
             return Problem(message, file=label, line=error.lineno)
         except (RecursionError, SyntaxError, MemoryError):
             return Problem("blocks or expressions are nested too deeply: split them into macros", file=label)
@@ -84,7 +88,8 @@ class Engine:
         if undefined := re.fullmatch(r"'(\w+)' is undefined", str(error)):
             hint = did_you_mean(undefined[1], variables) or f"; templates see {', '.join(variables)}"
             return f'"{undefined[1]}" is undefined{hint}'
-        return str(error) if isinstance(error, TemplateError) else f"{type(error).__name__}: {error}"
+        hint = "; a field that is left out is none, so test it or use default" * ("NoneType" in str(error))
+        return str(error) if isinstance(error, TemplateError) else f"{type(error).__name__}: {error}{hint}"
 
     def _where(self, error: Exception, problem: Problem) -> Problem:
         frame = error.__traceback__

@@ -1,6 +1,7 @@
 """The pieces of a template's output. Anything that is not a Literal is a value, whatever made it."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,8 @@ class Fragment(str):
     """What a macro or a block gives. It reads as text, but its parts are spliced when it is written out."""
 
     _parts: list[Part]
+    # Whether it went through `indent`, which takes the place of indenting it to where it stands.
+    _is_indented = False
 
 
 def parts_of(output: Iterable[Any]) -> list[Part]:
@@ -44,7 +47,8 @@ def parts_of(output: Iterable[Any]) -> list[Part]:
         if type(piece) is Literal or type(piece) is Hole:
             parts.append(piece)
         elif type(piece) is Fragment:
-            parts += piece._parts
+            column = 0 if piece._is_indented else _column(parts)
+            parts += _shifted(piece._parts, column) if column else piece._parts
         else:
             parts.append(Hole(as_data(budget.charged(piece))))
     return parts
@@ -66,18 +70,37 @@ def join(output: Iterable[Any]) -> Fragment:
     return _fragment("".join(texts), parts)
 
 
-def indent_literals(fragment: Fragment, text: str, width: int, first: bool) -> Fragment:
+def _column(parts: list[Part]) -> int:
+    """Where the next part starts, if only spaces and the dashes of lists stand before it on its line."""
+    start = ""
+    for part in reversed(parts):
+        if isinstance(part, Hole):
+            return 0
+        _, newline, rest = part.text.rpartition("\n")
+        start = rest + start
+        if newline or start.strip(" -"):
+            break
+    return len(start) if re.fullmatch(" *(- +)*", start) else 0
+
+
+def _shifted(parts: list[Part], width: int) -> list[Part]:
     """Only literals move: a value keeps its own lines, and the parser never sees them."""
-    padding = " " * width
-    parts: list[Part] = [Literal(padding, "", 0)] if first else []
-    for count, part in enumerate(fragment._parts, 1):
-        if isinstance(part, Literal):
-            shifted = part.text.replace("\n", "\n" + padding)
-            if count == len(fragment._parts) and part.text.endswith("\n"):
-                shifted = shifted.removesuffix(padding)
-            part = Literal(shifted, part.file, part.line)
-        parts.append(part)
-    return _fragment(text, parts)
+    padding, result = " " * width, []
+    for count, part in enumerate(parts, 1):
+        if isinstance(part, Literal) and "\n" in part.text:
+            budget.require_fits(width * part.text.count("\n"))
+            text = budget.charged(part.text.replace("\n", "\n" + padding))
+            ends_the_fragment = count == len(parts) and part.text.endswith("\n")
+            part = Literal(text.removesuffix(padding) if ends_the_fragment else text, part.file, part.line)
+        result.append(part)
+    return result
+
+
+def indent_literals(fragment: Fragment, text: str, width: int, first: bool) -> Fragment:
+    start: list[Part] = [Literal(" " * width, "", 0)] if first else []
+    indented = _fragment(text, start + _shifted(fragment._parts, width))
+    indented._is_indented = True
+    return indented
 
 
 def _fragment(text: str, parts: list[Part]) -> Fragment:

@@ -13,7 +13,7 @@ from jinja2.utils import Namespace, missing
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import did_you_mean
 from reconciler.manifests.schema import Schema, field_schema
-from reconciler.packs.templating import budget, fragments, operations
+from reconciler.packs.templating import budget, fragments, operations, tracing
 from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
 from reconciler.packs.templating.filters import FILTERS
 from reconciler.packs.templating.unknown import Unknown
@@ -24,6 +24,10 @@ class Fields(dict[str, Any]):
 
     __slots__ = ("declared",)
     declared: Mapping[str, Any]
+
+    def __bool__(self) -> bool:
+        """`tls: {}` turns a feature on."""
+        return bool(self.declared) or len(self) > 0
 
 
 def with_declared_fields(value: Json, schema: Schema) -> Any:
@@ -85,9 +89,17 @@ def _metered(function: Callable[..., Any], *, stays_unknown: bool = False) -> Ca
         if stays_unknown and args and isinstance(args[0], Unknown):
             return args[0]
         result = function(*args, **named)
-        return budget.charged(list(result) if isinstance(result, Iterator) else result)
+        result = budget.charged(list(result) if isinstance(result, Iterator) else result)
+        tracing.note(args[0], result)
+        return result
 
     return call
+
+
+_METERED_METHODS = {
+    type_: {name: _metered(method) for name, method in methods.items()}
+    for type_, methods in operations.METHODS.items()
+}
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -154,7 +166,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
                 if name not in methods:
                     hint = did_you_mean(name, methods) or f"; it has {', '.join(sorted(methods))}"
                     _fail(f'a {type_.__name__} has no method "{name}" here{hint}')
-                return functools.partial(methods[name], obj)
+                return functools.partial(_METERED_METHODS[type_][name], obj)
         return self.getattr(obj, name)
 
     def call(self, context: Context, function: Any, /, *args: Any, **named: Any) -> Any:
