@@ -12,7 +12,8 @@ _MAX_RETRY_AFTER = 300
 _SAFE_PHRASES = re.compile(
     r'User "[^"]*" cannot \w+ resource "secrets" in API group ""( in the namespace "[^"]*")?'
     r'|failed to create typed patch object|admission webhook "[^"]*" denied the request'
-    r"|(?<= )\.(data|stringData)\.[\w.-]+(?=: expected)|field is immutable|exceeded quota"
+    r"|(?<= )\.(data|stringData)\.[\w.-]+(?=: expected)|field is immutable|exceeded "
+    r"quota|cannot set (blockOwnerDeletion|an ownerRef)"
     r"|failed to convert new object|illegal base64 data|the object has "
     r"been modified|because it is being terminated"
 )

@@ -134,7 +134,7 @@ def _no_answer(error: Exception) -> ApiError:
 @asynccontextmanager
 async def open_transport(credentials: Credentials) -> AsyncIterator[Transport]:
     await credentials.access()
-    # The workers bound the number of connections; a limit here would let watches starve writes.
+    # The passes bound the number of connections; a limit here would let watches starve writes.
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60)
     async with aiohttp.ClientSession(
         connector=connector, headers={"User-Agent": FIELD_MANAGER}, cookie_jar=aiohttp.DummyCookieJar()

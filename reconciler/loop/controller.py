@@ -1,4 +1,4 @@
-"""Runs the passes of one pack. It has its own queue and workers, so no other pack can hold it up."""
+"""Runs the passes of one pack. It has its own queue and slots, so no other pack can hold it up."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
 from reconciler.loop.reading import Reader
 from reconciler.loop.reconcile import Pass
+from reconciler.loop.slots import held_slot
 from reconciler.loop.workspace import Services, intent
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import ObjectId, is_being_deleted
@@ -20,9 +21,9 @@ from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 16
+_PASSES = 16
 # A driver's pass mostly waits, and waits long for pods that do not answer.
-_WORKERS_WITH_DRIVER = 64
+_PASSES_WITH_DRIVER = 64
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 60
 
@@ -56,9 +57,14 @@ class Controller:
         await self._services.children.wait_until_tried(self._child_kinds)
         await self._services.readable.wait_until_tried(self.pack.read_kinds)
         self.has_started = True
-        await asyncio.gather(
-            *(self._work() for _ in range(_WORKERS_WITH_DRIVER if self.pack.driver else _WORKERS))
-        )
+        slots = asyncio.Semaphore(_PASSES_WITH_DRIVER if self.pack.driver else _PASSES)
+        held_slot.set(slots)
+        async with asyncio.TaskGroup() as passes:
+            while True:
+                await slots.acquire()
+                passes.create_task(self._work(await self.queue.get(), slots))
+                # A pass with nothing to do never yields, and a resync of many would starve the watches.
+                await asyncio.sleep(0)
 
     async def finish(self) -> None:
         """Lets the passes in flight end, and starts no more."""
@@ -85,16 +91,13 @@ class Controller:
             for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
                 self.queue.add(owner.key)
 
-    async def _work(self) -> None:
-        while True:
-            key = await self.queue.get()
-            try:
-                if not self._is_stopping:
-                    await self._serve(key)
-            finally:
-                self.queue.done(key)
-            # A pass with nothing to do never yields, and a resync of many would starve the watches.
-            await asyncio.sleep(0)
+    async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
+        try:
+            if not self._is_stopping:
+                await self._serve(key)
+        finally:
+            self.queue.done(key)
+            slots.release()
 
     async def _serve(self, key: Key) -> None:
         live = self._services.resources.get(self.pack.kind, key)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from reconciler.driver import Resource, State
 from reconciler.loop.findings import Obstacle
 from reconciler.loop.objects import Objects
+from reconciler.loop.slots import slot_lent_out
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Json, Manifest
@@ -43,7 +44,8 @@ async def without_blocking(work: Callable[[float], Result]) -> Result:
     """`work` is pure, and raises TooSlow after the seconds that it is given."""
     with suppress(TooSlow):
         return work(_INLINE_SECONDS)
-    return await asyncio.get_running_loop().run_in_executor(_SLOW_RENDERS, work, budget.MAX_SECONDS)
+    async with slot_lent_out():
+        return await asyncio.get_running_loop().run_in_executor(_SLOW_RENDERS, work, budget.MAX_SECONDS)
 
 
 async def gather_inputs(

@@ -44,7 +44,9 @@ def is_about_immutable_fields(error: ApiError) -> bool:
         cause.message if cause.reason == "FieldValueForbidden" else re.split(r'["}\]]: ', cause.message)[-1]
         for cause in error.causes
     ]
-    return error.code == 422 and bool(wordings) and all(map(_IMMUTABLE.search, wordings))
+    # An admission policy names no field. Recreating would get around it.
+    names_fields = bool(error.causes) and all(cause.field for cause in error.causes)
+    return error.code == 422 and names_fields and all(map(_IMMUTABLE.search, wordings))
 
 
 def name_fields(error: ApiError, changed: Sequence[FieldChange]) -> list[str]:

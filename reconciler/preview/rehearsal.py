@@ -21,13 +21,20 @@ from reconciler.preview.applied import applied_over
 _DENIED = re.compile(
     r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?'
 )
+_ALSO_ABOUT_THE_CALLER = {
+    "cannot set blockOwnerDeletion": "update on the resource's finalizers subresource",
+    "cannot set an ownerRef": "delete on the objects that the resource owns",
+    "attempting to grant RBAC permissions": "all that the rendered roles grant",
+}
 
 
 def missing_permission(error: Exception) -> str | None:
     """None for a 403 from admission, which the loop would get too."""
-    denied = isinstance(error, ApiError) and error.code == 403 and _DENIED.search(str(error))
-    if not denied:
+    if not isinstance(error, ApiError) or error.code != 403:
         return None
+    denied = _DENIED.search(str(error))
+    if not denied:
+        return next((needed for words, needed in _ALSO_ABOUT_THE_CALLER.items() if words in str(error)), None)
     verb, resource, group, namespace = denied.groups()
     return f"{verb} on {resource}{'.' * bool(group)}{group} in {namespace or 'the cluster'}"
 

@@ -314,3 +314,21 @@ def test_an_admission_refusal_is_previewed(kube, settled):
         == []
     )
     assert "violates PodSecurity" in operator.refusals[0]
+
+
+def test_a_policy_that_forbids_an_update_is_not_got_around_by_recreating(kube, settled):
+    operator = settled(config_map(annotations=RECREATE, key="a"))
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "false", "message": "data is immutable"}],
+    }
+    binding = {"policyName": kube.namespace, "validationActions": ["Deny"]}
+    for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)):
+        kube.create(manifest("admissionregistration.k8s.io/v1", kind, kube.namespace, spec=spec))
+    eventually(
+        lambda: kube.kubectl("label", "configmap/child", "a=b", "--dry-run=server", check=False).returncode
+    )
+    assert operator.change(config_map(annotations=RECREATE, key="b")) == []
+    assert "data is immutable" in operator.refusals[0]

@@ -130,3 +130,16 @@ def test_a_resource_nested_too_deeply_stalls_alone(kube, start_loop, tmp_path, d
     assert loop.wait() == 1
     assert "/deep: spec: is nested more than 100 levels deep" in loop.log
     assert kube.get("ConfigMap", "child")
+
+
+def test_more_runaway_resources_than_slots_hold_up_no_other(kube, start_loop, tmp_path):
+    runaway = "{% for a in range(99999) %}{% for b in range(9999) if b < 0 %}{% endfor %}{% endfor %}"
+    pack = write_pack(tmp_path / "pack", f"{{% if spec.spin %}}{runaway}{{% endif %}}")
+    install_crds(kube, pack)
+    for number in range(40):
+        kube.create(sample({"spin": True}, f"a-{number}"))
+    kube.create(sample({"spin": False}, "z-last"))
+    start_loop(pack)
+    kube.wait_for("Sample", "z-last")
+    # Had it waited for a slot, 24 of the others would have ended first.
+    assert sum(item["status"]["observedGeneration"] == 1 for item in kube.list("Sample")) < 24

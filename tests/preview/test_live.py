@@ -37,8 +37,8 @@ def tree(kube, pack, target):
     return result.exit_code, [re.sub(r"(?<=\w) {2,}", "  ", line) for line in result.output.splitlines()]
 
 
-def reader(kube, tmp_path, *resources):
-    rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list"]}
+def reader(kube, tmp_path, *resources, verbs=("get", "list")):
+    rule = {"apiGroups": ["*"], "resources": resources, "verbs": verbs}
     config = kubeconfig(kube.server, kube.authority, {"token": kube.service_account("reader", rule)})
     (tmp_path / "reader").write_text(json.dumps(config))
     return tmp_path / "reader"
@@ -135,6 +135,15 @@ def test_without_dry_runs_it_estimates_and_says_what_it_lacks(kube, settled, tmp
     )
     for permission in ("patch on configmaps", "delete on configmaps", "patch on statefulsets.apps"):
         assert f"{permission} in {kube.namespace}" in preview.consequences[-1]
+
+
+def test_the_previewers_own_lack_of_a_permission_is_no_refusal(kube, settled, tmp_path):
+    operator = settled(config_map())
+    config = reader(kube, tmp_path, "*", verbs=["get", "list", "create", "patch", "delete"])
+    preview = live(kube, operator.pack, sample({"objects": [config_map(), config_map("new")]}), config)
+    assert preview.changes == ["create ConfigMap/new"]
+    assert [item.partition(":")[0] for item in preview.consequences] == ["note"]
+    assert "finalizers" in preview.consequences[0]
 
 
 def test_what_it_may_not_read_is_an_error_that_names_the_permission(kube, settled, tmp_path):
