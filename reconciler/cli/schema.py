@@ -15,7 +15,10 @@ from reconciler.packs.toolkit import Toolkit
 @click.argument("kind", required=False)
 @options.packs
 def command(kind: str | None, pack_folders: tuple[Path, ...], values_file: Path | None) -> None:
-    """Print a JSON Schema for editors: that of a KIND, or without one, of pack.yaml."""
+    """Print a JSON Schema for editors.
+
+    It is that of KIND, or without one, that of pack.yaml.
+    """
     if kind is None:
         schema = editor_schemas.for_pack_files()
     else:

@@ -24,7 +24,7 @@ def command(
     crd_paths: tuple[str, ...],
     update: bool,
 ) -> None:
-    """Compare each pack's examples with their golden files and expected errors."""
+    """Compare packs' examples with what is expected of them."""
     problems: list[Problem] = []
     tally: Counter[str] = Counter()
 

@@ -26,7 +26,10 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         ordinal: Volume(Record.read(claim), Storage.from_claim(claim), is_being_deleted(claim), claim)
         for ordinal, claim in (await _claims(resource, cluster)).items()
     }
-    running = [ordinal for ordinal, pod in pods.items() if pod.runs_etcd and not pod.is_being_deleted]
+    # Waiting for a member that is on its way out would only delay the repair of its StatefulSet.
+    running = [
+        at for at, pod in pods.items() if pod.runs_etcd and not (pod.is_being_deleted or pod.is_left_over)
+    ]
     replies = await asyncio.gather(*(_ask(resource, cluster, ordinal, found[ordinal]) for ordinal in running))
     by_ordinal = dict(zip(running, replies, strict=True))
     return Facts(

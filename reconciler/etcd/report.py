@@ -26,6 +26,8 @@ def troubles(resource: Resource, facts: Facts, found: Survey) -> list[str]:
 def _trouble(facts: Facts, found: Survey, ordinal: int) -> str | None:
     if ordinal not in facts.pods:
         return "has no pod"
+    if facts.pods[ordinal].is_left_over:
+        return "is stopping"
     if ordinal in facts.silences:
         return f"does not answer ({facts.silences[ordinal]})"
     if ordinal not in facts.answers:

@@ -18,7 +18,7 @@ from reconciler.plan import fieldsets, immutable
 from reconciler.plan.assess import NeedsDryRun, assess
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.clashes import without_clashes
-from reconciler.plan.compare import apply_changes
+from reconciler.plan.compare import apply_changes, stores_null
 from reconciler.plan.desired import apply_body
 from reconciler.plan.manual import Strays, find_strays
 from reconciler.plan.normal_form import normal_form
@@ -126,7 +126,8 @@ class Planner:
             return await self._rewrite(body, live, self._predict(body, live))
         # The dry run shows the default keys of list items that we have not applied before.
         keyed = fieldsets.with_key_defaults(body, fieldsets.our_fields(after))
-        if strays := self._strays(keyed, live):
+        strays = self._strays(keyed, live)
+        if strays or stores_null(after):
             return await self._rewrite(body, live, predict(keyed, live, strays))
         return (
             Step(record(Verb.UPDATE, live, after, self.redactor), body, live)

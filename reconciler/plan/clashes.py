@@ -7,6 +7,7 @@ while its name was kept. Nothing that the template renders is ever removed.
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Json, Manifest, clone
 from reconciler.manifests.paths import FieldPath, parse_path, remove, select
+from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT
 
 _ABOUT_THE_FIELD_ITSELF = ("FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
@@ -23,8 +24,8 @@ def without_clashes(error: ApiError, body: Manifest, predicted: Manifest) -> Man
             continue
         if cause.reason == "FieldValueDuplicate":
             _remove_namesakes(body, result, path[:-2], path[-1])
-        elif cause.reason in _ABOUT_THE_FIELD_ITSELF and _is_only_field_missing(body, result, path):
-            remove(result, path)
+        elif cause.reason in _ABOUT_THE_FIELD_ITSELF and (culprit := _removable(body, result, path)):
+            remove(result, culprit)
     return result
 
 
@@ -40,13 +41,16 @@ def _remove_namesakes(body: Manifest, predicted: Manifest, list_path: FieldPath,
             ]
 
 
-def _is_only_field_missing(body: Manifest, predicted: Manifest, path: FieldPath) -> bool:
-    """Not rendered, but in an item that is: another controller's sidecar is not ours to trim."""
-    last_item = max((count for count, step in enumerate(path, 1) if isinstance(step, int)), default=0)
-    return (
-        _rendered_at(body, predicted, path[:last_item]) is not ABSENT
-        and _rendered_at(body, predicted, path) is ABSENT
-    )
+def _removable(body: Manifest, predicted: Manifest, path: FieldPath) -> FieldPath | None:
+    """The field, or the remains of an item that we are dropping. Another's sidecar is not ours to trim."""
+    for count, step in enumerate(path, 1):
+        if isinstance(step, int) and _rendered_at(body, predicted, path[:count]) is ABSENT:
+            was_ours = fieldsets.set_path(predicted, fieldsets.our_fields(predicted), path[:count])
+            return path[:count] if was_ours and was_ours[-1][0] == "k" else None
+    # The server may name a field that is missing from what remains of its parent.
+    while path and not any(select(predicted, path)):
+        path = path[:-1]
+    return path if _rendered_at(body, predicted, path) is ABSENT else None
 
 
 def _rendered_at(body: Json, predicted: Json, path: FieldPath) -> Json:

@@ -4,6 +4,7 @@ The server's defaulting is not rebuilt here. Whatever is in doubt is left to a d
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 from reconciler.manifests.objects import Json, Manifest, same
 from reconciler.plan import fieldsets
@@ -83,3 +84,9 @@ def _worth_owning(live: Manifest) -> set[SetPath]:
         if not fields and value not in (ABSENT, {}, []):
             paths.add(path)
     return paths
+
+
+def stores_null(after: Manifest) -> bool:
+    """We apply no nulls, but an apply that empties a map or list can leave one in its place."""
+    paths = fieldsets.to_paths(fieldsets.our_fields(after))
+    return any(reduce(fieldsets.child, path, after) is None for path in paths)

@@ -137,6 +137,9 @@ def _folded(group: ChangeGroup, lines: Sequence[str], detail: _Detail) -> Iterat
         f"<code>{html.escape(printable(text))}</code>" for text in (change.id.short, str(group.resources[0]))
     )
     others = f", the same in {count:,} resources" * (count > 1)
+    if not lines and count == 1:
+        yield from ("", f"<p>{change.verb} {name} of {owner}</p>")
+        return
     yield from ("", f"<details><summary>{change.verb} {name} of {owner}{others}</summary>", "")
     if count > 1:
         yield from (_names(group.resources, detail.names), "")

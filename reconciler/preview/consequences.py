@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Manifest, dig
 from reconciler.plan.changes import Change, Verb
 from reconciler.plan.immutable import deletion_loses_data
@@ -14,7 +15,8 @@ _GRANTS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 def consequences_of(change: Change) -> Iterator[Consequence]:
     name, before, after = change.id.short, change.before or {}, change.after or {}
     has_pods = change.id.group == "apps" and change.id.kind in _WORKLOADS and _replicas(before) != 0
-    if change.verb is Verb.DELETE:
+    # The last version's migration goes with every release, and a warning each time would be ignored.
+    if change.verb is Verb.DELETE and not marks.is_set(before, names.RUN_ONCE):
         yield Consequence(Concern.DELETE, f"{name} will be deleted" + ", and its pods stopped" * has_pods)
         if deletion_loses_data(before):
             yield Consequence(Concern.DATA_AT_RISK, f"deleting {name} deletes the data that it holds")

@@ -80,6 +80,7 @@ def test_a_real_difference_is_named_by_its_keys(repo, before, after, field):
             ["restart: the pods of Deployment/child will restart"],
         ),
         ([workload()], [workload(container=NEW_IMAGE)], []),
+        ([job("a", annotations={PREFIX + "run-once": "true"})], [], []),
         ([workload(replicas=2)], [workload(replicas=3)], []),
         ([workload(replicas=2)], [workload()], ["restart: all pods of Deployment/child will stop"]),
         (
