@@ -6,7 +6,8 @@ The server's defaulting is not rebuilt here. Whatever is in doubt is left to a d
 from collections.abc import Iterator
 from functools import reduce
 
-from reconciler.manifests.objects import Json, Manifest, same
+from reconciler.manifests.catalog import is_builtin
+from reconciler.manifests.objects import Json, Kind, Manifest, same
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet, SetPath
 
@@ -87,6 +88,11 @@ def _worth_owning(live: Manifest) -> set[SetPath]:
 
 
 def stores_null(after: Manifest) -> bool:
-    """We apply no nulls, but an apply that empties a map or list can leave one in its place."""
+    """We apply no nulls, but an apply that empties a map or list can leave one in its place.
+
+    To a built-in kind that is the same thing.
+    """
+    if is_builtin(Kind.of(after)):
+        return False
     paths = fieldsets.to_paths(fieldsets.our_fields(after))
     return any(reduce(fieldsets.child, path, after) is None for path in paths)
