@@ -18,7 +18,7 @@ from reconciler.plan import fieldsets, immutable
 from reconciler.plan.assess import NeedsDryRun, assess
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.clashes import without_clashes
-from reconciler.plan.compare import apply_changes, stores_null
+from reconciler.plan.compare import apply_changes, loses_emptied_value
 from reconciler.plan.desired import apply_body
 from reconciler.plan.manual import Strays, find_strays
 from reconciler.plan.normal_form import normal_form
@@ -127,7 +127,7 @@ class Planner:
         # The dry run shows the default keys of list items that we have not applied before.
         keyed = fieldsets.with_key_defaults(body, fieldsets.our_fields(after))
         strays = self._strays(keyed, live)
-        if strays or stores_null(after):
+        if strays or loses_emptied_value(live, after):
             return await self._rewrite(body, live, predict(keyed, live, strays))
         return (
             Step(record(Verb.UPDATE, live, after, self.redactor), body, live)

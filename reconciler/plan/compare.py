@@ -87,12 +87,15 @@ def _worth_owning(live: Manifest) -> set[SetPath]:
     return paths
 
 
-def stores_null(after: Manifest) -> bool:
-    """We apply no nulls, but an apply that empties a map or list can leave one in its place.
+def loses_emptied_value(before: Manifest, after: Manifest) -> bool:
+    """An apply that empties a map or list can leave null, or nothing, in its place.
 
     To a built-in kind that is the same thing.
     """
     if is_builtin(Kind.of(after)):
         return False
-    paths = fieldsets.to_paths(fieldsets.our_fields(after))
-    return any(reduce(fieldsets.child, path, after) is None for path in paths)
+    for path in fieldsets.to_paths(fieldsets.our_fields(after)):
+        old, new = (reduce(fieldsets.child, path, version) for version in (before, after))
+        if new is None or (new is ABSENT and isinstance(old, dict) and old):
+            return True
+    return False

@@ -334,18 +334,6 @@ def test_a_policy_that_forbids_an_update_is_not_got_around_by_recreating(kube, s
     assert "data is immutable" in operator.refusals[0]
 
 
-def test_what_another_manager_keeps_of_a_dropped_item_does_not_block_it(kube, settled):
-    def from_field(path):
-        return [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": path}}}]
-
-    operator = settled(workload())
-    theirs = in_pod(containers=[{"name": "app", "env": from_field("status.podIP")}])
-    kube.patch("Deployment", "child", theirs, "other-controller", style="strategic-merge")
-    operator.change(workload(container={"env": from_field("metadata.name")}))
-    assert operator.change(workload()) == ["update Deployment/child"]
-    assert "env" not in container(kube)
-
-
 @pytest.mark.parametrize("field", ["settings", "anything"])
 def test_a_map_of_a_custom_resource_can_become_empty(kube, settled, field):
     kube.install(GADGET_CRD)

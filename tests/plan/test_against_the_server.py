@@ -8,6 +8,7 @@ import random
 from collections import Counter
 
 import jsonpatch
+import pytest
 
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
@@ -144,3 +145,19 @@ async def test_the_plan_agrees_with_the_server(kube):
                 raise
     print(dict(tally))
     assert len(tally) == 5 or CASES < 100
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(10374, id="the remains of a dropped item are invalid"),
+        pytest.param(12904, id="the remains of a dropped field are invalid"),
+        pytest.param(14111, id="an emptied map would become null"),
+    ],
+)
+async def test_cases_too_rare_for_the_quick_run(kube, seed):
+    kube.install(GADGET_CRD)
+    tally = Counter()
+    async with connect(Credentials(kube.cluster.kubeconfig)) as client:
+        await Case(client, kube.namespace, seed, tally).run()
+    assert tally["rewrite"]
