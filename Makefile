@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test quick lint bench demo lock
+.PHONY: test quick lint bench demo lock config
 
 test: lint
 	$(BIN)/pytest --numprocesses 3
@@ -23,9 +23,14 @@ demo: $(INSTALLED)
 	$(BIN)/python -m testbed demo
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
+COMPILE := uv pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11
 lock:
-	uv pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 \
-		--extra dev pyproject.toml --output-file requirements-dev.txt
+	$(COMPILE) --extra dev pyproject.toml --output-file requirements-dev.txt
+	$(COMPILE) --no-annotate --constraint requirements-dev.txt pyproject.toml --output-file requirements.txt
+	echo hatchling | $(COMPILE) --no-annotate --constraint requirements-dev.txt - --output-file requirements-build.txt
+
+config: $(INSTALLED)
+	$(BIN)/python -m scripts.generate_config
 
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

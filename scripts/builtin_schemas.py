@@ -79,6 +79,7 @@ async def generate(transport: Transport) -> str:
                 kinds[f"{api_version}/{resource['kind']}"] = {
                     "$ref": names[0],
                     "namespaced": resource["namespaced"],
+                    "plural": resource["name"],
                 }
     needed, pending = {}, _referenced(kinds)
     while pending:

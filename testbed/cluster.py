@@ -45,6 +45,12 @@ class Cluster:
         network = ["nsenter", f"--net=/proc/{pid}/ns/net"]
         return [*network, "unshare", "--mount", "sh", "-ec", enter, str(self.home), *command]
 
+    def import_image(self, archive: Path) -> None:
+        """containerd's socket is in the cluster's own /run."""
+        enter = ["nsenter", f"--mount=/proc/{self._pid()}/ns/mnt"]
+        command = [*enter, "ctr", "--namespace", "k8s.io", "images", "import", str(archive)]
+        subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.DEVNULL)
+
     def is_up(self) -> bool:
         return (self.home / "ready").exists() and self._pid() is not None
 

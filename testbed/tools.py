@@ -22,13 +22,27 @@ CONDA_PACKAGES = [
     f"kubernetes-node=={KUBERNETES}",
     "coredns==1.8.4",
 ]
-CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint"]
+CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint", "lua", "openssh", "prometheus"]
 # Each Debian release brings another etcd: 3.4.23 and 3.5.16.
 DEBIAN_PACKAGES = {
-    "bookworm": ["etcd-server", "etcd-client", "runc", "containernetworking-plugins", "busybox-static"],
+    "bookworm": [
+        "etcd-server",
+        "etcd-client",
+        "runc",
+        "containernetworking-plugins",
+        "busybox-static",
+        "openssh-server",
+    ],
     "trixie": ["etcd-server", "etcd-client", "containerd"],
 }
-SYSTEM_PACKAGES = {"ip": "iproute2", "iptables": "iptables", "openssl": "openssl", "git": "git"}
+SYSTEM_PACKAGES = {
+    "ip": "iproute2",
+    "iptables": "iptables",
+    "openssl": "openssl",
+    "git": "git",
+    "buildah": "buildah",
+    "debootstrap": "debootstrap",
+}
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -85,7 +99,7 @@ def install_conda(folder: str, packages: list[str]) -> Path:
     return TOOLS / folder / "bin"
 
 
-def _debian_mirror() -> str:
+def debian_mirror() -> str:
     configured = sh("apt-get indextargets --format '$(REPO_URI)' 'Label: Debian'").split()
     mirror = os.environ.get("TESTBED_DEBIAN_MIRROR") or next(iter(configured), None)
     if mirror is None:
@@ -100,7 +114,7 @@ def _unpack_debian(suite: str, packages: list[str]) -> None:
         (state / "lists/partial").mkdir(parents=True)
         (state / "cache/archives/partial").mkdir(parents=True)
         (state / "status").touch()
-        (state / "sources").write_text(f"deb [signed-by={DEBIAN_KEYRING}] {_debian_mirror()} {suite} main\n")
+        (state / "sources").write_text(f"deb [signed-by={DEBIAN_KEYRING}] {debian_mirror()} {suite} main\n")
         options = {
             "APT::Sandbox::User": "root",
             "Dir::Etc::sourcelist": state / "sources",

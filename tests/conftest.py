@@ -13,6 +13,7 @@ from testbed.cluster import Cluster
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.loop import Loop  # noqa: E402
 from tests.support.operator import Operator, SettledOperator  # noqa: E402
@@ -119,3 +120,8 @@ def repo(tmp_path, monkeypatch):
     (tmp_path / "repo").mkdir()
     monkeypatch.chdir(tmp_path / "repo")
     return Repo(tmp_path / "repo")
+
+
+@pytest.fixture
+def fleet(kube, tmp_path):
+    return Fleet(kube, tmp_path / "pack")

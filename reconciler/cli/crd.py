@@ -6,7 +6,7 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests
-from reconciler.packs.crd import build_crd, name_references
+from reconciler.packs.crd import argocd_health, build_crd, name_references
 from reconciler.packs.toolkit import Toolkit
 
 
@@ -18,10 +18,15 @@ from reconciler.packs.toolkit import Toolkit
     is_flag=True,
     help="Print a kustomize configuration of the fields that name Secrets and the like.",
 )
-def command(pack_folders: tuple[Path, ...], values_file: Path | None, output: str, kustomize: bool) -> None:
+@click.option("--argocd", is_flag=True, help="Print Argo CD's health checks, as a patch for argocd-cm.")
+def command(
+    pack_folders: tuple[Path, ...], values_file: Path | None, output: str, kustomize: bool, argocd: bool
+) -> None:
     """Print the packs' CustomResourceDefinitions."""
+    if kustomize and argocd:
+        raise click.UsageError("give either --kustomize or --argocd")
     packs = Toolkit.load(pack_folders, values_file).packs
-    if kustomize:
-        click.echo(format_one(name_references(packs), output), nl=False)
+    if kustomize or argocd:
+        click.echo(format_one((name_references if kustomize else argocd_health)(packs), output), nl=False)
     else:
         print_manifests(list(map(build_crd, packs)), output)

@@ -11,7 +11,7 @@ from reconciler.cli.output import EXIT_ERROR, report
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 
-_COMMANDS = ("render", "diff", "run", "tree", "crd", "init", "lint", "test", "schema")
+_COMMANDS = ("render", "diff", "run", "tree", "crd", "rbac", "init", "lint", "test", "schema")
 
 
 class _Commands(click.Group):

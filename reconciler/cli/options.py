@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
-from reconciler.manifests import names
+from reconciler.manifests import names, selectors
+from reconciler.packs.loader import bundled_folder, find_packs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_BUNDLED = "bundled:"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)"
 
@@ -32,11 +34,43 @@ def namespace(text: str) -> str:
     return text
 
 
+def qualified_name(text: str) -> tuple[str, str]:
+    """The namespace, which may be empty, and the name."""
+    place, slash, name = text.rpartition("/")
+    if not names.DNS_LABEL.fullmatch(name):
+        raise ValueError("a name has at most 63 lower-case letters, digits and '-'")
+    return namespace(place) if slash else "", name
+
+
+def selector(text: str) -> str:
+    selectors.parse(text.strip())
+    return text
+
+
+class _PackFolder(click.ParamType[Path]):
+    name = "directory"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not str(value).startswith(_BUNDLED):
+            return FOLDER.convert(value, param, ctx)
+        bundled = {f"{_BUNDLED}{folder.name}": folder for folder in find_packs(bundled_folder())}
+        if value not in bundled:
+            self.fail(f"the bundled packs are {', '.join(bundled)}", param, ctx)
+        return bundled[value]
+
+
 def packs(command: Command) -> Command:
-    packs_help = "A pack, or a folder of packs. Repeatable.  [default: the bundled packs]"
+    packs_help = "A pack, a folder of packs, or bundled:NAME. Repeatable.  [default: the bundled packs]"
     values_help = "Per-cluster settings, which templates see as `cluster`."
     command = click.option("--values", "values_file", type=FILE, help=values_help)(command)
-    return click.option("--packs", "pack_folders", type=FOLDER, multiple=True, help=packs_help)(command)
+    return click.option("--packs", "pack_folders", type=_PackFolder(), multiple=True, help=packs_help)(
+        command
+    )
+
+
+def namespaces(command: Command) -> Command:
+    text = "Serve only this namespace. Repeatable.  [default: all]"
+    return click.option("-n", "--namespace", "namespaces", type=namespace, multiple=True, help=text)(command)
 
 
 def output(command: Command) -> Command:

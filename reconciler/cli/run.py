@@ -3,129 +3,72 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
 from reconciler.cli import options
 from reconciler.cli.logs import log_to_stderr
 from reconciler.cli.output import EXIT_ERROR, EXIT_FAILED, report
+from reconciler.cli.run_flags import PARAMETERS, Flags
+from reconciler.daemon.endpoints import endpoints
+from reconciler.daemon.feed import Feed
+from reconciler.daemon.git_remote import Checkout
+from reconciler.daemon.process import Daemon
 from reconciler.driver import State
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
-from reconciler.kube.informer import Timing
-from reconciler.loop.manager import Manager, Options
 from reconciler.manifests.problems import Problem
-from reconciler.packs.loader import load_packs
-from reconciler.packs.pack import Pack
-from reconciler.packs.settings import load_settings
 
 log = logging.getLogger(__name__)
 
-_RESYNCS_BETWEEN_LISTS = 15
 # Waiting, but with objects that have not been applied.
 _NOT_APPLIED = ("KindNotInstalled", "ReadMissing", "Contested")
 
 
-@click.command("run")
+@click.command("run", params=list(PARAMETERS))
 @options.packs
 @options.cluster
-@click.option(
-    "-n",
-    "--namespace",
-    "namespaces",
-    type=options.namespace,
-    multiple=True,
-    help="Serve only this namespace. Repeatable.  [default: all]",
-)
-@click.option("-l", "--selector", default="", help="Serve only the resources that match this label selector.")
-@click.option(
-    "--resync",
-    type=options.duration,
-    default="5m",
-    show_default=True,
-    help="How often each resource is checked against the cache.",
-)
-@click.option(
-    "--relist",
-    type=options.duration,
-    help=f"How often the cache is filled anew.  [default: {_RESYNCS_BETWEEN_LISTS} times the resync]",
-)
-@click.option("--once", is_flag=True, help="Stop when nothing is left to apply.")
-@click.option(
-    "--timeout",
-    type=options.duration,
-    default="5m",
-    show_default=True,
-    help="The longest that --once may take.",
-)
-@click.option(
-    "--dial",
-    type=click.Choice(["direct", "port-forward"]),
-    help="How drivers reach pods.  [default: direct in a pod, otherwise port-forward]",
-)
-def command(
-    pack_folders: tuple[Path, ...],
-    values_file: Path | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    namespaces: tuple[str, ...],
-    selector: str,
-    resync: float,
-    relist: float | None,
-    once: bool,
-    timeout: float,
-    dial: str | None,
-) -> None:
+@options.namespaces
+def command(**given: Any) -> None:
     """Keep what each resource owns equal to its templates."""
-    log_to_stderr()
-    packs, problems = load_packs(pack_folders)
-    if namespaces:
-        message = "is cluster-scoped and may own objects anywhere, so it is not served with --namespace"
-        problems += [
-            Problem(f"{pack.kind.name} {message}", file=pack.origin)
-            for pack in packs
-            if not pack.is_namespaced
-        ]
-        packs = [pack for pack in packs if pack.is_namespaced]
-    report(problems)
-    if not packs:
-        raise click.exceptions.Exit(EXIT_ERROR)
-    credentials = Credentials(kubeconfig, context)
-    chosen = Options(
-        resync=resync,
-        timing=Timing(relist=relist or resync * _RESYNCS_BETWEEN_LISTS),
-        namespaces=namespaces,
-        selector=selector,
-        dial_directly=dial == "direct" if dial else credentials.in_cluster,
-        settings=load_settings(values_file),
-    )
-    exit_status = asyncio.run(_run(credentials, packs, chosen, timeout if once else None))
-    raise click.exceptions.Exit(EXIT_ERROR if once and problems else exit_status)
+    flags = Flags(**given)
+    flags.check(click.get_current_context())
+    repository = flags.repository()
+    credentials = Credentials(flags.kubeconfig, flags.context)
+    is_for_machines = credentials.in_cluster and not sys.stderr.isatty()
+    log_to_stderr(as_json=flags.log_format == "json" if flags.log_format else is_for_machines)
+    with ExitStack() as stack:
+        checkout = (
+            Checkout(repository, Path(stack.enter_context(TemporaryDirectory()))) if repository else None
+        )
+        feed = Feed(flags.pack_folders, flags.resources, checkout)
+        raise click.exceptions.Exit(asyncio.run(_run(credentials, feed, flags)))
 
 
-async def _run(
-    credentials: Credentials, packs: Sequence[Pack], chosen: Options, once_within: float | None
-) -> int:
+async def _run(credentials: Credentials, feed: Feed, flags: Flags) -> int:
     async with connect(credentials) as client:
-        manager = Manager(client, packs, chosen)
-        server = (await credentials.access()).server
-        for pack in packs:
-            log.info("serving %s on %s from %s, digest %s", pack.kind.name, server, pack.origin, pack.digest)
-        async with manager.running():
-            until = asyncio.ensure_future(manager.until_settled() if once_within else asyncio.Event().wait())
-            for number in (signal.SIGINT, signal.SIGTERM):
-                with suppress(NotImplementedError):  # Windows
-                    asyncio.get_running_loop().add_signal_handler(number, until.cancel)
-            finished, _ = await asyncio.wait([until], timeout=once_within)
-            is_complete = bool(finished) and not until.cancelled()
-        return _summarise(manager, is_complete) if once_within else 0
+        daemon = Daemon(client, feed, flags.options(credentials), flags.duties())
+        loop, server = asyncio.get_running_loop(), (await credentials.access()).server
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with suppress(NotImplementedError):  # Windows
+                loop.add_signal_handler(number, daemon.stop)
+        if flags.once:
+            loop.call_later(flags.timeout, daemon.stop)
+        log.info("starting, for the cluster at %s", server)
+        async with endpoints(daemon, server, flags.listen):
+            await daemon.run()
+    if daemon.has_nothing_to_serve:
+        return EXIT_ERROR
+    return _summarise(daemon) if flags.once else 0
 
 
-def _summarise(manager: Manager, is_complete: bool) -> int:
-    outcomes = manager.outcomes()
+def _summarise(daemon: Daemon) -> int:
+    outcomes = daemon.outcomes
     states = [outcome.headline.state for outcome in outcomes.values()]
     unfinished = [
         Problem(f"{resource}: {outcome.headline.message}")
@@ -134,15 +77,18 @@ def _summarise(manager: Manager, is_complete: bool) -> int:
     ]
     errors = [
         Problem(f"{pack.kind.name} resources cannot be listed: {why}")
-        for pack, why in manager.unlisted_packs()
+        for pack, why in daemon.manager.unlisted_packs()
     ]
     errors += (
-        [] if is_complete else [Problem("stopped before all was applied: run it again, or raise --timeout")]
+        []
+        if daemon.has_finished
+        else [Problem("stopped before all was applied: run it again, or raise --timeout")]
     )
     report(unfinished + errors)
     log.info(
         "resources: %s", ", ".join(f"{states.count(s)} {s.value}" for s in State if s in states) or "none"
     )
-    if errors or State.WORKING in states:
+    source_problems = [*daemon.upkeep.content.problems, *daemon.upkeep.problems]
+    if errors or State.WORKING in states or not all(problem.is_warning for problem in source_problems):
         return EXIT_ERROR
     return EXIT_FAILED if unfinished else 0

@@ -18,7 +18,7 @@ from reconciler.manifests.problems import InputError, Problem, printable
 from reconciler.manifests.yaml_tree import Mapping
 from reconciler.packs.inputs import Found
 from reconciler.packs.pack import Pack
-from reconciler.packs.resources import admit, pack_named
+from reconciler.packs.resources import admit_stored, pack_named
 from reconciler.packs.toolkit import Toolkit
 from reconciler.plan.health import Phase
 from reconciler.preview.rehearsal import Snapshot
@@ -79,7 +79,7 @@ async def _build(
                     f"check the name and --namespace"
                 )
             )
-        valid, _ = admit(live, pack)
+        valid, _ = admit_stored(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))
         builder = TreeBuilder(
             Snapshot(client), toolkit, Found(resource, pack, Document(live, "", Mapping(0, [])))

@@ -1,14 +1,22 @@
 """The informers of some kinds, with one label selector, over the namespaces that are served."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Informer, Scope, Timing
-from reconciler.kube.store import Entry, Key, Store
+from reconciler.kube.store import Entry, Key, Listener, Store
+from reconciler.manifests import selectors
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest
+
+
+class Subscriber(NamedTuple):
+    on_change: Listener
+    # For a kind that can be listed at last.
+    on_availability: Callable[[], None]
 
 
 class Cache:
@@ -27,36 +35,66 @@ class Cache:
         self._versions_only = versions_only
         self._namespaces = list(dict.fromkeys(namespaces)) or [""]
         self._informers: dict[Kind, dict[str, Informer]] = {}
-        self._listeners: dict[Kind, list[Callable[[Entry | None, Entry | None], None]]] = {}
-        self._availability_listeners: dict[Kind, list[Callable[[], None]]] = {}
+        self._subscribers: dict[Kind, dict[Hashable, Subscriber]] = {}
+        self._group: asyncio.TaskGroup | None = None
+        self._tasks: dict[Informer, asyncio.Task[None]] = {}
 
-    def subscribe(
-        self,
-        kind: Kind,
-        on_change: Callable[[Entry | None, Entry | None], None],
-        on_availability: Callable[[], None],
-    ) -> None:
-        """Call this before `run`. `on_availability` is for a kind that can be listed at last."""
-        self._listeners.setdefault(kind, []).append(on_change)
-        self._availability_listeners.setdefault(kind, []).append(on_availability)
-        if kind not in self._informers:
-            self._informers[kind] = {
-                namespace: self._informer(kind, namespace) for namespace in self._namespaces
-            }
+    def subscribe(self, who: Hashable, subscribers: Mapping[Kind, Subscriber]) -> None:
+        """Replaces what `who` had subscribed to. A kind is watched while anyone subscribes to it."""
+        for kind, subscriber in subscribers.items():
+            self._subscribers.setdefault(kind, {})[who] = subscriber
+            if kind not in self._informers:
+                self._informers[kind] = {space: self._informer(kind, space) for space in self._namespaces}
+                self._start([kind])
+        for kind in self._subscribers.keys() - subscribers.keys():
+            self._subscribers[kind].pop(who, None)
+            if not self._subscribers[kind]:
+                self._stop(kind)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for informer in self._of(self._informers):
-                tasks.create_task(informer.run())
+        async with asyncio.TaskGroup() as self._group:
+            self._start(self._informers)
+            await asyncio.Event().wait()
+
+    def _start(self, kinds: Iterable[Kind]) -> None:
+        if self._group:
+            self._tasks |= {informer: self._group.create_task(informer.run()) for informer in self._of(kinds)}
+
+    def _stop(self, kind: Kind) -> None:
+        del self._subscribers[kind]
+        for informer in self._informers.pop(kind).values():
+            informer.tried.set()
+            if task := self._tasks.pop(informer, None):
+                task.cancel()
 
     async def wait_until_tried(self, kinds: Iterable[Kind]) -> None:
         for informer in self._of(kinds):
             await informer.tried.wait()
 
+    @property
+    def is_warm(self) -> bool:
+        return all(informer.is_answered for informer in self._of(self._informers))
+
+    def covers(self, manifest: Manifest) -> bool:
+        metadata = manifest["metadata"]
+        return (
+            self._namespaces == [""] or metadata.get("namespace") in self._namespaces
+        ) and selectors.matches(self._selector, metadata.get("labels") or {})
+
+    async def list_now(self, kind: Kind) -> list[Manifest]:
+        """Past the watch, which may lag."""
+        return [
+            item
+            for namespace in self._namespaces
+            for item in await self._client.list_all(kind, namespace, self._selector)
+        ]
+
     def watches(self, kind: Kind) -> bool:
         return kind in self._informers
 
     def why_unfilled(self, kind: Kind, namespace: str | None = None) -> ApiError | None:
+        if not self.watches(kind):
+            return ApiError(0, f"{kind} is not watched")
         for informer in self._covering(kind, namespace):
             if not informer.is_filled:
                 return informer.error or ApiError(0, f"{informer} has not been listed yet")
@@ -105,15 +143,15 @@ class Cache:
         )
 
     def _changed(self, kind: Kind, old: Entry | None, new: Entry | None) -> None:
-        for listener in self._listeners[kind]:
-            listener(old, new)
+        for subscriber in self._subscribers[kind].values():
+            subscriber.on_change(old, new)
 
     def _became_available(self, kind: Kind) -> None:
-        for listener in self._availability_listeners[kind]:
-            listener()
+        for subscriber in self._subscribers[kind].values():
+            subscriber.on_availability()
 
     def _of(self, kinds: Iterable[Kind]) -> list[Informer]:
-        return [informer for kind in kinds for informer in self._informers[kind].values()]
+        return [informer for kind in kinds for informer in self._informers.get(kind, {}).values()]
 
     def _covering(self, kind: Kind, namespace: str | None) -> list[Informer]:
         informers = self._informers.get(kind, {})

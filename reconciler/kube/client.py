@@ -91,6 +91,7 @@ class Client:
         kind: Kind,
         namespace: str,
         selector: str,
+        name: str = "",
         *,
         since: str,
         seconds: int,
@@ -104,7 +105,7 @@ class Client:
             "labelSelector": selector,
             "resourceVersion": since,
             "timeoutSeconds": str(seconds),
-        }
+        } | ({"fieldSelector": f"metadata.name={name}"} if name else {})
         async with aclosing(
             self.transport.stream(path, query, silence, _METADATA.format("") if versions_only else JSON)
         ) as events:
@@ -114,12 +115,18 @@ class Client:
                 yield event["type"], _version_of(event["object"]) if versions_only else event["object"]
 
     async def apply(
-        self, body: Manifest, seen: Manifest | None, *, dry_run: bool = False, subresource: str = ""
+        self,
+        body: Manifest,
+        seen: Manifest | None,
+        *,
+        dry_run: bool = False,
+        subresource: str = "",
+        manager: str = FIELD_MANAGER,
     ) -> Manifest:
         """A forced server-side apply. With nothing seen, it only creates."""
         path = await self._path(body) + (f"/{subresource}" if subresource else "")
         guarded = body | {"metadata": body["metadata"] | (_preconditions(seen) if seen else _ONLY_IF_ABSENT)}
-        query = _write_options(dry_run) | {"force": "true"}
+        query = _write_options(dry_run) | {"force": "true", "fieldManager": manager}
         result: Manifest = await self.transport.request(
             "PATCH", path, query, guarded, "application/apply-patch+yaml"
         )

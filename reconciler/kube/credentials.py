@@ -43,6 +43,12 @@ class Credentials:
         self._loaded_at = self._reload_at = 0.0
         self._lock = asyncio.Lock()
 
+    @property
+    def own_namespace(self) -> str:
+        """The pod's, or else the context's."""
+        file = SERVICE_ACCOUNT / "namespace"
+        return read_file(file, str(file)).decode().strip() if self.in_cluster else self.namespace
+
     async def access(self) -> Access:
         if self._access is None or time.monotonic() >= self._reload_at:
             async with self._lock:

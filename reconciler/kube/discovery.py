@@ -41,6 +41,9 @@ class Discovery:
             raise KindNotInstalled(404, f"the cluster has no kind {kind}: install its CRD")
         return self._known[kind]
 
+    def known_plural(self, kind: Kind) -> str:
+        return self._known[kind].plural if kind in self._known else kind.name
+
     def forget(self, kind: Kind) -> None:
         self._known.pop(kind, None)
 

@@ -17,6 +17,7 @@ _SAFE_PHRASES = re.compile(
     r"|failed to convert new object|illegal base64 data|the object has "
     r"been modified|because it is being terminated"
 )
+DENIED = re.compile(r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?')
 
 
 class KindNotInstalled(ApiError):
@@ -48,3 +49,17 @@ def from_status(code: int, status: Json, retry_after: int = 0, *, about_secret: 
         message += f" ({', '.join(fields)})"
     wait = max(retry_after, dig(status, "details", "retryAfterSeconds", default=0))
     return ApiError(code, message, causes, min(wait, _MAX_RETRY_AFTER))
+
+
+def rule_to_add(group: str, resource: str, verb: str, namespace: str | None) -> str:
+    verbs = "get, list, watch" if verb in ("list", "watch") else verb
+    place = f"a Role in {namespace}, or a ClusterRole" if namespace else "a ClusterRole"
+    return f'add {{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verbs}]}} to {place}'
+
+
+def with_remedy(error: ApiError) -> str:
+    """The message, and the rule that is missing if RBAC refused the request."""
+    if error.code != 403 or not (denied := DENIED.search(str(error))):
+        return str(error)
+    verb, resource, group, namespace = denied.groups()
+    return f"{error}: {rule_to_add(group, resource, verb, namespace)}"

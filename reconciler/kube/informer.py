@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.client import Client
-from reconciler.kube.errors import KindNotInstalled
+from reconciler.kube.errors import KindNotInstalled, with_remedy
 from reconciler.kube.store import Entry, Store
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind
@@ -38,6 +38,8 @@ class Scope(NamedTuple):
     selector: str = ""
     # Keeps each object's name and version, and nothing else.
     versions_only: bool = False
+    # Empty for all.
+    name: str = ""
 
 
 class Informer:
@@ -55,7 +57,7 @@ class Informer:
         # Set once the first list has either filled the store or failed.
         self.tried = asyncio.Event()
         self._client = client
-        self._kind, self._namespace, self._selector, self._versions_only = scope
+        self._kind, self._namespace, self._selector, self._versions_only, self._name = scope
         self._timing = timing
         self._on_availability = on_availability
         self._version: str | None = None
@@ -64,6 +66,11 @@ class Informer:
 
     def __str__(self) -> str:
         return f"{self._kind} in {self._namespace}" if self._namespace else str(self._kind)
+
+    @property
+    def is_answered(self) -> bool:
+        """Filled, or refused in a way that waiting does not mend."""
+        return self.is_filled or bool(self.error and self.error.code in (403, 404))
 
     async def run(self) -> None:
         while True:
@@ -85,7 +92,7 @@ class Informer:
         self.store.begin_list()
         entries: list[Entry] = []
         async for page in self._client.pages(
-            self._kind, self._namespace, self._selector, versions_only=self._versions_only
+            self._kind, self._namespace, self._selector, self._name, versions_only=self._versions_only
         ):
             entries += map(self.store.entry, page.items)
         self._version = page.version
@@ -102,6 +109,7 @@ class Informer:
             self._kind,
             self._namespace,
             self._selector,
+            self._name,
             since=self._version or "",
             seconds=int(jittered(_WATCH_SECONDS, 1)),
             silence=self._timing.silence,
@@ -132,7 +140,7 @@ class Informer:
         if error.code == 410:
             return
         if self.error is None or self.error.code != error.code:
-            log.warning("cannot watch %s, and will keep trying: %s", self, error)
+            log.warning("cannot watch %s, and will keep trying: %s", self, with_remedy(error))
         self.error = error
         if error.code == 404:
             self._client.discovery.forget(self._kind)

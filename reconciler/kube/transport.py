@@ -1,7 +1,11 @@
 """HTTP to the API server. Every failure leaves here as an ApiError."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
@@ -22,10 +26,25 @@ _CLOSE_TIMEOUT = aiohttp.ClientWSTimeout(ws_close=0.1)
 JSON = "application/json"
 
 
+@dataclass
+class Traffic:
+    # By method and status, which is 0 where no answer came.
+    requests: Counter[tuple[str, int]] = field(default_factory=Counter)
+    last_outage: float = -math.inf
+
+    def count(self, method: str, status: int) -> None:
+        self.requests[method, status] += 1
+        if status in (0, 429) or status >= 500:
+            self.last_outage = time.monotonic()
+
+
+@dataclass(frozen=True)
 class Transport:
-    def __init__(self, credentials: Credentials, session: aiohttp.ClientSession) -> None:
-        self.credentials = credentials
-        self._session = session
+    credentials: Credentials
+    _session: aiohttp.ClientSession
+    traffic: Traffic = field(default_factory=Traffic)
+    # Called just before each write. It raises ApiError if this process may not write.
+    require_mandate: Callable[[], None] = lambda: None
 
     async def request(
         self,
@@ -91,10 +110,13 @@ class Transport:
         self, method: str, path: str, headers: dict[str, str], **more: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         url, options = await self._address(path, headers)
+        if method != "GET":
+            self.require_mandate()
         try:
             async with self._session.request(
                 method, url, allow_redirects=False, **options, **more
             ) as response:
+                self.traffic.count(method, response.status)
                 if response.status == 401:
                     self.credentials.were_refused()
                 if response.status >= 300:
@@ -109,6 +131,7 @@ class Transport:
                     )
                 yield response
         except (aiohttp.ClientError, OSError) as error:
+            self.traffic.count(method, 0)
             raise _no_answer(error) from None
 
 

@@ -2,17 +2,22 @@
 
 import asyncio
 import logging
+import time
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
 from reconciler.driver import State
 from reconciler.kube.backoff import backoff, jittered
+from reconciler.kube.cache import Subscriber
 from reconciler.kube.store import Entry, Key
 from reconciler.loop.findings import Finding, Superseded, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
 from reconciler.loop.reading import Reader
 from reconciler.loop.reconcile import Pass
+from reconciler.loop.revisions import Revisions
+from reconciler.loop.rollout import Limits, Rollout
 from reconciler.loop.slots import held_slot
 from reconciler.loop.workspace import Services, intent
 from reconciler.manifests.api_error import ApiError
@@ -27,6 +32,8 @@ _PASSES_WITH_DRIVER = 64
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 60
 
+Staging = tuple[Limits, Revisions]
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -35,53 +42,105 @@ class Outcome:
     failures: int
 
 
+# For the log, which says what each line is about.
+current_resource: ContextVar[ObjectId | None] = ContextVar("current_resource", default=None)
+
+
 class Controller:
-    def __init__(self, services: Services, pack: Pack, resync: float) -> None:
+    def __init__(self, services: Services, pack: Pack, resync: float, staging: Staging | None) -> None:
         self.pack = pack
         self.queue: WorkQueue[Key] = WorkQueue()
         self.outcomes: dict[Key, Outcome] = {}
+        # When each pass in flight began.
+        self.in_flight: dict[Key, float] = {}
+        self.rollout: Rollout | None = None
         self.has_started = False
-        self._services, self._resync = services, resync
+        self._services, self._resync, self._staging = services, resync, staging
         self._memories: dict[Key, Memory] = {}
-        self._child_kinds = list(dict.fromkeys(pack.owns + pack.observes))
+        self._earlier_packs: list[Pack] = []
         self._is_stopping = False
-        services.resources.subscribe(pack.kind, self._on_resource, self._add_all)
-        for kind in self._child_kinds:
-            services.children.subscribe(kind, self._on_child, self._add_all)
-        self._reader = Reader(services.client, services.readable, self.queue.add)
-        for kind in pack.read_kinds:
-            services.readable.subscribe(kind, partial(self._reader.on_change, kind), self._add_all)
+        self._reader = Reader(services.client, services.readable, self.wake)
+        services.metrics.start_at_zero(pack)
+        services.resources.subscribe(self, {pack.kind: Subscriber(self._on_resource, self._add_all)})
+        self._watch_for([])
+
+    def change_pack(self, pack: Pack) -> None:
+        """To another revision, for the same kind and version."""
+        before, self.pack = self.pack, pack
+        self._watch_for([before, *self._earlier_packs] if self.rollout else [])
+        if self.rollout:
+            self.rollout.change_pack(pack)
+        self._add_all()
+
+    def close(self) -> None:
+        for cache in (self._services.resources, self._services.children, self._services.readable):
+            cache.subscribe(self, {})
+
+    def wake(self, key: Key) -> None:
+        if self.has_started:
+            self.queue.add(key)
 
     async def run(self) -> None:
+        """For one term as the leader."""
         await self._services.resources.wait_until_tried([self.pack.kind])
-        await self._services.children.wait_until_tried(self._child_kinds)
-        await self._services.readable.wait_until_tried(self.pack.read_kinds)
         self.has_started = True
+        self._add_all()
         slots = asyncio.Semaphore(_PASSES_WITH_DRIVER if self.pack.driver else _PASSES)
         held_slot.set(slots)
-        async with asyncio.TaskGroup() as passes:
-            while True:
-                await slots.acquire()
-                passes.create_task(self._work(await self.queue.get(), slots))
-                # A pass with nothing to do never yields, and a resync of many would starve the watches.
-                await asyncio.sleep(0)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                if self._staging:
+                    self.rollout = Rollout(
+                        self.pack, *self._staging, self._services.resources, self._resync_one
+                    )
+                    tasks.create_task(self.rollout.run(self._watch_for))
+                while True:
+                    await slots.acquire()
+                    tasks.create_task(self._work(await self.queue.get(), slots))
+                    # A pass with nothing to do never yields, and a resync of many would starve the watches.
+                    await asyncio.sleep(0)
+        finally:
+            self.queue.close()
+            self.queue, self.has_started, self.rollout = WorkQueue(), False, None
+            # Another leader may change anything before the next term.
+            self.outcomes.clear()
+            self._memories.clear()
 
     async def finish(self) -> None:
         """Lets the passes in flight end, and starts no more."""
         self._is_stopping = True
-        while self.has_started and not self.queue.is_idle:  # noqa: ASYNC110
+        while self.in_flight:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+
+    def _watch_for(self, earlier_packs: list[Pack]) -> None:
+        self._earlier_packs = earlier_packs
+        packs, on_child = [self.pack, *earlier_packs], Subscriber(self._on_child, self._add_all)
+        self._services.children.subscribe(
+            self, {kind: on_child for pack in packs for kind in pack.owns + pack.observes}
+        )
+        self._services.readable.subscribe(
+            self,
+            {
+                kind: Subscriber(partial(self._reader.on_change, kind), self._add_all)
+                for pack in packs
+                for kind in pack.read_kinds
+            },
+        )
+
+    def _resync_one(self, key: Key) -> None:
+        if self.has_started:
+            self.queue.add(key, Priority.RESYNC)
 
     def _add_all(self) -> None:
         for key in self._services.resources.all_keys(self.pack.kind):
-            self.queue.add(key, Priority.RESYNC)
+            self._resync_one(key)
 
     def _on_resource(self, old: Entry | None, new: Entry | None) -> None:
         # A status write must not trigger a pass: a failing one would escape its backoff.
         if old and new and intent(old.load()) == intent(new.load()):
             return
         if entry := new or old:
-            self.queue.add(entry.key, Priority.CHANGE if self.has_started else Priority.RESYNC)
+            self.wake(entry.key)
 
     def _on_child(self, old: Entry | None, new: Entry | None) -> None:
         if not self.has_started:
@@ -92,10 +151,15 @@ class Controller:
                 self.queue.add(owner.key)
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
+        self.in_flight[key] = time.monotonic()
+        current_resource.set(ObjectId(self.pack.kind.group, self.pack.kind.name, *key))
         try:
             if not self._is_stopping:
                 await self._serve(key)
+            if self.rollout:
+                self.rollout.after_pass(key)
         finally:
+            del self.in_flight[key]
             self.queue.done(key)
             slots.release()
 
@@ -109,7 +173,9 @@ class Controller:
         if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
-            findings = await Pass(self._services, self.pack, self._reader, live, self._memories[key]).run()
+            findings = await Pass(self._services, self.pack, self._reader, live, self._memories[key]).run(
+                self.rollout
+            )
         except (Superseded, ApiError) as error:
             findings = [await self._recover(key, error)]
         except Exception:  # whatever one resource provokes, the others go on
@@ -117,6 +183,7 @@ class Controller:
             findings = [
                 Finding(State.WORKING, "InternalError", "the pass failed: see the log", is_failure=True)
             ]
+        self._services.metrics.count_pass(self.pack, findings, time.monotonic() - self.in_flight[key])
         self._schedule(key, findings)
 
     async def _recover(self, key: Key, error: Superseded | ApiError) -> Finding:
@@ -127,7 +194,8 @@ class Controller:
                 return Finding(State.WORKING, "Superseded", "the resource keeps changing", is_failure=True)
             except ApiError as refresh_error:
                 error = refresh_error
-        found = failure("cannot write the status", error)
+        remedy = " (apply the output of reconciler crd)" * ("field not declared in schema" in str(error))
+        found = failure(f"cannot write the status{remedy}", error)
         if key not in self.outcomes or self.outcomes[key].headline.message != found.message:
             log.warning("%s: %s", ObjectId(self.pack.kind.group, self.pack.kind.name, *key), found.message)
         return found

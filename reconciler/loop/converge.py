@@ -90,7 +90,7 @@ class Convergence:
                 cause.reason == "NamespaceTerminating" for cause in error.causes
             ):
                 raise Superseded from None
-            self.obstacles.append(failure(f"cannot apply {rendered.id.short}", error))
+            self.obstacles.append(self._planner.failure_to_apply(rendered, error))
             if error.code in (0, 401, 429):
                 return False
         with suppress(ApiError):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from reconciler.kube.client import Client
+from reconciler.kube.errors import with_remedy
 from reconciler.loop.status import clip, timestamp
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER, shorten
@@ -60,7 +61,7 @@ class Recorder:
                 await self._client.create(event)
             except ApiError as error:
                 if error.code != self._last_refusal:
-                    log.warning("cannot write Events: %s", error)
+                    log.warning("cannot write Events: %s", with_remedy(error))
                 self._last_refusal = error.code
                 await asyncio.sleep(error.retry_after)
             finally:

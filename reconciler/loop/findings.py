@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reconciler.driver import State
+from reconciler.kube.errors import with_remedy
 from reconciler.manifests.api_error import ApiError
 
 _WORST_FIRST = (State.STALLED, State.WORKING, State.WAITING, State.READY)
@@ -35,7 +36,9 @@ class Superseded(Exception):
 
 def failure(what: str, error: ApiError) -> Finding:
     reason = "Forbidden" if error.code == 403 else "RequestFailed"
-    return Finding(State.WORKING, reason, f"{what}: {error}", error.retry_after or None, is_failure=True)
+    return Finding(
+        State.WORKING, reason, f"{what}: {with_remedy(error)}", error.retry_after or None, is_failure=True
+    )
 
 
 def headline(findings: Sequence[Finding]) -> Finding:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from reconciler.driver import Resource, State
 from reconciler.kube.client import Client
-from reconciler.loop.findings import Obstacle
+from reconciler.kube.errors import rule_to_add
+from reconciler.loop.findings import Finding, Obstacle, failure
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import Catalog
@@ -89,6 +90,27 @@ class Planner:
         source = f"{place.file}:{place.line}" if place.file else format_path(place.path)
         message = f"{rendered.id.short} ({source}) was refused: {error}"
         return Obstacle(State.STALLED, "Invalid", message)
+
+    def failure_to_apply(self, rendered: Rendered, error: ApiError) -> Finding:
+        """Names the rule to add also where the server's own message does not."""
+        found, kind = failure(f"cannot apply {rendered.id.short}", error), Kind.of(rendered.manifest)
+        plural = self.client.discovery.known_plural(kind)
+        for words, rule in {
+            "cannot set blockOwnerDeletion": (
+                self.pack.kind.group,
+                f"{self.pack.plural}/finalizers",
+                "update",
+            ),
+            "cannot set an ownerRef": (kind.group, plural, "delete"),
+        }.items():
+            if error.code == 403 and words in str(error):
+                return replace(
+                    found, message=f"{found.message}: {rule_to_add(*rule, self.resource.namespace)}"
+                )
+        if error.code == 403 and str(error).endswith(("is forbidden: ", "403 Forbidden")):
+            remedy = rule_to_add(kind.group, plural, "create", rendered.id.namespace)
+            return replace(found, message=f"{found.message.removesuffix(': ')}: {remedy}")
+        return found
 
     def _assess(self, body: Manifest, live: Manifest) -> NeedsDryRun | None:
         return assess(body, live, keep_manual_additions=self.pack.keeps_manual_additions)

@@ -61,6 +61,10 @@ class WorkQueue(Generic[Key]):
         if (priority := self._active.pop(key)) is not None:
             self.add(key, priority)
 
+    def close(self) -> None:
+        for key in list(self._timers):
+            self._cancel_timer(key)
+
     def _cancel_timer(self, key: Key) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()

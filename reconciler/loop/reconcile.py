@@ -12,16 +12,18 @@ from reconciler.loop.planner import Planner
 from reconciler.loop.reading import Reader
 from reconciler.loop.rendering import gather_inputs, random_text, render_for_cluster, without_blocking
 from reconciler.loop.reporter import Reporter
+from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.workspace import Services, Workspace
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, ObjectId, without_nulls
 from reconciler.manifests.problems import InputError
+from reconciler.manifests.schema import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.reads import wanted_reads
 from reconciler.packs.render import Inputs
-from reconciler.packs.resources import admit
+from reconciler.packs.resources import admit_stored
 from reconciler.packs.status_template import render_status
 
 log = logging.getLogger(__name__)
@@ -33,26 +35,16 @@ class Pass:
     def __init__(
         self, services: Services, pack: Pack, reader: Reader, live: Manifest, memory: Memory
     ) -> None:
-        self._services, self._pack, self._reader, self._live, self._memory = (
-            services,
-            pack,
-            reader,
-            live,
-            memory,
-        )
+        self._services, self._reader, self._live, self._memory = services, reader, live, memory
+        self._pack = pack
         self._redactor = Redactor()
         self._reporter = Reporter(services, pack, live, self._redactor)
         self._findings: list[Finding] = []
 
-    async def run(self) -> list[Finding]:
+    async def run(self, rollout: Rollout | None) -> list[Finding]:
         """Raises Superseded, or ApiError if the status cannot be written."""
-        resource, problems = admit(self._live, self._pack)
-        self._reporter.note_deprecations(problems)
         try:
-            if resource is None:
-                errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
-                raise Obstacle(State.STALLED, "InvalidResource", errors)
-            await self._reconcile(resource)
+            await self._reconcile(await self._prepare(rollout))
         except Obstacle as obstacle:
             self._findings.append(obstacle.finding)
         except InputError as error:
@@ -70,6 +62,25 @@ class Pass:
         ]
         await self._reporter.write_status(self._findings)
         return self._findings
+
+    async def _prepare(self, rollout: Rollout | None) -> Resource:
+        """The newest schema admits the resource, whichever revision's templates then render it."""
+        resource, problems = admit_stored(self._live, self._pack)
+        self._reporter.note_warnings(problems)
+        turn = await rollout.turn_of(self._live) if rollout else Turn(self._pack)
+        try:
+            await self._reporter.note_turn(turn)
+        except ApiError as error:
+            raise Superseded if error.code == 409 else error from None
+        if resource is None:
+            errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
+            raise Obstacle(State.STALLED, "InvalidResource", errors)
+        if turn.pack is not self._pack:
+            self._pack, spec = turn.pack, with_defaults(resource.spec, turn.pack.spec_schema)
+            resource = replace(resource, manifest=resource.manifest | {"spec": spec})
+        await self._services.children.wait_until_tried(self._pack.owns + self._pack.observes)
+        await self._services.readable.wait_until_tried(self._pack.read_kinds)
+        return resource
 
     async def _reconcile(self, resource: Resource) -> None:
         pack, driver, redactor = self._pack, self._pack.driver, self._redactor

@@ -11,7 +11,7 @@ from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
 
 MAX_MESSAGE_LENGTH = 1024
-_OURS = ("Ready", "Reconciling", "Stalled", "Paused", "Deprecated")
+_OURS = ("Ready", "Reconciling", "Stalled", "Paused", "Deprecated", "IgnoredFields", "Pinned")
 _STATUS_WORDS = {True: "True", False: "False", None: "Unknown"}
 
 
@@ -38,10 +38,14 @@ def format_kinds(kinds: set[Kind]) -> list[str]:
     return sorted(f"{kind.api_version}/{kind.name}" for kind in kinds)
 
 
+def as_written(resource: Manifest) -> Manifest:
+    ours = fieldsets.our_fields(resource, "status")
+    return dict(fieldsets.extract(resource, ours).get("status", {})) if ours else {}
+
+
 def carried_over(resource: Manifest) -> tuple[Manifest, list[Condition]]:
     """For a pass that stopped early: the fields stay, and the driver's conditions are no longer known."""
-    ours = fieldsets.our_fields(resource, "status")
-    fields = dict(fieldsets.extract(resource, ours).get("status", {})) if ours else {}
+    fields = as_written(resource)
     types = [item["type"] for item in fields.pop("conditions", ()) if item["type"] not in _OURS]
     return fields, [Condition(type_, None, "NotObserved", "see the Ready condition") for type_ in types]
 

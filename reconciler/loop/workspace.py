@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconciler.driver import Resource
 from reconciler.kube.cache import Cache
@@ -11,9 +11,10 @@ from reconciler.kube.dialer import Dialer
 from reconciler.kube.store import Key
 from reconciler.loop.events import Recorder
 from reconciler.loop.findings import Superseded
+from reconciler.loop.metrics import Metrics
 from reconciler.loop.reading import Reader
 from reconciler.manifests import names
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.packs.settings import Settings
 
 
@@ -27,6 +28,9 @@ class Services:
     dialer: Dialer
     recorder: Recorder
     settings: Settings
+    metrics: Metrics
+    # The commit that each resource was applied from, or None where that was a folder.
+    commits: dict[ObjectId, str | None] = field(default_factory=dict)
 
 
 def owner_of_child(child: Manifest) -> Hashable:
@@ -42,7 +46,10 @@ def resource_as_owner(resource: Manifest) -> Hashable:
 def intent(resource: Manifest) -> list[object]:
     """All that a pass depends on in a resource, other than its status."""
     metadata = resource["metadata"]
-    return [metadata.get(key) for key in ("uid", "generation", "labels", "annotations", "deletionTimestamp")]
+    return [
+        metadata.get(key) or None
+        for key in ("uid", "generation", "labels", "annotations", "deletionTimestamp")
+    ]
 
 
 class Workspace:
@@ -93,11 +100,7 @@ class Workspace:
             return
         seen = self._resource.manifest
         current = await self._client.get(Kind.of(seen), self._resource.namespace, self._resource.name)
-        if current is None or is_being_deleted(current) or intent(current)[:2] != intent(seen)[:2]:
-            raise Superseded
-        if dig(current, "metadata", "annotations", default={}) != dig(
-            seen, "metadata", "annotations", default={}
-        ):
+        if current is None or intent(current) != intent(seen):
             raise Superseded
         self._is_confirmed = True
 
@@ -128,6 +131,7 @@ class Workspace:
         self._cache.record_deletion(seen)
 
     def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
+        self._client.transport.require_mandate()
         return self._services.dialer.dial(pod, port)
 
     def _recorded(self, manifest: Manifest) -> Manifest:

@@ -66,9 +66,11 @@ def is_builtin(kind: Kind) -> bool:
 class Catalog:
     def __init__(self) -> None:
         self._custom: dict[Kind, tuple[Schema, bool]] = {}
+        self._plurals: dict[tuple[str, str], str | None] = {}
 
     def add_crd(self, crd: Manifest) -> None:
         spec = crd["spec"]
+        self._plurals[spec["group"], spec["names"]["kind"]] = spec["names"].get("plural")
         for version in spec["versions"]:
             schema = _with_metadata(
                 dig(version, "schema", "openAPIV3Schema", default={PRESERVE_UNKNOWN: True})
@@ -86,6 +88,10 @@ class Catalog:
         if entry := _builtin_entry(kind):
             return bool(entry["namespaced"])
         return self._custom[kind][1] if kind in self._custom else None
+
+    def plural(self, kind: Kind) -> str | None:
+        entry = _builtin_entry(kind)
+        return entry["plural"] if entry else self._plurals.get((kind.group, kind.name))
 
     def check(self, manifest: Manifest) -> Iterator[Problem]:
         kind, value = Kind.of(manifest), without_nulls(manifest)

@@ -4,6 +4,8 @@ import hashlib
 import re
 
 FIELD_MANAGER = "template-reconciler"
+# Applies the resources of a folder or a repository. Only those that it has applied are ever pruned.
+SOURCE_MANAGER = "template-reconciler-source"
 PREFIX = "template-reconciler.dev/"
 
 # Labels on everything that belongs to a resource.
@@ -20,6 +22,12 @@ RECREATE = PREFIX + "recreate"
 RUN_ONCE = PREFIX + "run-once"
 WAVE = PREFIX + "wave"
 LEAVE = PREFIX + "leave-to-others"
+
+# Keeps Argo CD and Flux from deleting an object, also when its application is deleted.
+NO_PRUNE = {
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 DNS_SUBDOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from reconciler.manifests.names import NO_PRUNE
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.paths import parse_path
 from reconciler.manifests.schema import Schema, validate, with_defaults
@@ -41,7 +42,7 @@ def build_crd(pack: Pack) -> Manifest:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{pack.plural}.{pack.kind.group}"},
+        "metadata": {"name": f"{pack.plural}.{pack.kind.group}", "annotations": dict(NO_PRUNE)},
         "spec": {"group": pack.kind.group, "names": names, "scope": resource["scope"], "versions": [version]},
     }
 
@@ -88,4 +89,32 @@ def name_references(packs: Sequence[Pack]) -> Manifest:
             {"kind": kind.name, **({"group": kind.group} if kind.group else {}), "fieldSpecs": specs}
             for kind, specs in fields.items()
         ]
+    }
+
+
+_ARGOCD_HEALTH = """\
+local status = obj.status or {}
+if status.observedGeneration ~= obj.metadata.generation then
+  return {status = "Progressing", message = "the reconciler has not seen this generation"}
+end
+local holds, message = {}, ""
+for _, condition in ipairs(status.conditions or {}) do
+  holds[condition.type] = condition.status == "True"
+  if condition.type == "Ready" then message = condition.message or "" end
+end
+if holds.Stalled then return {status = "Degraded", message = message} end
+if holds.Paused then return {status = "Suspended", message = message} end
+if holds.Ready then return {status = "Healthy", message = message} end
+return {status = "Progressing", message = message}
+"""
+
+
+def argocd_health(packs: Sequence[Pack]) -> Manifest:
+    """A patch for Argo CD's ConfigMap."""
+    keys = (f"resource.customizations.health.{pack.kind.group}_{pack.kind.name}" for pack in packs)
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "argocd-cm"},
+        "data": dict.fromkeys(keys, _ARGOCD_HEALTH),
     }

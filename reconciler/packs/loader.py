@@ -51,6 +51,13 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
     return list(packs.values()), problems
 
 
+def not_servable_by_namespace(packs: Sequence[Pack]) -> list[Problem]:
+    message = "is cluster-scoped and may own objects anywhere, so it is not served with --namespace"
+    return [
+        Problem(f"{pack.kind.name} {message}", file=pack.origin) for pack in packs if not pack.is_namespaced
+    ]
+
+
 def find_packs(folder: Path) -> list[Path]:
     if (folder / DEFINITION).exists():
         return [folder]
@@ -61,6 +68,8 @@ def read_files(folder: Path) -> dict[str, bytes]:
     """Those of a library have its key before their names, as in `@common/labels.j2`."""
     files: dict[str, bytes] = {}
     _read_into(files, folder, "")
+    if DEFINITION not in files:
+        raise InputError(Problem("must be a file", file=str(folder / DEFINITION)))
     document = parse_settings(files[DEFINITION], str(folder / DEFINITION))
     libraries = document.value.get("libraries")
     for key, place in libraries.items() if isinstance(libraries, dict) else ():
@@ -129,6 +138,7 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
     return Pack(
         origin=origin,
         digest=_digest(texts),
+        texts=texts,
         definition=definition,
         spec_schema=definition["schema"]
         | {"properties": definition["schema"].get("properties", {}) | {"patches": PATCHES}},

@@ -18,6 +18,8 @@ class Pack:
     # What messages call the pack's folder.
     origin: str
     digest: str
+    # Every file that it was loaded from.
+    texts: Mapping[str, str]
     # pack.yaml, checked and with its defaults.
     definition: Mapping[str, Any]
     spec_schema: Schema

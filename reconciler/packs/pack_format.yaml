@@ -49,17 +49,29 @@ properties:
     type: array
     x-kubernetes-list-type: map
     x-kubernetes-list-map-keys: [apiVersion, kind]
-    items: &kind
+    items:
       type: object
       required: [apiVersion, kind]
       properties: &kindFields
         apiVersion: {type: string, pattern: '^([a-z0-9.-]+/)?[a-z][a-z0-9]*$', example: apps/v1}
         kind: {type: string, pattern: '^[A-Za-z][A-Za-z0-9]*$', example: Deployment}
+        plural:
+          <<: *lower
+          description: For `rbac`, where the kind is not built in. Without it the plural is guessed.
   observes:
     description: Further kinds that the driver sees, where they carry the resource's labels.
     type: array
     default: []
-    items: *kind
+    items:
+      type: object
+      required: [apiVersion, kind]
+      properties:
+        <<: *kindFields
+        verbs:
+          description: What the driver does to such objects, besides reading them.
+          type: array
+          default: [create, patch, delete]
+          items: {type: string, enum: [create, patch, delete]}
   driver:
     description: The name of an installed driver.
     type: string

@@ -102,6 +102,8 @@ def claim(output: Manifest, resource: Resource) -> Manifest:
     """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
     value: Manifest = without_nulls(output)
     metadata = value["metadata"]
+    if marks.is_set(value, names.KEEP):
+        metadata["annotations"] = names.NO_PRUNE | metadata["annotations"]
     labels = (metadata.get("labels") or {}) | dict(resource.labels)
     identity = {"name": metadata["name"]} | ({"namespace": resource.namespace} if resource.namespace else {})
     return value | {"metadata": identity | metadata | identity | {"labels": labels}}

@@ -10,12 +10,20 @@ from reconciler.manifests.documents import Document
 from reconciler.manifests.objects import Json, Manifest, dig
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
-from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema, field_schema, validate, with_defaults
+from reconciler.manifests.schema import (
+    EMBEDDED_RESOURCE,
+    PRESERVE_UNKNOWN,
+    Schema,
+    field_schema,
+    validate,
+    with_defaults,
+)
 from reconciler.manifests.yaml_tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
 from reconciler.packs.patches import check_patches
 from reconciler.packs.spec_schema import deprecations
 
+IS_IGNORED = "is unknown to the pack, and has no effect"
 _TEXT: Schema = {"type": "string"}
 _ANYTHING: Schema = {PRESERVE_UNKNOWN: True}
 _SET_BY_THE_SERVER = (
@@ -89,6 +97,30 @@ def pack_named(kind: str, packs: Sequence[Pack]) -> Pack:
 
 def _is_typo(group: str, known: str) -> bool:
     return difflib.SequenceMatcher(None, group[:300].lower(), known).ratio() > 0.88
+
+
+def admit_stored(live: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:
+    """The installed CRD may be of another revision, so fields that this pack lacks are only a warning."""
+    ignored: list[Problem] = []
+    if not _is_deeper(live.get("spec"), MAX_DEPTH) and "spec" in live:
+        live = live | {"spec": _known_part(live["spec"], pack.spec_schema, ("spec",), ignored)}
+    resource, problems = admit(live, pack)
+    return resource, problems + ignored
+
+
+def _known_part(value: Json, schema: Schema, path: FieldPath, ignored: list[Problem]) -> Json:
+    if isinstance(value, list) and "items" in schema:
+        return [_known_part(item, schema["items"], (*path, at), ignored) for at, item in enumerate(value)]
+    is_open = schema.get(PRESERVE_UNKNOWN) or schema.get(EMBEDDED_RESOURCE)
+    if not isinstance(value, dict) or is_open or schema.get("additionalProperties") is True:
+        return value
+    known = {}
+    for name, item in value.items():
+        if (field := field_schema(schema, name)) is None:
+            ignored.append(Problem(IS_IGNORED, (*path, name), is_warning=True))
+        else:
+            known[name] = _known_part(item, field, (*path, name), ignored)
+    return known
 
 
 def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:

@@ -64,7 +64,7 @@ class Reader:
         elif is_kustomization(place):
             yield self._output_of([*_kustomize(path), str(place.absolute())], path)
         elif place.is_dir():
-            yield from ((str(path / file.relative_to(place)), file) for file in _files_in(place, path))
+            yield from ((str(path / file.relative_to(place)), file) for file in files_in(place, path))
         else:
             yield path, place
 
@@ -102,10 +102,14 @@ def is_kustomization(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
 
 
-def _files_in(folder: Path, label: str) -> list[Path]:
+def files_in(folder: Path, label: str) -> list[Path]:
     found: list[Path] = []
     kustomizations: list[str] = []
-    for parent, folders, files in os.walk(folder):
+
+    def refuse(error: OSError) -> None:
+        raise InputError(Problem(f"cannot be read: {error.strerror}", file=error.filename))
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
         if is_kustomization(Path(parent)):
             kustomizations.append(str(label / Path(parent).relative_to(folder)))
         # A pack's own examples are not resources to be applied.

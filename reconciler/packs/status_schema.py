@@ -41,6 +41,16 @@ STATUS_FIELDS: dict[str, Schema] = {
         "Reconciling: work is under way. Stalled: a person must change something.",
     },
     "packDigest": _string("The revision of the pack that last rendered the resource."),
+    "commit": _string("The commit that the resource was last applied from, with --git."),
+    "rollout": {
+        "type": "object",
+        "description": "Present from when the resource takes a new revision of its pack until it is Ready.",
+        "properties": {
+            "from": _string("The revision on which it was last Ready."),
+            "to": _string("The revision that it has taken."),
+            "since": _string("When it took that.") | {"format": "date-time"},
+        },
+    },
     "ownedKinds": {
         "type": "array",
         "items": {"type": "string"},

@@ -26,15 +26,15 @@ def entries(live: Manifest) -> list[Manifest]:
     return listed
 
 
-def is_ours(entry: Manifest, subresource: str | None = None) -> bool:
-    is_our_apply = entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply"
+def is_ours(entry: Manifest, subresource: str | None = None, manager: str = FIELD_MANAGER) -> bool:
+    is_our_apply = entry.get("manager") == manager and entry.get("operation") == "Apply"
     return is_our_apply and entry.get("subresource") == subresource
 
 
-def our_fields(live: Manifest, subresource: str | None = None) -> FieldSet:
+def our_fields(live: Manifest, subresource: str | None = None, manager: str = FIELD_MANAGER) -> FieldSet:
     """Empty if we applied another version, whose fields may have other names."""
     for entry in entries(live):
-        if is_ours(entry, subresource) and entry.get("apiVersion") == live["apiVersion"]:
+        if is_ours(entry, subresource, manager) and entry.get("apiVersion") == live["apiVersion"]:
             return entry.get("fieldsV1") or {}
     return {}
 

@@ -12,14 +12,14 @@ from reconciler.loop.findings import Finding, Obstacle, Superseded
 from reconciler.loop.memory import Memory
 from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Json, Manifest, is_being_deleted
+from reconciler.manifests.objects import Json, Manifest, condition, is_being_deleted
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.schema import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.inputs import Found
 from reconciler.packs.render import render
 from reconciler.packs.rendered import Rendered
-from reconciler.packs.resources import admit
+from reconciler.packs.resources import admit_stored
 from reconciler.packs.toolkit import Toolkit, about
 from reconciler.preview.applied import applied_over
 from reconciler.preview.consequences import consequences_of
@@ -102,13 +102,13 @@ class LivePreview:
         accepted = wanted if wanted == live else await self._dry_run(wanted, live)
         if accepted is None:
             return None
-        resource, problems = admit(accepted, self._pack)
+        resource, problems = admit_stored(accepted, self._pack)
         self._consequences += from_problems(problem for problem in problems if not problem.is_warning)
         return resource
 
     async def _learn_what_it_reads(self, live: Manifest) -> None:
         """Its objects may hold what the stored spec made of Secrets that the new one no longer names."""
-        stored, _ = admit(live, self._pack) if self._pack.read_kinds else (None, [])
+        stored, _ = admit_stored(live, self._pack) if self._pack.read_kinds else (None, [])
         with suppress(InputError, Obstacle):
             if stored:
                 rehearsal = Rehearsal(self._snapshot, stored)
@@ -148,7 +148,12 @@ class LivePreview:
 
     async def _rehearse(self, resource: Resource) -> None:
         pack, snapshot, digest = self._pack, self._snapshot, resource.status.get("packDigest")
-        if digest not in (None, pack.digest):
+        if pinned := condition(resource.manifest, "Pinned"):
+            self._say(
+                Concern.NOTE,
+                f"it is pinned, so what the pack changes waits for its turn ({pinned['message']})",
+            )
+        elif digest not in (None, pack.digest):
             self._say(
                 Concern.NOTE,
                 f"the loop last rendered it with the pack {digest}, and this preview uses {pack.digest}",

@@ -39,8 +39,8 @@ def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Con
         elif pack.digest != new[key].digest:
             yield from _compare_definitions(pack, new[key])
     had, needs = needed_permissions(before), needed_permissions(after)
-    for target, verbs in needs.items():
-        if added := [verb for verb in verbs if verb not in had.get(target, ())]:
+    for target, need in needs.items():
+        if added := [verb for verb in need.verbs if target not in had or verb not in had[target].verbs]:
             yield Consequence(Concern.PERMISSION, f"the reconciler now needs {', '.join(added)} on {target}")
 
 

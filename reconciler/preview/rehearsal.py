@@ -1,7 +1,6 @@
 """Stands in for the loop's writes: it asks the server for dry runs, and persists nothing."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from reconciler.driver import Resource
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
+from reconciler.kube.errors import DENIED
 from reconciler.kube.store import Key
 from reconciler.loop.planner import Planner, Step
 from reconciler.loop.workspace import owner_of_child, resource_as_owner
@@ -18,9 +18,6 @@ from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId
 from reconciler.preview.applied import applied_over
 
-_DENIED = re.compile(
-    r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?'
-)
 _ALSO_ABOUT_THE_CALLER = {
     "cannot set blockOwnerDeletion": "update on the resource's finalizers subresource",
     "cannot set an ownerRef": "delete on the objects that the resource owns",
@@ -32,7 +29,7 @@ def missing_permission(error: Exception) -> str | None:
     """None for a 403 from admission, which the loop would get too."""
     if not isinstance(error, ApiError) or error.code != 403:
         return None
-    denied = _DENIED.search(str(error))
+    denied = DENIED.search(str(error))
     if not denied:
         return next((needed for words, needed in _ALSO_ABOUT_THE_CALLER.items() if words in str(error)), None)
     verb, resource, group, namespace = denied.groups()

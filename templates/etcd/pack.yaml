@@ -18,8 +18,8 @@ owns:
   - {apiVersion: apps/v1, kind: StatefulSet}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget}
 observes:
-  - {apiVersion: v1, kind: Pod}
-  - {apiVersion: v1, kind: PersistentVolumeClaim}
+  - {apiVersion: v1, kind: Pod, verbs: [delete]}
+  - {apiVersion: v1, kind: PersistentVolumeClaim, verbs: [create, patch]}
 
 protect:
   - kind: StatefulSet

@@ -1,11 +1,12 @@
 import asyncio
 
+from reconciler.daemon.feed import Feed
+from reconciler.daemon.process import Daemon, Duties
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.informer import Timing
-from reconciler.loop.manager import Manager, Options
+from reconciler.loop.manager import Options
 from reconciler.loop.reconcile import Pass
-from reconciler.packs.loader import load_packs
 from reconciler.packs.settings import load_settings
 from tests.support.loop import install_crds
 from tests.support.packs import WIDGET, widget
@@ -15,13 +16,14 @@ from tests.support.waiting import eventually, steadily
 async def test_ten_resyncs_make_no_request(kube, monkeypatch):
     passes = []
     run = Pass.run
-    monkeypatch.setattr(Pass, "run", lambda self: passes.append(self) or run(self))
+    monkeypatch.setattr(Pass, "run", lambda self, rollout: passes.append(self) or run(self, rollout))
     install_crds(kube, WIDGET)
     kube.create(widget())
     options = Options(0.05, Timing(), [kube.namespace], "", False, load_settings())
     async with connect(Credentials(kube.cluster.kubeconfig)) as client:
-        manager = Manager(client, load_packs([WIDGET])[0], options)
-        async with manager.running():
+        daemon = Daemon(client, Feed([WIDGET], None, None), options, Duties())
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(daemon.run())
             await asyncio.to_thread(kube.wait_for, "Widget", "one")
             await asyncio.to_thread(eventually, kube.events)
             settled = len(passes) + 2
@@ -32,6 +34,7 @@ async def test_ten_resyncs_make_no_request(kube, monkeypatch):
 
             kube.delete("Service", "one")
             await asyncio.to_thread(eventually, lambda: "patch services/one" in audit.summary())
+            daemon.stop()
 
 
 def test_a_restart_makes_no_write(kube, start_loop):

@@ -1,6 +1,7 @@
 """An EtcdCluster on the test cluster, as its users see it."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -68,6 +69,7 @@ class Etcd:
                 pod["status"]["containerStatuses"][0]["restartCount"],
             )
             for pod in self.kube.list("Pod")
+            if re.fullmatch(r"demo-\d+", pod["metadata"]["name"])
         }
 
     def wait_until_replaced(self, pods):

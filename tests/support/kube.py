@@ -5,6 +5,7 @@ import subprocess
 
 import requests
 
+from testbed.control_plane import kubeconfig
 from tests.support.waiting import eventually
 
 WRITES = ("create", "update", "patch", "delete")
@@ -138,6 +139,10 @@ class Kube:
             rbac | {"kind": "RoleBinding", "roleRef": {"kind": "Role", "name": name}, "subjects": [subject]}
         )
         return self._checked("POST", self.path("ServiceAccount", name) + "/token", json={})["status"]["token"]
+
+    def kubeconfig_for(self, token, file):
+        file.write_text(json.dumps(kubeconfig(self.server, self.authority, {"token": token})))
+        return file
 
     def audit(self):
         return Audit(self)

@@ -5,6 +5,7 @@ import sys
 
 from reconciler.packs.crd import build_crd
 from reconciler.packs.loader import load_packs
+from tests.support.waiting import eventually
 
 
 def install_crds(kube, *folders):
@@ -46,6 +47,9 @@ class Loop:
     @property
     def log(self):
         return self._log_file.read_text()
+
+    def wait_for_line(self, text, times=1):
+        eventually(lambda: self.log.count(text) >= times)
 
     def wait(self):
         return self.process.wait(120)

@@ -1,0 +1,196 @@
+"""The flags of `reconciler run`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import click
+from click.core import ParameterSource
+
+from reconciler.cli import options
+from reconciler.daemon.git_access import check_url
+from reconciler.daemon.git_remote import Repository
+from reconciler.daemon.process import Duties
+from reconciler.kube.credentials import Credentials
+from reconciler.kube.informer import Timing
+from reconciler.loop.manager import Options
+from reconciler.loop.revisions import Installation
+from reconciler.loop.rollout import Limits
+from reconciler.manifests.names import FIELD_MANAGER
+from reconciler.manifests.objects import digest
+from reconciler.packs.settings import load_settings
+
+_RESYNCS_BETWEEN_LISTS = 15
+# A flag that does nothing without another.
+_NEEDS = {
+    **dict.fromkeys(("ref", "path", "interval", "git_secret"), ("git",)),
+    "prune": ("resources", "git"),
+    "lease_duration": ("leader_elect",),
+    "update_timeout": ("max_updating",),
+}
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and 0 < int(port) < 65536):
+        raise ValueError("give [HOST]:PORT, such as :8080 or 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
+
+
+def _ref(text: str) -> str:
+    if not re.fullmatch(r"\w[^\s:*?~^\[\\]*", text):
+        raise ValueError("give a branch, a tag or the whole ID of a commit")
+    return text
+
+
+def _inner_path(text: str) -> str:
+    if ".." in PurePosixPath(text).parts or text == "-":
+        raise ValueError("give a folder inside the repository")
+    return str(PurePosixPath(text.lstrip("/")))
+
+
+def _duration(flag: str, default: str | None, text: str) -> click.Option:
+    return click.Option([flag], type=options.duration, default=default, show_default=bool(default), help=text)
+
+
+def _switch(flag: str, text: str) -> click.Option:
+    return click.Option([flag], is_flag=True, help=text)
+
+
+PARAMETERS: list[click.Parameter] = [
+    click.Option(
+        ["-l", "--selector"],
+        type=options.selector,
+        default="",
+        help="Serve only the resources that match this label selector.",
+    ),
+    _duration("--resync", "5m", "How often each resource is checked against the cache."),
+    _duration(
+        "--relist",
+        None,
+        f"How often the cache is filled anew.  [default: {_RESYNCS_BETWEEN_LISTS} times the resync]",
+    ),
+    _switch("--once", "Stop when nothing is left to apply."),
+    _duration("--timeout", "5m", "The longest that --once may take."),
+    click.Option(
+        ["--dial"],
+        type=click.Choice(["direct", "port-forward"]),
+        help="How drivers reach pods.  [default: direct in a pod, otherwise port-forward]",
+    ),
+    _switch("--leader-elect", "Write only while holding a Lease, so that several replicas can run."),
+    _duration("--lease-duration", "15s", "How long a standby waits for a leader that has gone silent."),
+    click.Option(
+        ["--installation"],
+        type=options.qualified_name,
+        metavar="[NAMESPACE/]NAME",
+        help="Names the Lease and the stored revisions.  "
+        "[default: in the pod's namespace, named for --namespace and --selector]",
+    ),
+    click.Option(
+        ["--max-updating"],
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Take a changed pack to this many resources at a time.  [default: all at once]",
+    ),
+    _duration("--update-timeout", "15m", "Halt a rollout when a resource is not Ready after this long."),
+    _switch("--install-crds", "Create and update the packs' CRDs."),
+    click.Option(["--resources"], type=options.FOLDER, help="Keep the resources in this folder applied."),
+    click.Option(["--git"], metavar="URL", help="Take packs and resources from this repository."),
+    click.Option(
+        ["--ref"],
+        type=_ref,
+        default="HEAD",
+        metavar="REF",
+        help="Its branch, tag or commit.  [default: its default branch]",
+    ),
+    click.Option(
+        ["--path"],
+        type=_inner_path,
+        default=".",
+        metavar="DIR",
+        help="The folder in it.  [default: its root]",
+    ),
+    _duration("--interval", "1m", "How often it is fetched."),
+    click.Option(
+        ["--git-secret"],
+        type=options.FOLDER,
+        help="A mounted Secret: password, or identity and known_hosts; username and ca.crt are optional.",
+    ),
+    _switch("--prune", "Delete the resources that have left --resources or --git."),
+    click.Option(
+        ["--listen"], type=_address, metavar="[HOST]:PORT", help="Serve /metrics, /healthz and /readyz."
+    ),
+    click.Option(
+        ["--log-format"],
+        type=click.Choice(["text", "json"]),
+        help="[default: json in a pod without a terminal, otherwise text]",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Flags:
+    pack_folders: tuple[Path, ...]
+    values_file: Path | None
+    kubeconfig: Path | None
+    context: str | None
+    namespaces: tuple[str, ...]
+    selector: str
+    resync: float
+    relist: float | None
+    once: bool
+    timeout: float
+    dial: str | None
+    leader_elect: bool
+    lease_duration: float
+    installation: tuple[str, str] | None
+    max_updating: int | None
+    update_timeout: float
+    install_crds: bool
+    resources: Path | None
+    git: str | None
+    ref: str
+    path: str
+    interval: float
+    git_secret: Path | None
+    prune: bool
+    listen: tuple[str, int] | None
+    log_format: str | None
+
+    def check(self, context: click.Context) -> None:
+        def spelt(name: str) -> str:
+            return "--" + name.replace("_", "-")
+
+        for name, needed in _NEEDS.items():
+            is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+            if is_given and not any(getattr(self, other) for other in needed):
+                raise click.UsageError(f"{spelt(name)} needs {' or '.join(map(spelt, needed))}")
+        if self.git and self.resources:
+            raise click.UsageError("give either --resources or --git; --path chooses a repository's folder")
+        if self.lease_duration < 1:
+            raise click.UsageError("--lease-duration must be at least 1s")
+
+    def repository(self) -> Repository | None:
+        try:
+            url = None if self.git is None else check_url(self.git)
+        except ValueError as error:
+            raise click.UsageError(f"--git {error}") from None
+        return Repository(url, self.ref, self.path, self.interval, self.git_secret) if url else None
+
+    def duties(self) -> Duties:
+        lease_seconds = self.lease_duration if self.leader_elect else None
+        return Duties(lease_seconds, self.install_crds, self.prune, self.once)
+
+    def options(self, credentials: Credentials) -> Options:
+        scope = [sorted(set(self.namespaces)), self.selector]
+        namespace, name = self.installation or ("", FIELD_MANAGER + f"-{digest(scope)[:8]}" * any(scope))
+        return Options(
+            resync=self.resync,
+            timing=Timing(relist=self.relist or self.resync * _RESYNCS_BETWEEN_LISTS),
+            namespaces=self.namespaces,
+            selector=self.selector,
+            dial_directly=self.dial == "direct" if self.dial else credentials.in_cluster,
+            settings=load_settings(self.values_file),
+            installation=Installation(namespace or credentials.own_namespace, name),
+            limits=Limits(self.max_updating, self.update_timeout) if self.max_updating else None,
+        )

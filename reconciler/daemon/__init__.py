@@ -1,0 +1,1 @@
+"""The process around the loop: its sources, its election and its endpoints."""

@@ -1,0 +1,137 @@
+"""The order of things: endpoints, packs, caches, the election, the loop, and the way out."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from reconciler.daemon.content import Content
+from reconciler.daemon.feed import Feed
+from reconciler.daemon.resource_sync import ResourceSync
+from reconciler.daemon.upkeep import Upkeep, log_problems
+from reconciler.daemon.waiting import first_of
+from reconciler.kube.client import Client
+from reconciler.kube.lease import Elector
+from reconciler.loop.controller import Outcome
+from reconciler.loop.manager import Manager, Options
+from reconciler.loop.revisions import REVISION
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import ObjectId
+from reconciler.packs.loader import not_servable_by_namespace
+from reconciler.packs.pack import Pack
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Duties:
+    # None for a process that needs no lease.
+    lease_seconds: float | None = None
+    installs_crds: bool = False
+    prunes: bool = False
+    # Stops when nothing is left to apply.
+    once: bool = False
+
+
+class Daemon:
+    def __init__(self, client: Client, feed: Feed, options: Options, duties: Duties) -> None:
+        home = options.installation
+        self.elector: Elector | None = None
+        if duties.lease_seconds:
+            self.elector = Elector(client, home.namespace, home.name, duties.lease_seconds)
+            client = Client(replace(client.transport, require_mandate=self.elector.require_mandate))
+        self.manager = Manager(client, options)
+        namespace = options.namespaces[0] if len(options.namespaces) == 1 else "default"
+        sync = ResourceSync(self.manager, namespace, prunes=duties.prunes) if feed.has_resources else None
+        self.upkeep = Upkeep(self.manager, options, sync, duties.installs_crds)
+        self.is_ready = self.has_finished = self.has_nothing_to_serve = False
+        # As they were when the last term ended.
+        self.outcomes: dict[ObjectId, Outcome] = {}
+        self._feed, self._options, self._once = feed, options, duties.once
+        self._is_stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self._is_stopping.set()
+
+    async def run(self) -> None:
+        """Returns once it is stopped, or at once if there is nothing that it could ever serve."""
+        await first_of(self.manager.watch(), self._start_and_serve())
+
+    async def _start_and_serve(self) -> None:
+        await first_of(self._take_first(), self._is_stopping.wait())
+        if self._is_stopping.is_set():
+            return
+        if not self.manager.packs and (self._once or not self._feed.is_remote):
+            self.has_nothing_to_serve = True
+            return
+        await first_of(self._serve(), *([] if self._once else [self._feed.follow(self._take)]))
+
+    async def _take_first(self) -> None:
+        await self._take(await self._feed.first())
+
+    async def _take(self, content: Content) -> None:
+        if self._options.namespaces:
+            content = replace(
+                content,
+                packs=[pack for pack in content.packs if pack.is_namespaced],
+                pack_problems=[*content.pack_problems, *not_servable_by_namespace(content.packs)],
+            )
+        before = self.upkeep.content
+        if content.commit not in (None, before.commit):
+            log.info("read the commit %s", content.commit)
+        log_problems(content.problems)
+        if content.remote_problem and content.commit:
+            log.warning("the commit %s keeps running", content.commit)
+        elif before.problems and not content.problems:
+            log.info("the sources are in order again")
+        kept = await self._last_good_packs(content) if content.pack_problems else []
+        self.manager.serve([*content.packs, *kept])
+        for pack in kept:
+            log.warning("%s keeps running from its last good revision, %s", pack.kind.name, pack.digest)
+        self.upkeep.take(content)
+
+    async def _last_good_packs(self, content: Content) -> list[Pack]:
+        earlier = self.manager.packs
+        if (revisions := self.manager.revisions) and not earlier:
+            while not (revisions.cache.is_warm or self._once):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            await revisions.cache.wait_until_tried([REVISION])
+            with suppress(ApiError):
+                earlier = await revisions.newest_of_each_kind()
+        loaded = {(pack.kind.group, pack.kind.name) for pack in content.packs}
+        return [pack for pack in earlier if (pack.kind.group, pack.kind.name) not in loaded]
+
+    async def _serve(self) -> None:
+        await first_of(self._warm_up(), self._is_stopping.wait())
+        if self.elector:
+            await first_of(self.elector.watch(), self._campaign(self.elector))
+        elif not self._is_stopping.is_set():
+            await self._lead()
+
+    async def _warm_up(self) -> None:
+        while not ((self.manager.packs and self.manager.is_warm) or self._once):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        self.is_ready = True
+
+    async def _campaign(self, elector: Elector) -> None:
+        async with elector.released_afterwards():
+            while not self._is_stopping.is_set():
+                await first_of(elector.acquire(), self._is_stopping.wait())
+                if elector.is_leading:
+                    await first_of(self._lead(), elector.renew_until_lost())
+                if not self._is_stopping.is_set():
+                    self.upkeep.problems = []
+
+    async def _lead(self) -> None:
+        await first_of(self.manager.lead(), self._work_and_finish())
+
+    async def _work_and_finish(self) -> None:
+        await first_of(self.upkeep.run(), self._is_stopping.wait(), *([self._settle()] if self._once else []))
+        self.stop()
+        await self.manager.finish()
+        self.outcomes = self.manager.outcomes()
+
+    async def _settle(self) -> None:
+        await self.upkeep.has_settled.wait()
+        await self.manager.until_settled()
+        self.has_finished = True

@@ -1,0 +1,223 @@
+"""Takes a changed pack to a few resources at a time. All that it relies on is in their status.
+
+A resource holds a slot from when it takes the new revision until it is Ready. The others are pinned:
+they are rendered, and so healed, from the revision that they have.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+
+from reconciler.driver import Condition
+from reconciler.kube.cache import Cache
+from reconciler.kube.errors import with_remedy
+from reconciler.kube.store import Key
+from reconciler.loop.revisions import REVISION, Revisions
+from reconciler.loop.status import timestamp
+from reconciler.manifests import marks, names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Manifest, ObjectId, condition, dig, is_being_deleted
+from reconciler.packs.pack import Pack
+
+log = logging.getLogger(__name__)
+
+_TEND_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_updating: int
+    # How long a resource may take to be Ready on a new revision.
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What one pass renders with."""
+
+    pack: Pack
+    # For status.rollout.
+    slot: Manifest | None = None
+    pinned: Condition | None = None
+
+
+@dataclass(frozen=True)
+class _Holder:
+    name: str
+    since: datetime
+    is_stalled: bool
+
+
+def revision_of(resource: Manifest) -> str | None:
+    found: str | None = dig(resource, "status", "rollout", "to") or dig(resource, "status", "packDigest")
+    return found
+
+
+class Rollout:
+    """For one pack, during one term as the leader."""
+
+    def __init__(
+        self, pack: Pack, limits: Limits, revisions: Revisions, resources: Cache, wake: Callable[[Key], None]
+    ) -> None:
+        self._pack, self._limits, self._revisions = pack, limits, revisions
+        self._resources, self._wake = resources, wake
+        self.holders: dict[Key, _Holder] = {}
+        self.waiting: dict[Key, None] = {}
+        self.halt = ""
+        # The stored revisions, or why they are unknown.
+        self._stored: dict[str, Pack] | ApiError = {}
+        # When the pack became the newest stored revision. Nothing moves before it has.
+        self._since: str | None = None
+        self._trouble = ""
+        self._is_due = asyncio.Event()
+        self._is_tended = asyncio.Event()
+
+    def change_pack(self, pack: Pack) -> None:
+        self._pack, self._since = pack, None
+        self._is_tended.clear()
+        self._is_due.set()
+
+    async def run(self, watch_for: Callable[[list[Pack]], None]) -> None:
+        """`watch_for` is told the revisions that passes may be given."""
+        await self._revisions.cache.wait_until_tried([REVISION])
+        self._revisions.on_change(self, self._is_due.set)
+        try:
+            while True:
+                self._is_due.clear()
+                await self._tend(watch_for)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_TEND_SECONDS):
+                        await self._is_due.wait()
+        finally:
+            self._revisions.on_change(self, None)
+
+    async def _tend(self, watch_for: Callable[[list[Pack]], None]) -> None:
+        pack, before = self._pack, (self._since, self._trouble)
+        try:
+            self._stored = await self._revisions.packs_like(pack)
+            watch_for(list(self._stored.values()))
+        except ApiError as error:
+            self._stored = error
+        try:
+            await self._revisions.make_current(pack)
+            if self._since is None:
+                await self._count_holders()
+                await self._revisions.drop_unused(pack, self._revisions_in_use)
+            since, self._trouble = self._revisions.current_since(pack), ""
+        except ApiError as error:
+            since, self._trouble = None, f"the pack's revisions cannot be stored: {with_remedy(error)}"
+        if pack is not self._pack:
+            return
+        self._since = since
+        if not self._is_tended.is_set():
+            self._is_due.set()  # to load what was just stored
+        self._is_tended.set()
+        if before != (self._since, self._trouble):
+            self._announce(self._trouble)
+        self._advance()
+
+    async def _count_holders(self) -> None:
+        """Past the cache, which may not show the last writes of the leader before."""
+        for resource in await self._resources.list_now(self._pack.kind):
+            key = ObjectId.of(resource)[2:]
+            if key not in self.holders and (holder := _as_holder(resource)):
+                self.holders[key] = holder
+                self._wake(key)
+
+    def _revisions_in_use(self) -> set[str | None]:
+        if error := self._resources.why_unfilled(self._pack.kind):
+            raise error
+        keys = self._resources.all_keys(self._pack.kind)
+        return {revision_of(self._resources.get(self._pack.kind, key) or {}) for key in keys}
+
+    async def turn_of(self, resource: Manifest) -> Turn:
+        """Raises ApiError if the revision that the resource has cannot be looked up."""
+        while not self._is_tended.is_set():
+            await self._is_tended.wait()
+        key, current = ObjectId.of(resource)[2:], self._pack
+        has, slot = revision_of(resource), dig(resource, "status", "rollout")
+        earlier = None if has in (None, current.digest) else self._earlier(has)
+        if earlier is None:
+            self.waiting.pop(key, None)
+            return Turn(current, slot if has == current.digest else None)
+        is_paused = marks.is_set(resource, names.PAUSED)
+        if obstacle := ("Paused", "it is paused") if is_paused else self._obstacle(resource, slot):
+            if is_paused:
+                self.waiting.pop(key, None)
+            else:
+                self.waiting[key] = None
+            message = f"it stays on the revision {has}, and does not take {current.digest}: {obstacle[1]}"
+            return Turn(earlier, slot, Condition("Pinned", True, obstacle[0], message))
+        self.waiting.pop(key, None)
+        origin = dig(slot, "from", default=has)
+        # What is not Ready cannot show whether a revision is good, and a revert needs no trial.
+        if origin == current.digest or not (slot or condition(resource, "Ready").get("status") == "True"):
+            return Turn(current)
+        self.holders[key] = _Holder(str(ObjectId.of(resource)), datetime.now(UTC), is_stalled=False)
+        return Turn(current, {"from": origin, "to": current.digest, "since": timestamp()})
+
+    def _earlier(self, digest: str | None) -> Pack | None:
+        """None where there is nothing that the resource could stay on."""
+        if isinstance(self._stored, ApiError):
+            raise self._stored
+        found, current = self._stored.get(digest or ""), self._pack
+        is_alike = found and (found.kind, type(found.driver)) == (current.kind, type(current.driver))
+        return found if is_alike else None
+
+    def _obstacle(self, resource: Manifest, slot: Manifest | None) -> tuple[str, str] | None:
+        if self._since is None:
+            return "RevisionNotStored", self._trouble
+        ready = condition(resource, "Ready")
+        # One that falls ill later must not slip past a halt.
+        was_unready = ready.get("status") != "True" and ready.get("lastTransitionTime", "") < self._since
+        if slot or was_unready:
+            return None
+        if self.halt:
+            return "RolloutHalted", f"{self.halt}. Fix or revert the pack, or pause that resource"
+        return None if self._free_slots() else ("WaitingForSlot", "other resources go first")
+
+    def after_pass(self, key: Key) -> None:
+        resource = self._resources.get(self._pack.kind, key)
+        if resource is None or is_being_deleted(resource):
+            self.waiting.pop(key, None)
+        if holder := resource and _as_holder(resource):
+            self.holders[key] = holder
+        elif self.holders.pop(key, None) is None and key in self.waiting:
+            return
+        self._advance()
+
+    def _free_slots(self) -> int:
+        return max(0, self._limits.max_updating - len(self.holders))
+
+    def _advance(self) -> None:
+        now = datetime.now(UTC)
+        failed = sorted(
+            holder.name
+            for holder in self.holders.values()
+            if holder.is_stalled or (now - holder.since).total_seconds() > self._limits.timeout
+        )
+        halt = f"the rollout is halted, as {failed[0]} did not become Ready" if failed else ""
+        if halt != self.halt:
+            self.halt = halt
+            self._announce(halt)
+        elif self._since and not halt:
+            for key in list(islice(self.waiting, self._free_slots())):
+                self._wake(key)
+
+    def _announce(self, warning: str) -> None:
+        if warning:
+            log.warning("%s, revision %s: %s", self._pack.kind.name, self._pack.digest, warning)
+        for key in self._resources.all_keys(self._pack.kind):
+            self._wake(key)
+
+
+def _as_holder(resource: Manifest) -> _Holder | None:
+    since = dig(resource, "status", "rollout", "since")
+    if since is None or is_being_deleted(resource) or marks.is_set(resource, names.PAUSED):
+        return None
+    is_stalled = condition(resource, "Stalled").get("status") == "True"
+    return _Holder(str(ObjectId.of(resource)), datetime.fromisoformat(since), is_stalled)
