@@ -11,6 +11,8 @@ from testbed.cluster import Cluster
 NAME = "docker.io/library/template-reconciler"
 _ROOT = Path(__file__).parent.parent
 _BASE = tools.TOOLS / "base-image"
+# Both tools mount /dev and /proc into folders that are deleted afterwards. No such mount may outlive them.
+_OWN_MOUNTS = ["unshare", "--mount", "--propagation=private"]
 
 
 def build_and_import(cluster: Cluster, tags: list[str]) -> None:
@@ -18,7 +20,7 @@ def build_and_import(cluster: Cluster, tags: list[str]) -> None:
     command = ["buildah", "--storage-driver=vfs", f"--root={scratch}/root", f"--runroot={scratch}/run"]
 
     def buildah(*arguments: object) -> str:
-        line = [*command, *map(str, arguments)]
+        line = [*_OWN_MOUNTS, *command, *map(str, arguments)]
         return subprocess.run(line, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
 
     try:
@@ -40,7 +42,7 @@ def _base_folder() -> Path:
     if not stamp.exists():
         shutil.rmtree(_BASE, ignore_errors=True)
         options = ["--variant=minbase", "--include=python3,python3-venv,ca-certificates"]
-        bootstrap = ["debootstrap", *options, "bookworm", str(_BASE), tools.debian_mirror()]
+        bootstrap = [*_OWN_MOUNTS, "debootstrap", *options, "bookworm", str(_BASE), tools.debian_mirror()]
         subprocess.run(bootstrap, check=True, stdout=subprocess.DEVNULL)
         for unneeded in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale", "dev"):
             shutil.rmtree(_BASE / unneeded, ignore_errors=True)

@@ -60,7 +60,8 @@ async def https(remote, tmp_path):
             body=body, headers=dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
         )
 
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out crt -subj /CN=git -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out crt -subj /CN=git"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     await asyncio.to_thread(
         subprocess.run, ["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True
     )

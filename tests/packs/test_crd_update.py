@@ -84,7 +84,8 @@ def test_argo_cds_health_check_in_lua(clients, observed, true, expected):
     checks = json.loads(cli("crd", "--argocd", "-o", "json").stdout)["data"]
     script = checks["resource.customizations.health.etcd.template-reconciler.dev_EtcdCluster"]
     conditions = ", ".join(f'{{type="{type_}", status="True"}}' for type_ in true)
-    resource = f"{{metadata={{generation=2}}, status={{observedGeneration={observed}, conditions={{{conditions}}}}}}}"
+    status = f"{{observedGeneration={observed}, conditions={{{conditions}}}}}"
+    resource = f"{{metadata={{generation=2}}, status={status}}}"
     program = f"obj = {resource}\nprint((function() {script} end)().status)"
     assert (
         subprocess.run(["lua", "-"], input=program, text=True, capture_output=True).stdout.strip() == expected
