@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.repair
+	$(BIN)/python -m benchmarks.failover
 
 demo: $(INSTALLED)
 	$(BIN)/python -m testbed demo

@@ -1,12 +1,9 @@
 """How long the repair of each object of a running EtcdCluster takes, with the resync set to an hour."""
 
 import statistics
-import tempfile
 import time
-from contextlib import ExitStack
-from pathlib import Path
 
-from testbed.cluster import Cluster
+from benchmarks.stage import fresh_cluster, seconds_until
 from tests.support.etcd import OWNED, Etcd
 from tests.support.kube import Kube
 from tests.support.loop import Loop
@@ -17,19 +14,12 @@ ROUNDS = 5
 SECONDS_BETWEEN_ROUNDS = 11
 
 
-def milliseconds_until(is_repaired) -> float:
-    start = time.perf_counter()
-    while not is_repaired():
-        time.sleep(0.002)
-    return (time.perf_counter() - start) * 1000
-
-
 def edit_then_delete(kube: Kube, kind: str, name: str, edit: dict) -> tuple[float, float]:
     (field,), before = edit, kube.get(kind, name)
     kube.patch(kind, name, edit)
-    edited = milliseconds_until(lambda: kube.get(kind, name)[field] == before[field])
+    edited = 1000 * seconds_until(lambda: kube.get(kind, name)[field] == before[field])
     kube.delete(kind, name)
-    return edited, milliseconds_until(lambda: kube.get(kind, name))
+    return edited, 1000 * seconds_until(lambda: kube.get(kind, name))
 
 
 def measure(kube: Kube) -> None:
@@ -49,13 +39,12 @@ def measure(kube: Kube) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        cluster = Cluster(Path(folder, "cluster"))
-        stack.callback(cluster.down)
-        cluster.up()
-        kube = Kube(cluster, "default")
-        stack.callback(Loop(kube, [ETCD], Path(folder, "loop.log")).kill)
-        measure(kube)
+    with fresh_cluster() as (kube, folder):
+        loop = Loop(kube, [ETCD], folder / "loop.log")
+        try:
+            measure(kube)
+        finally:
+            loop.kill()
 
 
 if __name__ == "__main__":
