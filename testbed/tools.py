@@ -31,9 +31,8 @@ DEBIAN_PACKAGES = {
         "runc",
         "containernetworking-plugins",
         "busybox-static",
-        "openssh-server",
     ],
-    "trixie": ["etcd-server", "etcd-client", "containerd"],
+    "trixie": ["etcd-server", "etcd-client", "containerd", "promtool"],
 }
 SYSTEM_PACKAGES = {
     "ip": "iproute2",

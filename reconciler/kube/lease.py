@@ -117,6 +117,10 @@ class Elector:
 
     async def _write(self) -> bool:
         """False if another holds it."""
+        if self._lease is None and not self.is_leading:
+            self._see(await self._client.get(LEASE, self._namespace, self.name))
+            if _clock() < self._free_at:
+                return False
         for _ in range(2):
             try:
                 self._see(await self._claim())

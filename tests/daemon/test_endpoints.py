@@ -75,7 +75,7 @@ def test_json_logs_name_the_resource(kube, start_loop):
 
 
 @pytest.fixture
-def prometheus(clients, tmp_path):
+def prometheus(clients, testbed, tmp_path):
     """Scrapes a port as the ServiceMonitor would, and evaluates the shipped rules."""
     target, own = free_port(), free_port()
     job = {
@@ -88,7 +88,8 @@ def prometheus(clients, tmp_path):
     (tmp_path / "prometheus.yml").write_text(
         json.dumps({"global": often, "rule_files": ["rules.yaml"], "scrape_configs": [job]})
     )
-    subprocess.run(["promtool", "check", "rules", "--lint-fatal", "rules.yaml"], cwd=tmp_path, check=True)
+    check = ["promtool", "check", "rules", "--lint-fatal", "rules.yaml"]
+    subprocess.run(check, cwd=tmp_path, env=testbed.environment(), check=True)
     server = subprocess.Popen(
         ["prometheus", f"--web.listen-address=127.0.0.1:{own}", "--log.level=error"], cwd=tmp_path
     )

@@ -89,9 +89,15 @@ def sshd(clients, tmp_path):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
     port = free_port()
     options = f"ListenAddress=127.0.0.1:{port} HostKey={tmp_path}/host AuthorizedKeysFile={tmp_path}/user.pub"
-    flags = [f"-o{option}" for option in f"{options} StrictModes=no PidFile=none UsePAM=no".split()]
+    flags = [f"-o{option}" for option in f"{options} StrictModes=no PidFile=none".split()]
+    command = [shutil.which("sshd"), "-D", "-e", "-f", os.devnull, *flags]
+    if os.geteuid() == 0:
+        # As root it wants an account of its own, which only it gets to see.
+        (tmp_path / "passwd").write_text("root::0:0::/root:/bin/sh\nsshd:*:999:999::/:/bin/false\n")
+        script = 'mount --bind "$0" /etc/passwd && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", script, tmp_path / "passwd", *command]
     with (tmp_path / "sshd.log").open("w") as log:
-        server = subprocess.Popen([shutil.which("sshd"), "-D", "-e", "-f", os.devnull, *flags], stderr=log)
+        server = subprocess.Popen(command, stderr=log)
     eventually(lambda: "listening" in (tmp_path / "sshd.log").read_text())
     yield port
     server.terminate()

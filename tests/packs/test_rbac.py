@@ -69,4 +69,4 @@ def test_a_missing_permission_shows_as_the_rule_that_mends_it(kube, start_loop, 
     assert advice, message
     loop.wait_for_line(advice[0])
     kube.patch("Role", "loop", {"rules": [*rules, yaml.safe_load(advice[1])]})
-    eventually(lambda: kube.get("ConfigMap", "one"))
+    eventually(lambda: kube.get("ConfigMap", "child"))

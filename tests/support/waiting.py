@@ -1,6 +1,7 @@
+import os
 import time
 
-DEADLINE = 120
+DEADLINE = float(os.environ.get("TEST_DEADLINE", "120"))
 
 
 def eventually(check, seconds=DEADLINE):
