@@ -47,7 +47,9 @@ class Installation:
     def kubectl(self, verb, *flags, **changes):
         write_files(self._folder, {"kustomization.yaml": json.dumps(self._overlay | changes)})
         result = self.home.kubectl(verb, "-k", self._folder, *flags, check=False)
-        assert (result.returncode, result.stderr) == (0, "")
+        # Any other warning would be about the manifests, such as Pod Security's.
+        warnings = [line for line in result.stderr.splitlines() if "deleting cluster-scoped" not in line]
+        assert (result.returncode, warnings) == (0, [])
 
     def apply(self, **changes):
         self.kubectl("apply", **changes)
