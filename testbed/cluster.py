@@ -36,13 +36,18 @@ class Cluster:
         path = os.pathsep.join([*map(str, tools.PATH), os.environ["PATH"]])
         return inherited | {"PATH": path, "KUBECONFIG": str(self.kubeconfig)}
 
-    def inside(self, *command: str) -> list[str]:
-        """The command line that runs `command` on the pods' network, with the cluster's DNS."""
+    @property
+    def network(self) -> Path:
+        """Its network namespace."""
         pid = self._pid()
         if pid is None:
             raise RuntimeError(f"no cluster runs in {self.home}")
+        return Path(f"/proc/{pid}/ns/net")
+
+    def inside(self, *command: str) -> list[str]:
+        """The command line that runs `command` on the pods' network, with the cluster's DNS."""
         enter = 'mount --bind "$0/resolv.conf" /etc/resolv.conf; KUBECONFIG="$0/kubeconfig-inside" exec "$@"'
-        network = ["nsenter", f"--net=/proc/{pid}/ns/net"]
+        network = ["nsenter", f"--net={self.network}"]
         return [*network, "unshare", "--mount", "sh", "-ec", enter, str(self.home), *command]
 
     def import_image(self, archive: Path) -> None:

@@ -114,3 +114,9 @@ class Gauges(Collector):
                 f"1 while the resource is {word}.",
                 [(labels, outcome.headline.state is state) for labels, outcome in outcomes],
             )
+        for name in sorted({name for _, outcome in outcomes for name in outcome.gauges}):
+            yield _gauge(
+                f"template_reconciler_{name}",
+                "From the resource's driver.",
+                [(labels, outcome.gauges[name]) for labels, outcome in outcomes if name in outcome.gauges],
+            )

@@ -11,7 +11,11 @@ from reconciler.driver.interface import (
     Condition,
     Decision,
     Driver,
+    Forecast,
+    NotYet,
+    PlannedStep,
     Resource,
+    Simulator,
     State,
     Unreachable,
 )
@@ -23,7 +27,11 @@ __all__ = [
     "Condition",
     "Decision",
     "Driver",
+    "Forecast",
+    "NotYet",
+    "PlannedStep",
     "Resource",
+    "Simulator",
     "State",
     "Unreachable",
 ]

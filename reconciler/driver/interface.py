@@ -1,10 +1,10 @@
 """The types that drivers and the engine exchange. Later releases only add to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from reconciler.manifests.api_error import ApiError as ApiError
 from reconciler.manifests.objects import Json, Kind, Manifest, dig
@@ -69,6 +69,8 @@ class Action:
     message: str
     # False for a step that must also happen while some rendered object cannot be applied.
     needs_objects_applied: bool = True
+    # False for bookkeeping that is worth no Event.
+    is_announced: bool = True
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,27 @@ class Decision:
     action: Action | None = None
     # Seconds until the next pass, for facts that no watch reports.
     look_again_in: float | None = None
+    # Exported as template_reconciler_<name>, labelled with the resource.
+    gauges: Mapping[str, float] = field(default_factory=dict)
+
+
+class PlannedStep(NamedTuple):
+    # That of the Event that the step will give.
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Forecast(Generic[Facts]):
+    steps: Sequence[PlannedStep]
+    # The risk on the way, and the start that was assumed.
+    remark: str
+    # As they will be after the last step.
+    facts: Facts
+
+
+class NotYet(Exception):
+    """The application refused a step, which is tried again shortly. The text goes into status."""
 
 
 class Unreachable(Exception):
@@ -95,6 +118,9 @@ class Cluster(Protocol):
 
     async def get(self, kind: Kind, name: str) -> Manifest | None:
         """Reads past the cache."""
+
+    async def read(self, kind: Kind, name: str) -> Manifest | None:
+        """Any object of a kind that the pack `reads`, from the cache. A change to it triggers a pass."""
 
     async def create(self, manifest: Manifest) -> None:
         """Fails if the name is taken."""
@@ -124,3 +150,13 @@ class Driver(Protocol[Facts]):
 
     async def act(self, action: Action, cluster: Cluster) -> None:
         """Not called while the resource is paused."""
+
+
+@runtime_checkable
+class Simulator(Protocol[Facts]):
+    """A driver may have this method too."""
+
+    def simulate(
+        self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
+    ) -> Forecast[Facts] | None:
+        """Pure. `restarted` names the workloads whose pod template is about to change."""

@@ -2,46 +2,74 @@
 
 from collections.abc import Sequence
 
-from reconciler.driver import Decision, Resource, State
-from reconciler.etcd import report
-from reconciler.etcd.facts import Facts
+from reconciler.driver import Condition, Decision, State
+from reconciler.etcd import report, versions
+from reconciler.etcd.actions import Step
+from reconciler.etcd.names import pod_names
+from reconciler.etcd.next_step import next_step
 from reconciler.etcd.stalls import stalls
-from reconciler.etcd.steps import next_step
-from reconciler.etcd.survey import Phase, Survey, survey
+from reconciler.etcd.steps import auth
+from reconciler.etcd.survey import Phase, Survey
+from reconciler.etcd.tls import upkeep
 from reconciler.manifests.objects import Manifest
 
 # A leader change or an alarm changes no Kubernetes object, so no watch reports it.
-_HEALTHY_POLL_SECONDS = 10
-_UNHEALTHY_POLL_SECONDS = 2
+_POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORKING: 1}
+Verdict = tuple[State, str, str]
 
 
-def decide(resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Decision:
-    found = survey(resource, facts)
-    step = next_step(resource, facts, found, desired)
-    state, reason, message = _state(resource, facts, found)
-    if step and state is not State.STALLED:
-        state, reason, message = State.WORKING, step.reason, step.message
-    is_healthy = not report.troubles(resource, facts, found)
+def decide(found: Survey, desired: Sequence[Manifest]) -> Decision:
+    step, certificates = next_step(found, desired), upkeep.condition(found)
+    state, reason, message = _verdict(found, step, certificates)
     return Decision(
         state=state,
         reason=reason,
         message=message,
-        status=report.status_fields(resource, facts, found),
-        conditions=report.conditions(resource, facts, found),
+        status=report.status_fields(found),
+        conditions=[*report.conditions(found), *filter(None, [certificates])],
         action=step,
-        look_again_in=_HEALTHY_POLL_SECONDS if is_healthy else _UNHEALTHY_POLL_SECONDS,
+        look_again_in=_POLL_SECONDS[state],
     )
 
 
-def _state(resource: Resource, facts: Facts, found: Survey) -> tuple[State, str, str]:
-    for reason, message in stalls(resource, facts, found):
+def _verdict(found: Survey, step: Step | None, certificates: Condition | None) -> Verdict:
+    for reason, message in stalls(found, has_step=step is not None):
         return State.STALLED, reason, message
+    if step:
+        return State.WORKING, step.reason, step.message
+    if certificates and not certificates.holds:
+        is_invalid = certificates.reason == "CertificateInvalid"
+        return State.STALLED if is_invalid else State.WAITING, certificates.reason, certificates.message
+    if awaited := auth.awaited_password(found):
+        return State.WAITING, "PasswordMissing", awaited
     if found.phase is Phase.CLEARING:
         return State.WORKING, "Clearing", "waiting for the pods and claims of a deleted cluster to go"
-    troubles = "; ".join(report.troubles(resource, facts, found))
+    if found.is_hibernating:
+        state = State.WORKING if found.facts.pods else State.READY
+        return state, "Hibernating", "no member runs, and any data is kept"
+    return _progress(found)
+
+
+def _progress(found: Survey) -> Verdict:
+    facts, troubles = found.facts, "; ".join(report.troubles(found))
+    wanted = set(range(found.size))
     # The driver is not done while a permit is out: it has to withdraw it.
-    if found.phase is not Phase.FORMED or found.permits:
+    if found.phase is not Phase.FORMED or found.permits & found.voters:
         return State.WORKING, "Bootstrapping", troubles
+    if found.leader is not None and (joining := wanted - found.voters):
+        return State.WORKING, "Joining", troubles or f"preparing {pod_names(found.resource, joining)}"
+    is_rolling = any(pod.is_outdated for pod in facts.pods.values())
     if troubles:
-        return State.WAITING, "MembersUnhealthy", troubles
+        return (
+            (State.WORKING, "Restarting", troubles)
+            if is_rolling
+            else (State.WAITING, "MembersUnhealthy", troubles)
+        )
+    if found.leader is None:
+        return State.WORKING, "NoAgreement", "the members do not agree on a leader and a list of members"
+    if leaving := (found.listed.keys() | facts.pods.keys() | found.records.keys()) - wanted:
+        return State.WORKING, "Leaving", f"waiting for {pod_names(found.resource, leaving)} to go"
+    is_upgrading = found.running_versions != {versions.wanted_version(found.resource)}
+    if is_rolling or is_upgrading or not (facts.workload and facts.workload.is_observed):
+        return State.WORKING, "Restarting", "waiting for the StatefulSet to take the new pod template"
     return State.READY, "Ready", f"{found.size} of {found.size} members are healthy"

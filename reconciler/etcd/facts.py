@@ -3,30 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from reconciler.driver import Resource
-from reconciler.etcd.records import Record
+from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.storage import Storage
+from reconciler.etcd.tls.secrets import KeyPair, TlsSecrets
 from reconciler.manifests.objects import Manifest
-
-CLIENT_PORT = 2379
-PEER_PORT = 2380
-
-
-def pod_name(resource: Resource, ordinal: int) -> str:
-    return f"{resource.name}-{ordinal}"
-
-
-def claim_name(resource: Resource, ordinal: int) -> str:
-    return f"etcd-data-{pod_name(resource, ordinal)}"
-
-
-def peer_url(resource: Resource, ordinal: int) -> str:
-    """Without the cluster's domain: etcd stores this, so no setting may change it."""
-    return f"http://{pod_name(resource, ordinal)}.{resource.name}.{resource.namespace}.svc:{PEER_PORT}"
-
-
-def wanted_version(resource: Resource) -> str:
-    return str(resource.spec["version"]).removeprefix("v")
 
 
 @dataclass(frozen=True)
@@ -36,6 +16,22 @@ class Volume:
     storage: Storage
     is_being_deleted: bool = False
     claim: Manifest = field(default_factory=dict)
+    # It lacks the resource's labels, so not even the StatefulSet made it.
+    is_foreign: bool = False
+    is_bound: bool = True
+    # The PersistentVolume that it was bound to no longer exists.
+    is_gone: bool = False
+    # When it was last defragmented, and at which of etcd's revisions.
+    defragmented_at: float = 0
+    defragmented_revision: int = 0
+
+    @property
+    def stage(self) -> Stage | None:
+        return self.record.stage if self.record else None
+
+    @property
+    def dies_with_its_pod(self) -> bool:
+        return self.is_being_deleted or self.storage.is_ephemeral
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,8 @@ class Pod:
     runs_etcd: bool = False
     # It stopped because its volume is empty and it has no permit to start so.
     found_no_data: bool = False
+    # It stops again and again, saying that its files are damaged.
+    found_damage: bool = False
     # It was made from an earlier pod template.
     is_outdated: bool = False
     is_being_deleted: bool = False
@@ -52,7 +50,15 @@ class Pod:
     is_left_over: bool = False
     # Why it does not run etcd, in Kubernetes' words.
     trouble: str = ""
+    # That trouble is more than a slow start.
+    has_failed: bool = False
+    # The CAs that it started with. None without TLS.
+    trust: str | None = None
     manifest: Manifest = field(default_factory=dict)
+
+    @property
+    def is_going(self) -> bool:
+        return self.is_being_deleted or self.is_left_over
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,15 @@ class Answer:
     # None from a learner, which does not give the list.
     members: tuple[Member, ...] | None
     alarms: tuple[str, ...] = ()
+    revision: int = 0
+    applied_index: int = 0
+    bytes_on_disk: int = 0
+    bytes_in_use: int = 0
+    is_auth_on: bool = False
+    # Of its keys. Asked for only under a CORRUPT alarm.
+    checksum: str | None = None
+    # The PEM that it presents. Asked for only while an old CA waits to be dropped.
+    certificate: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,39 @@ class Workload:
 
     replicas: int
     storage: Storage
+    version: str = ""
+    trust: str | None = None
+    # Until its controller has seen the newest template, no pod is known to be outdated.
+    is_observed: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class Passwords:
+    """Those of etcd's user root."""
+
+    wanted: str | None = None
+    in_use: str | None = None
+    # Stored before a change, whose reply may be lost.
+    coming: str | None = None
+    # The Secret that holds the last two.
+    store: Manifest | None = None
+
+    @property
+    def candidates(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.in_use, self.coming, self.wanted])))
+
+
+@dataclass(frozen=True, repr=False)
+class Door:
+    """All that it takes to talk to one member."""
+
+    pod: Manifest
+    host_name: str
+    passwords: Passwords
+    # A command is sent only if this member answers, as a pod's address can pass to another.
+    member_id: str | None = None
+    client: KeyPair | None = None
+    authorities: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,3 +143,7 @@ class Facts:
     # Why a pod that runs etcd gave no answer. Its state is unknown, not lost.
     silences: Mapping[int, str] = field(default_factory=dict)
     workload: Workload | None = None
+    now: float = 0
+    # Each is None where no cluster was asked, and the first also without TLS.
+    tls: TlsSecrets | None = None
+    passwords: Passwords | None = None

@@ -1,63 +1,89 @@
-"""Asks a member about itself, through etcd's JSON gateway."""
+"""A connection to one member's JSON gateway. No gRPC library is needed."""
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import aiohttp
 
-from reconciler.driver import Cluster, Unreachable
-from reconciler.etcd.facts import CLIENT_PORT, Answer, Member
+from reconciler.driver import Cluster, NotYet, Unreachable
+from reconciler.etcd.facts import Door
+from reconciler.etcd.names import CLIENT_PORT
+from reconciler.etcd.tls.client import client_context
 from reconciler.manifests.objects import Json, Manifest
 
-_ANSWER_SECONDS = 2
+NEEDS_LOGIN = re.compile(
+    "user name is empty|permission denied|invalid auth token|revision of auth store is old"
+)
+# By pod. Logging in costs etcd a bcrypt and a raft entry, and some versions want it for a member list.
+_TOKENS: dict[str, str] = {}
+_MAX_TOKENS = 10_000
 
 
-async def ask(cluster: Cluster, pod: Manifest) -> Answer:
+class Refused(NotYet):
+    """With etcd's own words."""
+
+
+class Gateway:
+    def __init__(self, session: aiohttp.ClientSession, door: Door) -> None:
+        self._session, self._door = session, door
+
+    async def call(self, path: str, body: Manifest | None = None) -> Json:
+        """Logs in if etcd asks for that."""
+        pod = self._door.pod["metadata"]["uid"]
+        try:
+            return await self.call_as(_TOKENS.get(pod), path, body)
+        except Refused as error:
+            if not NEEDS_LOGIN.search(str(error)):
+                raise
+        if len(_TOKENS) > _MAX_TOKENS:
+            _TOKENS.clear()
+        _TOKENS[pod] = token = await self.log_in()
+        return await self.call_as(token, path, body)
+
+    async def call_as(self, token: str | None, path: str, body: Manifest | None = None) -> Json:
+        async with self._session.post(
+            f"/v3/{path}",
+            json=body or {},
+            headers={"Authorization": token} if token else {},
+            allow_redirects=False,
+            server_hostname=self._door.host_name if self._door.client else None,
+        ) as response:
+            reply = await response.json(content_type=None)
+            if response.status != 200:
+                raise Refused(str(reply["message"])[:200])
+            return reply
+
+    async def log_in(self) -> str:
+        for password in self._door.passwords.candidates:
+            try:
+                reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
+            except Refused as error:
+                if "authentication failed" not in str(error):
+                    raise
+            else:
+                return str(reply["token"])
+        raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
+
+
+@asynccontextmanager
+async def connect(cluster: Cluster, door: Door, seconds: float) -> AsyncIterator[Gateway]:
+    """Raises Unreachable, also for a block that takes longer than `seconds`."""
     try:
-        async with asyncio.timeout(_ANSWER_SECONDS), cluster.dial(pod, CLIENT_PORT) as (host, port):
-            base = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-            async with aiohttp.ClientSession(base) as session:
-                status = await _call(session, "/v3/maintenance/status")
-                listing = None if status.get("isLearner") else await _call(session, "/v3/cluster/member/list")
-        return _answer(status, listing)
+        async with asyncio.timeout(seconds), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            context = door.client and client_context(door.client, door.authorities)
+            async with aiohttp.ClientSession(
+                f"{'https' if context else 'http'}://{address}",
+                connector=aiohttp.TCPConnector(ssl=context or False),
+            ) as session:
+                yield Gateway(session, door)
     except TimeoutError:
-        raise Unreachable(f"no answer within {_ANSWER_SECONDS} s") from None
+        raise Unreachable(f"no answer within {seconds} s") from None
+    except aiohttp.ClientSSLError:
+        raise Unreachable("the TLS handshake failed") from None
     except (aiohttp.ClientError, OSError):
         raise Unreachable("the connection failed") from None
     except (LookupError, TypeError, ValueError, AttributeError):
         raise Unreachable("the answer is not etcd's") from None
-
-
-async def _call(session: aiohttp.ClientSession, path: str) -> Json:
-    async with session.post(path, json={}, allow_redirects=False) as response:
-        body = await response.json(content_type=None)
-        if response.status != 200:
-            raise Unreachable(str(body["message"])[:200])
-        return body
-
-
-def _hex(decimal: str) -> str:
-    return f"{int(decimal):x}"
-
-
-def _answer(status: Json, listing: Json) -> Answer:
-    """The gateway leaves out fields that are false, zero or empty."""
-    members = listing and tuple(
-        Member(
-            id=_hex(member["ID"]),
-            name=member.get("name", ""),
-            peer_url=member["peerURLs"][0],
-            is_learner=member.get("isLearner", False),
-            # A founding member has its name from the start, but only its own start gives it client URLs.
-            has_started=bool(member.get("clientURLs")),
-        )
-        for member in listing["members"]
-    )
-    return Answer(
-        cluster_id=_hex(status["header"]["cluster_id"]),
-        member_id=_hex(status["header"]["member_id"]),
-        version=status["version"],
-        leader_id=_hex(status["leader"]) if int(status.get("leader", 0)) else None,
-        members=members,
-        alarms=tuple(sorted(set(re.findall(r"alarm:(\w+)", " ".join(status.get("errors", ())))))),
-    )

@@ -12,7 +12,7 @@ PREFIX = "etcd.template-reconciler.dev/"
 
 
 class Stage(StrEnum):
-    # Made for a bootstrap, and never yet allowed to start. Only now may missing claims be made.
+    # Never yet allowed to start, so no member has used it.
     RESERVED = "reserved"
     # Its member may start with an empty data folder.
     PERMITTED = "permitted"
@@ -26,23 +26,51 @@ class Record:
     size: int | None = None
     # Gives each bootstrap its own cluster and member IDs.
     token: str | None = None
+    # That which its member last ran.
     version: str | None = None
     cluster_id: str | None = None
+    member_id: str | None = None
+    # The ordinals that have a vote, where they are not just those below `size`.
+    voters: frozenset[int] | None = None
+    is_tls: bool = False
 
     @classmethod
     def read(cls, claim: Manifest) -> "Record | None":
-        stage, size, token, version, cluster_id = (annotation(claim, PREFIX + key) for key in _KEYS)
-        if stage is None:
+        def text(key: str) -> str | None:
+            return annotation(claim, PREFIX + key)
+
+        if (stage := text("stage")) is None:
             return None
-        # A stage that a later release wrote must not be taken for a permit.
-        known = Stage(stage) if stage in set(Stage) else Stage.STARTED
-        return cls(known, int(size) if size and size.isdecimal() else None, token, version, cluster_id)
+        return cls(
+            # A stage that a later release wrote must not be taken for a permit.
+            stage=Stage(stage) if stage in set(Stage) else Stage.STARTED,
+            size=next(iter(numbers(text("size"))), None),
+            token=text("token"),
+            version=text("version"),
+            cluster_id=text("cluster-id"),
+            member_id=text("member-id"),
+            voters=frozenset(numbers(text("voters"))) or None,
+            is_tls=text("tls") == "true",
+        )
 
-    def annotations(self) -> dict[str, str]:
-        values = (self.stage, self.size, self.token, self.version, self.cluster_id)
-        return {
-            PREFIX + key: str(value) for key, value in zip(_KEYS, values, strict=True) if value is not None
+    def annotations(self) -> dict[str, str | None]:
+        """None removes an annotation."""
+        values = {
+            "stage": self.stage,
+            "size": self.size,
+            "token": self.token,
+            "version": self.version,
+            "cluster-id": self.cluster_id,
+            "member-id": self.member_id,
+            "voters": ",".join(map(str, sorted(self.voters or ()))),
+            "tls": self.is_tls and "true",
         }
+        return {PREFIX + key: str(value) if value else None for key, value in values.items()}
+
+    @property
+    def voting(self) -> frozenset[int]:
+        return self.voters or frozenset(range(self.size or 0))
 
 
-_KEYS = ("stage", "size", "token", "version", "cluster-id")
+def numbers(text: str | None) -> list[int]:
+    return [int(part) for part in (text or "").split(",") if part.isdecimal()]

@@ -1,7 +1,7 @@
 """The status fields and conditions that describe the running cluster."""
 
-from reconciler.driver import Condition, Resource
-from reconciler.etcd.facts import CLIENT_PORT, Facts, peer_url, pod_name
+from reconciler.driver import Condition
+from reconciler.etcd.names import CLIENT_PORT, pod_name, pod_names
 from reconciler.etcd.records import Stage
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.manifests.objects import Json, Manifest
@@ -13,17 +13,14 @@ def leader_id(found: Survey) -> str | None:
     return max(named, key=named.count, default=None)
 
 
-def alarms(found: Survey) -> list[str]:
-    return sorted({alarm for answer in found.answers.values() for alarm in answer.alarms})
-
-
-def troubles(resource: Resource, facts: Facts, found: Survey) -> list[str]:
+def troubles(found: Survey) -> list[str]:
     """One sentence for each member that is not serving."""
-    sentences = ((pod_name(resource, at), _trouble(facts, found, at)) for at in range(found.size))
-    return [f"{name} {trouble}" for name, trouble in sentences if trouble]
+    sentences = ((at, _trouble(found, at)) for at in ([] if found.is_hibernating else found.ordinals))
+    return [f"{pod_name(found.resource, at)} {trouble}" for at, trouble in sentences if trouble]
 
 
-def _trouble(facts: Facts, found: Survey, ordinal: int) -> str | None:
+def _trouble(found: Survey, ordinal: int) -> str | None:
+    facts = found.facts
     if ordinal not in facts.pods:
         return "has no pod"
     if facts.pods[ordinal].is_left_over:
@@ -31,7 +28,7 @@ def _trouble(facts: Facts, found: Survey, ordinal: int) -> str | None:
     if ordinal in facts.silences:
         return f"does not answer ({facts.silences[ordinal]})"
     if ordinal not in facts.answers:
-        return facts.pods[ordinal].trouble
+        return facts.pods[ordinal].trouble or "is starting"
     if ordinal not in found.answers:
         return f"belongs to the cluster {facts.answers[ordinal].cluster_id}"
     if found.answers[ordinal].leader_id is None:
@@ -39,83 +36,80 @@ def _trouble(facts: Facts, found: Survey, ordinal: int) -> str | None:
     return None if facts.pods[ordinal].is_ready else "is not ready yet"
 
 
-def status_fields(resource: Resource, facts: Facts, found: Survey) -> dict[str, Json]:
-    is_formed = found.phase is Phase.FORMED or bool(resource.status.get("bootstrapped"))
-    members = _members(resource, found)
+def status_fields(found: Survey) -> dict[str, Json]:
+    resource, pods = found.resource, found.facts.pods
+    is_formed = found.phase is Phase.FORMED or bool(found.status.get("bootstrapped"))
+    members, scheme = _members(found), "https" if found.is_tls else "http"
     return {
         "bootstrapped": is_formed,
         "clusterID": found.cluster_id if is_formed else None,
-        "endpoint": f"http://{resource.name}-client.{resource.namespace}.svc:{CLIENT_PORT}",
-        "currentReplicas": len(facts.pods),
-        "readyReplicas": sum(pod.is_ready for pod in facts.pods.values()),
+        "endpoint": f"{scheme}://{resource.name}-client.{resource.namespace}.svc:{CLIENT_PORT}",
+        "currentReplicas": len(pods),
+        "readyReplicas": sum(pod.is_ready for pod in pods.values()),
         "memberCount": len(members),
-        "currentVersion": found.version if is_formed else None,
+        "currentVersion": found.current_version if is_formed else None,
         "leaderID": leader_id(found),
         "members": members or None,
     }
 
 
-def _members(resource: Resource, found: Survey) -> list[Manifest]:
-    last_seen = {member["id"]: member for member in resource.status.get("members", ())}
+def _members(found: Survey) -> list[Manifest]:
+    last_seen = {member["id"]: member for member in found.status.get("members", ())}
     if found.members is None:
         return [member | {"isHealthy": False, "isLeader": False} for member in last_seen.values()]
-    answers = {answer.member_id: answer for answer in found.answers.values()}
-    names = {peer_url(resource, at): pod_name(resource, at) for at in range(found.size)}
+    answers, leader = {answer.member_id: answer for answer in found.answers.values()}, leader_id(found)
+    names = {member.id: pod_name(found.resource, at) for at, member in found.listed.items()}
     return [
         {
             "id": member.id,
-            "name": names.get(member.peer_url, member.name),
+            "name": names.get(member.id, member.name),
             "version": answers[member.id].version
             if member.id in answers
             else last_seen.get(member.id, {}).get("version"),
             "isHealthy": member.id in answers and answers[member.id].leader_id is not None,
             "isLearner": member.is_learner,
-            "isLeader": member.id == leader_id(found),
+            "isLeader": member.id == leader,
         }
         for member in sorted(found.members, key=lambda member: member.peer_url)
     ]
 
 
-def conditions(resource: Resource, facts: Facts, found: Survey) -> list[Condition]:
-    sick = troubles(resource, facts, found) if found.phase is Phase.FORMED else []
-    outdated = [pod_name(resource, at) for at, pod in facts.pods.items() if pod.is_outdated]
-    restart = f"{', '.join(outdated)}: delete these pods one at a time, each once the resource is Ready again"
+def conditions(found: Survey) -> list[Condition]:
+    sick = troubles(found) if found.phase is Phase.FORMED else []
+    outdated = pod_names(found.resource, (at for at, pod in found.facts.pods.items() if pod.is_outdated))
     return [
-        _available(facts, found),
-        _permits(resource, facts),
+        _available(found),
+        _permits(found),
         Condition(
             "Degraded", bool(sick), "MembersUnhealthy" if sick else "NoMemberUnhealthy", "; ".join(sick)
         ),
-        Condition("RestartPending", True, "PodTemplateChanged", restart)
+        Condition("RestartPending", True, "PodTemplateChanged", f"still to be restarted: {outdated}")
         if outdated
         else Condition("RestartPending", False, "UpToDate"),
     ]
 
 
-def _permits(resource: Resource, facts: Facts) -> Condition:
-    stages = {
-        pod_name(resource, at): volume.record and volume.record.stage for at, volume in facts.volumes.items()
-    }
-    if permitted := [name for name, stage in stages.items() if stage is Stage.PERMITTED]:
-        message = (
-            f"{', '.join(permitted)} may start with an empty volume: do not pause or stop the reconciler now"
-        )
+def _permits(found: Survey) -> Condition:
+    if permitted := [at for at, record in found.records.items() if record.stage is Stage.PERMITTED]:
+        names = pod_names(found.resource, permitted)
+        message = f"{names} may start with an empty volume: do not pause or stop the reconciler now"
         return Condition("EmptyStartPermitted", True, "Joining", message)
     return Condition("EmptyStartPermitted", False, "NoPermit")
 
 
-def _available(facts: Facts, found: Survey) -> Condition:
-    if raised := alarms(found):
-        return Condition("Available", False, "Alarm", f"etcd refuses writes: {', '.join(raised)}")
+def _available(found: Survey) -> Condition:
+    if found.alarms:
+        return Condition("Available", False, "Alarm", f"etcd refuses writes: {', '.join(found.alarms)}")
     if leader_id(found):
         return Condition("Available", True, "HasQuorum", "the cluster has a leader")
+    if found.is_hibernating:
+        return Condition("Available", False, "Hibernating", "spec.size is 0")
     if found.phase is not Phase.FORMED:
         return Condition("Available", False, "NotStarted", "the cluster has not started")
-    unheard = [at for at, pod in facts.pods.items() if pod.is_ready and at not in found.answers]
+    unheard = [at for at, pod in found.facts.pods.items() if pod.is_ready and at not in found.answers]
     if len(unheard) >= found.quorum and not found.answers:
         return Condition(
             "Available", None, "Unreachable", "the pods are ready, but the reconciler gets no answer"
         )
-    return Condition(
-        "Available", False, "NoQuorum", f"no leader: {found.quorum} of {found.size} members must be in touch"
-    )
+    message = f"no leader: {found.quorum} of {len(found.voters)} members must be in touch"
+    return Condition("Available", False, "NoQuorum", message)

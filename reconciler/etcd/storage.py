@@ -8,14 +8,18 @@ from reconciler.manifests.quantity import parse_quantity
 
 @dataclass(frozen=True)
 class Storage:
-    request: Json
-    limit: Json
-    class_name: str | None
-    access_mode: str
+    request: Json = None
+    limit: Json = None
+    class_name: str | None = None
+    access_mode: str = ""
+    # The data is in the pod, and a ConfigMap holds the record in place of a claim.
+    is_ephemeral: bool = False
 
     @classmethod
     def from_spec(cls, spec: Manifest) -> "Storage":
         given = spec["storageSpec"]
+        if given.get("ephemeral"):
+            return EPHEMERAL
         return cls(
             given["volumeSizeRequest"],
             given.get("volumeSizeLimit"),
@@ -25,6 +29,8 @@ class Storage:
 
     @classmethod
     def from_claim(cls, claim: Manifest) -> "Storage":
+        if "spec" not in claim:
+            return EPHEMERAL
         return cls(
             dig(claim, "spec", "resources", "requests", "storage"),
             dig(claim, "spec", "resources", "limits", "storage"),
@@ -32,12 +38,20 @@ class Storage:
             dig(claim, "spec", "accessModes", default=[""])[0],
         )
 
+    def is_larger_than(self, other: "Storage") -> bool:
+        if self.request == other.request or self.is_ephemeral or other.is_ephemeral:
+            return False
+        return (parse_quantity(self.request) or 0) > (parse_quantity(other.request) or 0)
+
     def mismatch(self, actual: "Storage") -> tuple[str, Json] | None:
-        """The first field of the spec that an existing volume does not meet, and what the volume has."""
-        if parse_quantity(self.request) != parse_quantity(actual.request):
-            return "volumeSizeRequest", actual.request
-        if parse_quantity(self.limit) != parse_quantity(actual.limit):
+        """The first field that an existing volume does not meet and cannot change, and what it has."""
+        if self.is_ephemeral != actual.is_ephemeral:
+            return "ephemeral", "true" if actual.is_ephemeral else None
+        if self.limit != actual.limit and parse_quantity(self.limit) != parse_quantity(actual.limit):
             return "volumeSizeLimit", actual.limit
         if self.class_name not in (None, actual.class_name):
             return "storageClassName", actual.class_name
         return ("accessModes", actual.access_mode) if self.access_mode != actual.access_mode else None
+
+
+EPHEMERAL = Storage(is_ephemeral=True)

@@ -1,12 +1,13 @@
-"""Reads the facts: is there a cluster, what does it run, and who may start with an empty volume."""
+"""Reads the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TypeVar
 
 from reconciler.driver import Resource
-from reconciler.etcd.facts import Answer, Facts, Member, peer_url, wanted_version
+from reconciler.etcd import versions
+from reconciler.etcd.facts import Answer, Facts, Member
+from reconciler.etcd.membership import Membership, best_list
 from reconciler.etcd.records import Record, Stage
 
 Value = TypeVar("Value")
@@ -23,103 +24,138 @@ class Phase(Enum):
     UNSURE = auto()
 
 
-@dataclass(frozen=True)
-class Survey:
-    phase: Phase
-    size: int
-    version: str
-    token: str | None
-    cluster_id: str | None
-    # Only those from this cluster.
-    answers: Mapping[int, Answer]
-    members: tuple[Member, ...] | None
-    # The ordinals whose volumes are seen to hold a member now.
-    started: frozenset[int]
-    # The ordinals that may start with an empty data folder.
-    permits: frozenset[int] = frozenset()
-    doubt: str = ""
-
-    @property
-    def quorum(self) -> int:
-        return self.size // 2 + 1
-
-    @property
-    def replicas(self) -> int:
-        return 0 if self.phase in (Phase.CLEARING, Phase.RESERVING) else self.size
-
-
-def survey(resource: Resource, facts: Facts) -> Survey:
-    records = [volume.record for volume in facts.volumes.values() if volume.record]
-    cluster_id = _first(record.cluster_id for record in records) or resource.status.get("clusterID")
-    answers = {at: answer for at, answer in facts.answers.items() if cluster_id in (None, answer.cluster_id)}
-    members = _best_list(answers)
-    serving = {at for at, pod in facts.pods.items() if pod.is_ready or at in answers}
-    running_size = facts.workload.replicas if facts.workload else 0
-    found = Survey(
-        phase=Phase.FORMED,
-        size=_first(record.size for record in records) or running_size,
-        version=_first(record.version for record in records)
-        or _first(facts.pods[at].version for at in sorted(serving))
-        or resource.status.get("currentVersion")
-        or wanted_version(resource),
-        token=_first(record.token for record in records),
-        cluster_id=cluster_id or _first(answer.cluster_id for answer in answers.values()),
-        answers=answers,
-        members=members,
-        started=frozenset(serving | _published(resource, facts, members)),
-    )
-    if doubt := _disagreement(records):
-        return replace(found, phase=Phase.UNSURE, size=running_size, doubt=doubt)
-    permitted = {
-        at for at, volume in facts.volumes.items() if volume.record and volume.record.stage is Stage.PERMITTED
-    }
-    found = replace(found, permits=frozenset(permitted - found.started))
-    return _with_phase(found, resource, facts, records)
-
-
-def _with_phase(found: Survey, resource: Resource, facts: Facts, records: list[Record]) -> Survey:
-    stages = {record.stage for record in records}
-    has_run = bool(resource.status.get("bootstrapped") or (facts.workload and facts.workload.replicas))
-    is_going = all(volume.is_being_deleted for volume in facts.volumes.values())
-    if not has_run and is_going and (facts.volumes or facts.pods):
-        return replace(found, phase=Phase.CLEARING, size=resource.spec["size"], permits=frozenset())
-    if Stage.STARTED in stages or found.started or resource.status.get("bootstrapped"):
-        return found
-    if len(records) < len(facts.volumes) and Stage.PERMITTED not in stages:
-        return replace(
-            found, phase=Phase.UNSURE, doubt="there are claims with its name that it has no record of"
-        )
-    if Stage.RESERVED in stages or not (records or has_run):
-        return replace(
-            found, phase=Phase.RESERVING, size=found.size or resource.spec["size"], permits=frozenset()
-        )
-    if not (found.size and found.token):
-        return replace(
-            found, phase=Phase.UNSURE, permits=frozenset(), doubt="its claims or their records are gone"
-        )
-    return replace(found, phase=Phase.BOOTSTRAPPING)
-
-
 def _first(values: Iterable[Value | None]) -> Value | None:
     return next(filter(None, values), None)
 
 
-def _best_list(answers: Mapping[int, Answer]) -> tuple[Member, ...] | None:
-    """The leader's list is current, and that of a member that has a leader nearly so."""
-    ranked = sorted(
-        answers.values(), key=lambda answer: (answer.leader_id != answer.member_id, not answer.leader_id)
-    )
-    return _first(answer.members for answer in ranked)
+class Survey:
+    def __init__(self, resource: Resource, facts: Facts) -> None:
+        self.resource, self.facts = resource, facts
+        self.spec, self.status = resource.spec, resource.status
+        self.size: int = self.spec["size"]
+        self.records: Mapping[int, Record] = {
+            at: item.record for at, item in facts.volumes.items() if item.record
+        }
+        records = self.records.values()
+        self._stages = {record.stage for record in records}
+        self.token = _first(record.token for record in records)
+        known_id = _first(record.cluster_id for record in records)
+        if Stage.STARTED not in self._stages:
+            known_id = known_id or self.status.get("clusterID")
+        # Only those from this cluster.
+        self.answers: Mapping[int, Answer] = {
+            at: answer for at, answer in facts.answers.items() if known_id in (None, answer.cluster_id)
+        }
+        self.cluster_id = known_id or _first(answer.cluster_id for answer in self.answers.values())
+        self.alarms = sorted({alarm for answer in self.answers.values() for alarm in answer.alarms})
+        self.members: tuple[Member, ...] | None = best_list(self.answers)
+        self.membership = Membership(resource, self.members, self.answers)
+        self.listed, self.leader = self.membership.listed, self.membership.leader
+        self._running_size = facts.workload.replicas if facts.workload else 0
+        self._serving = {at for at, pod in facts.pods.items() if pod.is_ready or at in self.answers}
+        # The ordinals whose volumes are seen to hold a member now.
+        self.started = self._started()
+        self.doubt = _disagreement(records)
+        self.phase = self._phase()
+        self.is_tls = self._is_tls()
+        self.voters = self._voters()
+        self.quorum = len(self.voters) // 2 + 1
+        self.permits = self._permits()
+        # Voters, and those who are joining.
+        self.ordinals = sorted(self.listed or self.voters | self.permits)
+        self.healthy = frozenset(filter(self._is_healthy, self.answers))
+        self.running_versions = self._running_versions()
+
+    def _started(self) -> frozenset[int]:
+        if self.members is None:
+            found = self._serving
+        else:
+            published = {at for at, member in self.listed.items() if member.has_started}
+            found = published & (self._serving | self.records.keys())
+        return frozenset(at for at in found if self.stage(at) is not Stage.RESERVED)
+
+    def stage(self, ordinal: int) -> Stage | None:
+        return self.records[ordinal].stage if ordinal in self.records else None
+
+    def _phase(self) -> Phase:
+        volumes, stages = self.facts.volumes, self._stages
+        if self.doubt:
+            return Phase.UNSURE
+        has_run = bool(self.status.get("bootstrapped") or self._running_size)
+        is_going = all(volume.is_being_deleted for volume in volumes.values())
+        if not has_run and is_going and (volumes or self.facts.pods):
+            return Phase.CLEARING
+        # A joiner's record names its cluster, so it is never taken for a founder's.
+        if Stage.STARTED in stages or self.started or self.cluster_id or self.status.get("bootstrapped"):
+            return Phase.FORMED
+        if len(self.records) < len(volumes) and Stage.PERMITTED not in stages:
+            self.doubt = "there are claims with its name that it has no record of"
+        elif Stage.RESERVED in stages or not (self.records or has_run):
+            return Phase.RESERVING
+        elif not (self.token and any(record.size for record in self.records.values())):
+            self.doubt = "its claims or their records are gone"
+        return Phase.UNSURE if self.doubt else Phase.BOOTSTRAPPING
+
+    def _is_tls(self) -> bool:
+        if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not self.records):
+            return "tls" in self.spec
+        if self.records:
+            return any(record.is_tls for record in self.records.values())
+        return self.facts.workload.trust is not None if self.facts.workload else "tls" in self.spec
+
+    def _voters(self) -> frozenset[int]:
+        if self.listed:
+            return self.membership.voters
+        recorded = frozenset[int]().union(*(record.voting for record in self.records.values()))
+        if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not recorded):
+            return frozenset(range(self.size))
+        return (
+            recorded if recorded and self.phase is not Phase.UNSURE else frozenset(range(self._running_size))
+        )
+
+    def _permits(self) -> frozenset[int]:
+        """The ordinals that may start with an empty data folder."""
+        if self.phase not in (Phase.BOOTSTRAPPING, Phase.FORMED):
+            return frozenset()
+        permitted = {at for at, record in self.records.items() if record.stage is Stage.PERMITTED}
+        return frozenset(at for at in permitted - self.started if not self.has_left(at))
+
+    def has_left(self, ordinal: int) -> bool:
+        """The member that this volume was used by, or meant for, is certainly no longer in the cluster."""
+        if self.leader is None or self.stage(ordinal) in (None, Stage.RESERVED):
+            return False
+        member, recorded = self.listed.get(ordinal), self.records[ordinal].member_id
+        return member is None or (recorded not in (None, member.id) and not member.has_started)
+
+    def _is_healthy(self, ordinal: int) -> bool:
+        answer, member = self.answers[ordinal], self.listed.get(ordinal)
+        if answer.leader_id is None or member is None or member.id != answer.member_id:
+            return False
+        # An alarm fails the readiness probe, and so does being a learner, on some versions.
+        return self.facts.pods[ordinal].is_ready or bool(self.alarms) or member.is_learner
+
+    def _running_versions(self) -> set[str]:
+        recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}
+        seen = {at: self.facts.pods[at].version for at in self._serving & self.started}
+        found = set(filter(None, (recorded | seen).values()))
+        return found or set(filter(None, [self.status.get("currentVersion")]))
+
+    @property
+    def current_version(self) -> str | None:
+        return min(self.running_versions, key=versions.parsed, default=None)
+
+    @property
+    def are_voters_healthy(self) -> bool:
+        return self.leader is not None and self.voters <= self.healthy
+
+    @property
+    def is_hibernating(self) -> bool:
+        is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
+        return self.size == 0 and not is_at_risk and self.phase is not Phase.UNSURE
 
 
-def _published(resource: Resource, facts: Facts, members: tuple[Member, ...] | None) -> set[int]:
-    """Those that the others have seen start, though they may be down now."""
-    urls = {member.peer_url for member in members or () if member.has_started}
-    return {at for at, volume in facts.volumes.items() if volume.record and peer_url(resource, at) in urls}
-
-
-def _disagreement(records: list[Record]) -> str:
-    for field in ("token", "cluster_id", "size"):
+def _disagreement(records: Iterable[Record]) -> str:
+    for field in ("token", "cluster_id"):
         if len({getattr(record, field) for record in records} - {None}) > 1:
             return f"its claims disagree on the {field.replace('_id', ' ID')}"
     return ""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -40,6 +41,7 @@ class Outcome:
     headline: Finding
     # Passes in a row that failed.
     failures: int
+    gauges: Mapping[str, float]
 
 
 # For the log, which says what each line is about.
@@ -203,7 +205,8 @@ class Controller:
     def _schedule(self, key: Key, findings: list[Finding]) -> None:
         failed = [finding for finding in findings if finding.is_failure]
         failures = (self.outcomes[key].failures if key in self.outcomes else 0) + 1 if failed else 0
-        self.outcomes[key] = Outcome(headline(findings), failures)
+        gauges = self._memories[key].gauges if key in self._memories else {}
+        self.outcomes[key] = Outcome(headline(findings), failures, gauges)
         delays = [found.again_in for found in findings if found.again_in is not None and not found.is_failure]
         delays.append(
             backoff(failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS) if failed else self._resync

@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from reconciler.loop.reading import Target
 from reconciler.manifests.objects import ObjectId
 
 # A repair that is undone sooner than this, several times in a row, is a fight.
@@ -41,6 +43,8 @@ class Memory:
     settled: dict[ObjectId, int] = field(default_factory=dict)
     verdicts: dict[ObjectId, str] = field(default_factory=dict)
     contests: dict[ObjectId, Contest] = field(default_factory=dict)
+    driver_reads: set[Target] = field(default_factory=set)
+    gauges: Mapping[str, float] = field(default_factory=dict)
 
     def keep_only(self, objects: set[ObjectId]) -> None:
         for table in (self.settled, self.verdicts, self.contests):

@@ -39,6 +39,10 @@ class Reader:
             self._targets[resource] = now
         return had_read
 
+    def also_follow(self, resource: Key, target: Target) -> None:
+        self._targets.setdefault(resource, set()).add(target)
+        self._readers.setdefault(target, set()).add(resource)
+
     async def read(self, kind: Kind, key: Key) -> Manifest | None:
         if error := self._versions.why_unfilled(kind, key[0]):
             raise error

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from reconciler.driver import Decision, Resource, State
+from reconciler.driver import Decision, NotYet, Resource, State, Unreachable
 from reconciler.loop.converge import Convergence, Pace
 from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
 from reconciler.loop.memory import Memory
@@ -29,6 +29,7 @@ from reconciler.packs.status_template import render_status
 log = logging.getLogger(__name__)
 
 _DRIVER_SECONDS = 60
+_NOT_YET_SECONDS = 1
 
 
 class Pass:
@@ -85,19 +86,22 @@ class Pass:
     async def _reconcile(self, resource: Resource) -> None:
         pack, driver, redactor = self._pack, self._pack.driver, self._redactor
         workspace = Workspace(self._services, self._reader, resource)
-        targets = ((read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource))
+        targets = {(read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource)}
+        targets |= self._memory.driver_reads
         # What was read until now may still be in the objects that are about to change.
         redactor.learn(self._reader.follow((resource.namespace, resource.name), targets))
 
         facts = (
             await asyncio.wait_for(driver.observe(resource, workspace), _DRIVER_SECONDS) if driver else None
         )
+        self._memory.driver_reads = set(workspace.has_read)
         values = driver.values(resource, facts) if driver else {}
         inputs = await gather_inputs(pack, resource, workspace, self._services.settings, values, redactor)
         objects = await render_for_cluster(pack, replace(inputs, new_value=random_text), workspace, redactor)
         manifests = [rendered.manifest for rendered in objects]
         decision = driver.decide(resource, facts, manifests) if driver else None
         self._reporter.note_render(manifests, decision)
+        self._memory.gauges = decision.gauges if decision else {}
 
         planner = Planner(self._services.client, pack, resource, redactor, self._memory.verdicts)
         convergence = Convergence(workspace, planner, self._memory, Pace.WAVE_BY_WAVE)
@@ -130,7 +134,11 @@ class Pass:
                 raise Superseded from None
             self._findings.insert(0, failure(f"the step {action.reason} failed", error))
             return
-        self._reporter.announce(action.reason, action.message)
+        except (NotYet, Unreachable) as error:
+            message = f"the step {action.reason} is tried again: {error}"
+            self._findings.insert(0, Finding(State.WORKING, "StepWaiting", message, _NOT_YET_SECONDS))
+            return
+        self._reporter.note_step(action)
         self._findings.append(Finding(State.WORKING, action.reason, action.message, again_in=0))
 
     async def _complete_status(self, inputs: Inputs, convergence: Convergence) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from reconciler.driver import Condition, Decision, State
+from reconciler.driver import Action, Condition, Decision, State
 from reconciler.loop import status
 from reconciler.loop.converge import Convergence
 from reconciler.loop.findings import Finding, headline
@@ -66,6 +66,11 @@ class Reporter:
             if reason == "DriftRepaired":
                 self._services.metrics.count_repairs(self._pack, len(convergence.changes))
             self.announce(reason, f"{why}: " + "; ".join(change.summary() for change in convergence.changes))
+
+    def note_step(self, action: Action) -> None:
+        self._announced = action.reason
+        if action.is_announced:
+            self.announce(action.reason, action.message)
 
     def announce(self, reason: str, message: str, *, is_warning: bool = False) -> None:
         self._services.recorder.record(

@@ -12,7 +12,7 @@ from reconciler.kube.store import Key
 from reconciler.loop.events import Recorder
 from reconciler.loop.findings import Superseded
 from reconciler.loop.metrics import Metrics
-from reconciler.loop.reading import Reader
+from reconciler.loop.reading import Reader, Target
 from reconciler.manifests import names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.packs.settings import Settings
@@ -60,6 +60,7 @@ class Workspace:
         self._client, self._cache = services.client, services.children
         self._resource = resource
         self._is_confirmed = False
+        self.has_read: set[Target] = set()
 
     def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
         if error := self._cache.why_unfilled(kind, namespace):
@@ -82,7 +83,10 @@ class Workspace:
         return [item for item in found if ObjectId.of(item)[2:] not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
-        return await self._reader.read(kind, (self._resource.namespace, name))
+        target = kind, (self._resource.namespace, name)
+        self.has_read.add(target)
+        self._reader.also_follow((self._resource.namespace, self._resource.name), target)
+        return await self._reader.read(*target)
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         namespace = self._resource.namespace if namespace is None else namespace

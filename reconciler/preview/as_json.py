@@ -44,6 +44,7 @@ def _consequences(
 ) -> list[Manifest]:
     return [
         {"concern": item.concern, "message": item.message, "path": path, "resource": resource}
+        | ({"steps": [step._asdict() for step in item.steps]} if item.steps else {})
         for item in found
     ]
 

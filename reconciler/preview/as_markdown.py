@@ -104,6 +104,8 @@ class _Page:
             seen[concern] += 1
             if seen[concern] <= detail.alerts:
                 yield _warning(alert, detail)
+                for at, step in enumerate(alert.consequence.steps if detail.groups else (), 1):
+                    yield f"  {at}. {_code(step.text, detail.line_length)}"
             elif seen[concern] == totals[concern]:
                 yield f"- **{wording.LABELS[concern]}:** {totals[concern] - detail.alerts:,} more"
         yield from [""] * bool(self._alerts)

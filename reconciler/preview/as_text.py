@@ -14,7 +14,12 @@ from reconciler.preview.report import Concern, Report
 
 _VERB_COLOURS = {Verb.CREATE: "green", Verb.UPDATE: "yellow", Verb.RECREATE: "magenta", Verb.DELETE: "red"}
 _LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-_MILD = {Concern.RESTART: "yellow", Concern.PERMISSION: "yellow", Concern.NOTE: "blue"}
+_MILD = {
+    Concern.RESTART: "yellow",
+    Concern.STEPS: "yellow",
+    Concern.PERMISSION: "yellow",
+    Concern.NOTE: "blue",
+}
 _NAMES_IN_AN_ALERT = 3
 _WIDTH = 100
 
@@ -39,9 +44,9 @@ def _alert(alert: Alert) -> str:
     names = list(map(str, alert.resources[:_NAMES_IN_AN_ALERT]))
     names += [f"{more:,} more"] if (more := len(alert.resources) - len(names)) else []
     place = ": ".join(filter(None, [alert.path, ", ".join(names)]))
-    return f"{label} {printable(alert.consequence.message)}" + (
-        click.style(printable(f" [{place}]"), dim=True) if place else ""
-    )
+    where = click.style(printable(f" [{place}]"), dim=True) if place else ""
+    steps = (f"{at:>4}. {printable(step.text)}" for at, step in enumerate(alert.consequence.steps, 1))
+    return "\n".join([f"{label} {printable(alert.consequence.message)}{where}", *steps])
 
 
 def _group(group: ChangeGroup) -> Iterator[str]:

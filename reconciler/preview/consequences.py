@@ -12,7 +12,7 @@ _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 _GRANTS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 
 
-def consequences_of(change: Change) -> Iterator[Consequence]:
+def consequences_of(change: Change, *, has_steps: bool = False) -> Iterator[Consequence]:
     name, before, after = change.id.short, change.before or {}, change.after or {}
     has_pods = change.id.group == "apps" and change.id.kind in _WORKLOADS and _replicas(before) != 0
     # The last version's migration goes with every release, and a warning each time would be ignored.
@@ -25,7 +25,7 @@ def consequences_of(change: Change) -> Iterator[Consequence]:
             Concern.RECREATE, f"{name} will be deleted and created again" + ", with its pods" * has_pods
         )
     elif change.verb is Verb.UPDATE and has_pods:
-        yield from _for_pods(change, before, after)
+        yield from _for_pods(change, before, after, has_steps)
     is_grant = change.id.group == "rbac.authorization.k8s.io" and change.id.kind in _GRANTS
     if is_grant and (
         change.verb is Verb.CREATE
@@ -39,10 +39,17 @@ def _replicas(workload: Manifest) -> int:
     return replicas if isinstance(replicas, int) else 1
 
 
-def _for_pods(change: Change, before: Manifest, after: Manifest) -> Iterator[Consequence]:
+def changes_pod_template(change: Change) -> bool:
+    is_workload = change.id.group == "apps" and change.id.kind in _WORKLOADS
+    return is_workload and any(field.path[:2] == ("spec", "template") for field in change.fields)
+
+
+def _for_pods(change: Change, before: Manifest, after: Manifest, has_steps: bool) -> Iterator[Consequence]:
     name = change.id.short
-    if any(field.path[:2] == ("spec", "template") for field in change.fields) and _replicas(after):
-        if dig(after, "spec", "updateStrategy", "type") == "OnDelete":
+    if changes_pod_template(change) and _replicas(after):
+        if has_steps:
+            yield Consequence(Concern.RESTART, f"the pods of {name} will restart, in the steps shown")
+        elif dig(after, "spec", "updateStrategy", "type") == "OnDelete":
             yield Consequence(
                 Concern.RESTART, f"the pods of {name} must be restarted to get this change (OnDelete)"
             )

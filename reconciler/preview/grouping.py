@@ -60,6 +60,6 @@ def _of_resources(environment: Environment) -> Iterable[Alert]:
     groups: dict[tuple[Concern, str], Alert] = {}
     for resource in environment.resources:
         for consequence in resource.consequences:
-            key = (consequence.concern, _anonymous(consequence.message, resource.id))
+            key = (consequence.concern, _anonymous([consequence.message, consequence.steps], resource.id))
             groups.setdefault(key, Alert(consequence, environment.path)).resources.append(resource.id)
     return groups.values()

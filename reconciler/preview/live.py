@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from reconciler.driver import Resource, State
+from reconciler.driver import Action, Resource, State
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.loop.converge import Convergence, Pace
 from reconciler.loop.findings import Finding, Obstacle, Superseded
@@ -21,6 +22,7 @@ from reconciler.packs.render import render
 from reconciler.packs.rendered import Rendered
 from reconciler.packs.resources import admit_stored
 from reconciler.packs.toolkit import Toolkit, about
+from reconciler.preview import steps
 from reconciler.preview.applied import applied_over
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
@@ -60,6 +62,9 @@ class LivePreview:
         self._redactor = Redactor()
         self._consequences: list[Consequence] = []
         self.convergence: Convergence | None = None
+        # What the driver of a resource that exists has found, and its next step.
+        self._facts: Any = None
+        self._action: Action | None = None
 
     async def run(self, stored: Resource | None = None) -> ResourceDiff:
         """With `stored`, the resource is taken as it is in the cluster."""
@@ -75,7 +80,9 @@ class LivePreview:
         except ApiError as error:
             self._say(Concern.ERROR, _cannot_tell(error))
         changes = self.convergence.changes if self.convergence else []
-        found = [*self._consequences, *(item for change in changes for item in consequences_of(change))]
+        has_steps = any(item.steps for item in self._consequences)
+        found = [item for change in changes for item in consequences_of(change, has_steps=has_steps)]
+        found = self._consequences + found
         return ResourceDiff(self._found.id, tuple(changes), tuple(dict.fromkeys(found)))
 
     def _say(self, concern: Concern, message: str) -> None:
@@ -170,6 +177,7 @@ class LivePreview:
         )
         self.convergence = Convergence(rehearsal, planner, Memory(resource.uid), Pace.AT_ONCE)
         await self.convergence.run(objects)
+        self._tell_steps(resource, objects, self.convergence)
         for obstacle in self.convergence.obstacles:
             self._say(*_explain(obstacle))
         changed = tuple(f"{change.id.short}:" for change in self.convergence.changes)
@@ -180,6 +188,17 @@ class LivePreview:
                 )
         if self.convergence.changes and pack.uses_last_ready:
             self._say(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
+
+    def _tell_steps(self, resource: Resource, objects: Sequence[Rendered], convergence: Convergence) -> None:
+        if self._facts is None:
+            return
+        desired = [item.manifest for item in objects]
+        found = steps.forecast(self._pack.driver, resource, self._facts, desired, convergence.changes)
+        if planned := steps.as_consequences(found):
+            self._consequences += planned
+        elif self._action:
+            reason = self._action.reason
+            self._say(Concern.NOTE, f"its driver will take the step {reason}, which may change more")
 
     async def _render(self, resource: Resource, rehearsal: Rehearsal) -> list[Rendered]:
         async def render_with(values: Mapping[str, Json]) -> list[Rendered]:
@@ -198,10 +217,7 @@ class LivePreview:
         elif not resource.uid:
             self._say(Concern.NOTE, "it is shown as it will be once its driver has set it up")
             return await render_with(driver.values(resource, driver.settled(resource)))
-        elif decision.action:
-            self._say(
-                Concern.NOTE, f"its driver will take the step {decision.action.reason}, which may change more"
-            )
+        self._facts, self._action = facts if resource.uid else None, decision.action
         return objects
 
 

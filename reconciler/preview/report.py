@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from reconciler.driver import PlannedStep
 from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import Problem
 from reconciler.plan.changes import Change, Verb
@@ -19,6 +20,7 @@ class Concern(StrEnum):
     DELETE = "delete"
     RECREATE = "recreate"
     RESTART = "restart"
+    STEPS = "steps"
     PERMISSION = "permission"
     NOTE = "note"
 
@@ -27,6 +29,8 @@ class Concern(StrEnum):
 class Consequence:
     concern: Concern
     message: str
+    # What a driver will do, in order.
+    steps: tuple[PlannedStep, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from reconciler.plan import immutable
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.desired import left_paths
 from reconciler.plan.normal_form import normal_form
+from reconciler.preview import steps
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
 
@@ -72,13 +73,9 @@ class _Comparison:
         self._share_reads()
         before = self._render_base()
         try:
-            after = self._render_head()
+            changes, planned = self._changes(before)
         except InputError as error:
             return ResourceDiff(id_, (), tuple(from_problems(error.problems)))
-        self._redactor.learn([*before.values(), *after.values()])
-        changes = [
-            change for key in after | before if (change := self._compare(before.get(key), after.get(key)))
-        ]
         if changes and self._new and marks.is_set(self._new.resource.manifest, names.PAUSED):
             self._say(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
         if self._new is None:
@@ -86,8 +83,35 @@ class _Comparison:
                 Concern.DELETE,
                 "the resource is removed, and what it owns goes once it is deleted from the cluster",
             )
-        found = [*self._consequences, *(item for change in changes for item in consequences_of(change))]
-        return ResourceDiff(id_, tuple(changes), tuple(found))
+        found = [item for change in changes for item in consequences_of(change, has_steps=bool(planned))]
+        return ResourceDiff(id_, tuple(changes), tuple(dict.fromkeys(self._consequences + planned + found)))
+
+    def _changes(self, before: Objects) -> tuple[list[Change], list[Consequence]]:
+        """Up to where the driver's steps lead, and those steps."""
+        old, new = self._old, self._new
+        if new is None:
+            return self._compare_all(before, {}), []
+        driver = new.pack.driver
+        is_alike = old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]
+        facts = driver.settled(old.resource) if old and driver and is_alike else None
+        after = self._render_head(new, facts)
+        changes = self._compare_all(before, after)
+        self._check_transition(new)
+        if driver is None or facts is None:
+            return changes, []
+        decision = driver.decide(new.resource, facts, list(after.values()))
+        if decision.state is State.STALLED:
+            self._say(Concern.REFUSED, decision.message)
+        elif decision.state is State.READY and not changes:
+            return [], []
+        if found := steps.forecast(driver, new.resource, facts, list(after.values()), changes):
+            changes = self._compare_all(before, self._render_head(new, found.facts))
+        return changes, steps.as_consequences(found)
+
+    def _compare_all(self, before: Objects, after: Objects) -> list[Change]:
+        self._redactor.learn([*before.values(), *after.values()])
+        compared = (self._compare(before.get(key), after.get(key)) for key in after | before)
+        return [change for change in compared if change]
 
     def _say(self, concern: Concern, message: str) -> None:
         self._consequences.append(Consequence(concern, self._redactor.text(message)))
@@ -120,29 +144,16 @@ class _Comparison:
             self._consequences += broken_base(error.problems)
             return {}
 
-    def _render_head(self) -> Objects:
-        old, new = self._old, self._new
-        if new is None:
-            return {}
-        facts: Any = None
-        driver = new.pack.driver
-        if old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]:
-            facts = driver.settled(old.resource)
-        objects = {item.id: item.manifest for item in self._head.render(new, facts, self._redactor)}
-        self._redactor.learn(objects.values())
-        if driver and facts is not None:
-            decision = driver.decide(new.resource, facts, list(objects.values()))
-            if decision.state is State.STALLED:
-                self._say(Concern.REFUSED, decision.message)
-        if old and old.resource.spec != new.resource.spec:
-            for problem in cel.check_rules(
-                new.resource.spec, new.pack.spec_schema, ("spec",), old.resource.spec
-            ):
-                if not problem.is_warning:
-                    self._say(
-                        Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}"
-                    )
-        return objects
+    def _render_head(self, new: Found, facts: Any) -> Objects:
+        return {item.id: item.manifest for item in self._head.render(new, facts, self._redactor)}
+
+    def _check_transition(self, new: Found) -> None:
+        if not self._old or self._old.resource.spec == new.resource.spec:
+            return
+        spec, earlier = new.resource.spec, self._old.resource.spec
+        for problem in cel.check_rules(spec, new.pack.spec_schema, ("spec",), earlier):
+            if not problem.is_warning:
+                self._say(Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}")
 
     def _compare(self, before: Manifest | None, after: Manifest | None) -> Change | None:
         catalog = self._head.catalog

@@ -19,6 +19,7 @@ LABELS = {
     Concern.DELETE: "Delete",
     Concern.RECREATE: "Recreate",
     Concern.RESTART: "Restart",
+    Concern.STEPS: "Steps",
     Concern.PERMISSION: "Permission",
     Concern.NOTE: "Note",
 }

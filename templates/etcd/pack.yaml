@@ -17,9 +17,16 @@ owns:
   - {apiVersion: v1, kind: Service}
   - {apiVersion: apps/v1, kind: StatefulSet}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget}
+  - {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy}
+  - {apiVersion: cert-manager.io/v1, kind: Certificate, plural: certificates}
+  - {apiVersion: monitoring.coreos.com/v1, kind: PodMonitor, plural: podmonitors}
+  - {apiVersion: monitoring.coreos.com/v1, kind: PrometheusRule, plural: prometheusrules}
 observes:
   - {apiVersion: v1, kind: Pod, verbs: [delete]}
-  - {apiVersion: v1, kind: PersistentVolumeClaim, verbs: [create, patch]}
+  - {apiVersion: v1, kind: PersistentVolumeClaim, verbs: [create, patch, delete]}
+  - {apiVersion: v1, kind: Secret, verbs: [create, patch, delete]}
+reads:
+  root: {apiVersion: v1, kind: Secret, nameFrom: spec.auth.rootSecret, optional: true}
 
 protect:
   - kind: StatefulSet
@@ -48,6 +55,10 @@ protect:
       - spec.template.spec.containers[name=etcd].envFrom
       - spec.template.spec.containers[name=etcd].ports
       - spec.template.spec.enableServiceLinks
+      # Whom it trusts, and what it presents.
+      - spec.template.metadata.annotations["etcd.template-reconciler.dev/trusted-cas"]
+      - spec.template.spec.volumes[name=etcd-tls]
+      - spec.template.spec.containers[name=etcd].volumeMounts[name=etcd-tls]
       # The gate.
       - spec.template.spec.initContainers[name=gate].image
       - spec.template.spec.initContainers[name=gate].command
@@ -68,17 +79,19 @@ schema:
   type: object
   required: [size, version]
   x-kubernetes-validations:
-    - rule: '!has(self.tls)'
-      fieldPath: .tls
-      message: TLS is not supported, and the traffic would be plain. Remove tls.
+    - rule: >-
+        !has(self.tls) || !self.etcdOptions.exists(option,
+        option.matches('^--?(peer-)?(client-)?(cert-file|key-file|trusted-ca-file|cert-auth|auto-tls|cert-allowed-[a-z]+)([= ]|$)'))
+      fieldPath: .etcdOptions
+      message: With tls, the reconciler sets the certificates and who is trusted. Remove those flags.
   properties:
     size:
-      description: The number of members. 3 survives the loss of one, and 5 of two. It cannot change later.
+      description: The number of members. 3 survives the loss of one, and 5 of two. 0 stops them all and keeps the data.
       type: integer
-      minimum: 1
+      minimum: 0
       maximum: 9
     version:
-      description: The version of etcd, 3.4 to 3.7, with or without a leading v. It cannot change once the cluster has formed.
+      description: The version of etcd, 3.4 to 3.7, with or without a leading v. Upgrade one minor version at a time.
       type: string
       maxLength: 40
       pattern: '^v?3\.[4-7]\.[0-9]+(-[0-9A-Za-z.-]*[0-9A-Za-z])?$'
@@ -106,7 +119,7 @@ schema:
               !self.matches('^--?(name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway|(listen|discovery|proxy|initial-cluster)[a-z-]*|[a-z-]*advertise-[a-z-]*)([= ]|$)')
             message: The reconciler sets each member's identity, URLs and data folder. Remove this flag.
     storageSpec:
-      description: Each member's volume. It cannot change later.
+      description: Each member's volume. Only volumeSizeRequest and whenDeleted can change later.
       type: object
       default: {}
       x-kubernetes-validations:
@@ -115,7 +128,7 @@ schema:
           message: Members that share one volume are lost together. Remove pvcName, and each gets its own.
       properties:
         volumeSizeRequest:
-          description: The size of the volume. etcd's default quota is 2Gi, and defragmenting needs as much again.
+          description: The size of the volume, which can grow. etcd's default quota is 2Gi, and defragmenting needs as much again.
           <<: &quantity
             x-kubernetes-int-or-string: true
             pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$'
@@ -133,6 +146,13 @@ schema:
           type: string
           enum: [ReadWriteOnce, ReadWriteOncePod, ReadWriteMany]
           default: ReadWriteOnce
+        ephemeral:
+          description: Keeps the data in the pods, with no claims. It is lost when a majority of them stop at once.
+          type: boolean
+        whenDeleted:
+          description: What happens to the claims, and to the driver's Secrets, when the resource is deleted. Without it, Retain.
+          type: string
+          enum: [Retain, Delete]
         pvcName:
           description: Refused, because members that share one volume are lost together.
           type: string
@@ -171,9 +191,122 @@ schema:
               type: array
               items: {$ref: Toleration}
     tls:
-      description: Refused unless null. TLS is not supported.
+      description: Mutual TLS, for clients and peers. It cannot be turned on or off later.
       type: object
-      x-kubernetes-preserve-unknown-fields: true
+      x-kubernetes-validations:
+        - rule: self.provider != 'cert-manager' || has(self.providerCfg.certManagerCfg)
+          message: The provider cert-manager needs an issuer. Set providerCfg.certManagerCfg.issuerName.
+        - rule: self.provider != 'secrets' || has(self.providerCfg.secretsCfg)
+          message: The provider secrets needs their names. Set providerCfg.secretsCfg.
+      properties:
+        provider:
+          description: Where the certificates come from. auto makes a CA for this cluster, and secrets takes yours.
+          type: string
+          enum: [auto, cert-manager, secrets]
+          default: auto
+        caOverlap:
+          description: >-
+            How long clients have to load a new CA before the members present it, and then to give up
+            certificates from the old one.
+          type: string
+          pattern: '^([0-9]{1,5}[dhms]){1,4}$'
+          example: 24h
+          default: 24h
+        providerCfg:
+          description: The settings of the provider.
+          type: object
+          default: {}
+          properties:
+            autoCfg:
+              description: For the provider auto.
+              type: object
+              properties:
+                <<: &certificate
+                  commonName: {type: string, maxLength: 64, description: The common name of the members' certificate.}
+                  organizations:
+                    description: The organizations in the certificates.
+                    type: array
+                    items: {type: string, minLength: 1, maxLength: 64}
+                  altNames:
+                    description: Further names by which clients reach the members.
+                    type: object
+                    properties:
+                      dnsNames:
+                        description: Host names.
+                        type: array
+                        items: {type: string, maxLength: 253, pattern: '^(\*\.)?[A-Za-z0-9][A-Za-z0-9.-]*$', example: etcd.example.com}
+                      ipAddresses:
+                        description: IP addresses.
+                        type: array
+                        items: {type: string, maxLength: 45, pattern: '^[0-9A-Fa-f.:]+$', example: 192.0.2.1}
+                  validityDuration:
+                    description: How long a certificate lasts. Without it, 365d for auto and 90d for cert-manager.
+                    <<: &lifetime
+                      type: string
+                      pattern: '^([1-9][0-9]{0,4}[dhm]|[1-9][0-9]{1,8}s)([0-9]{1,4}[hms]){0,3}$'
+                      example: 365d
+                  caBundleSecret: &caBundle
+                    description: A Secret whose ca.crt holds further CAs to trust.
+                    <<: &secretName
+                      type: string
+                      maxLength: 253
+                      pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                      example: my-secret
+                caValidityDuration:
+                  description: How long the CA lasts. Without it, 3650d.
+                  <<: *lifetime
+            certManagerCfg:
+              description: For the provider cert-manager.
+              type: object
+              required: [issuerName]
+              properties:
+                <<: *certificate
+                issuerKind: {type: string, enum: [Issuer, ClusterIssuer], default: Issuer, description: The kind of the issuer.}
+                issuerName: {type: string, minLength: 1, description: The name of the issuer.}
+            secretsCfg:
+              description: For the provider secrets. Each has tls.crt, tls.key and ca.crt.
+              type: object
+              required: [memberSecret, clientSecret]
+              properties:
+                memberSecret:
+                  description: What the members present to clients and to each other.
+                  <<: *secretName
+                clientSecret:
+                  description: What the reconciler and the Jobs present.
+                  <<: *secretName
+                caBundleSecret: *caBundle
+    auth:
+      description: Turns etcd's own authentication on. Removing it turns that off.
+      type: object
+      required: [rootSecret]
+      properties:
+        rootSecret:
+          description: A Secret whose key password is that of the user root. Changing it changes the password.
+          <<: *secretName
+    monitoring:
+      description: Objects for Prometheus Operator.
+      type: object
+      properties:
+        podMonitor: {type: boolean, default: true, description: Whether to scrape the members.}
+        alerts: {type: boolean, default: true, description: Whether to add alert rules.}
+        labels:
+          description: Labels by which Prometheus selects these objects.
+          type: object
+          additionalProperties: {type: string}
+    networkPolicy:
+      description: Lets only the members, the reconciler, the cluster's Jobs and those listed here reach the pods.
+      type: object
+      properties:
+        clients:
+          description: Who may reach port 2379.
+          type: array
+          default: []
+          items: {$ref: NetworkPolicyPeer}
+        metrics:
+          description: Who may reach port 2381.
+          type: array
+          default: []
+          items: {$ref: NetworkPolicyPeer}
 
 statusSchema:
   type: object
@@ -181,7 +314,7 @@ statusSchema:
     endpoint: {type: string, description: The URL for clients in the Kubernetes cluster.}
     bootstrapped: {type: boolean, description: Whether the cluster has formed. It is never bootstrapped again.}
     clusterID: {type: string, description: "etcd's ID of the cluster, in hex."}
-    currentVersion: {type: string, description: The version that the cluster runs.}
+    currentVersion: {type: string, description: The version of the oldest member.}
     currentReplicas: {type: integer, description: The number of pods.}
     readyReplicas: {type: integer, description: The number of pods that are ready.}
     memberCount: {type: integer, description: The number of members in etcd's own list.}
@@ -198,6 +331,10 @@ statusSchema:
           isHealthy: {type: boolean, description: Whether it answers and has a leader.}
           isLearner: {type: boolean, description: Whether it is still without a vote.}
           isLeader: {type: boolean, description: Whether it leads.}
+
+scale:
+  specReplicasPath: .spec.size
+  statusReplicasPath: .status.currentReplicas
 
 printerColumns:
   - {name: Size, type: integer, jsonPath: .spec.size}

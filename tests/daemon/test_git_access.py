@@ -92,9 +92,9 @@ def sshd(clients, tmp_path):
     flags = [f"-o{option}" for option in f"{options} StrictModes=no PidFile=none".split()]
     command = [shutil.which("sshd"), "-D", "-e", "-f", os.devnull, *flags]
     if os.geteuid() == 0:
-        # As root it wants an account of its own, which only it gets to see.
+        # As root it wants an account and a folder of its own, which only it gets to see.
         (tmp_path / "passwd").write_text("root::0:0::/root:/bin/sh\nsshd:*:999:999::/:/bin/false\n")
-        script = 'mount --bind "$0" /etc/passwd && exec "$@"'
+        script = 'mount --bind "$0" /etc/passwd && mount -t tmpfs none /var && mkdir /var/empty && exec "$@"'
         command = ["unshare", "--mount", "sh", "-c", script, tmp_path / "passwd", *command]
     with (tmp_path / "sshd.log").open("w") as log:
         server = subprocess.Popen(command, stderr=log)

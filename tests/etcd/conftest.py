@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.etcd import Etcd
 from tests.support.packs import ETCD
+from tests.support.stepper import Stepper
 
 
 @pytest.fixture
@@ -11,7 +12,10 @@ def etcd(kube):
         kube.namespace,
         {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
     )
-    return Etcd(kube)
+    yield Etcd(kube)
+    # All tests share one node.
+    for kind in ("EtcdCluster", "StatefulSet", "CronJob", "Job"):
+        kube.request("DELETE", kube.path(kind), json={"propagationPolicy": "Background"})
 
 
 @pytest.fixture
@@ -22,3 +26,21 @@ def loop(etcd, start_loop):
     etcd.wait_for()
     etcd.write_keys()
     return loop
+
+
+@pytest.fixture
+def stepper(kube, etcd, tmp_path):
+    stepper = Stepper(kube, tmp_path)
+    yield stepper
+    stepper.stop()
+    print(stepper.log)
+    assert "Traceback" not in stepper.log
+
+
+@pytest.fixture(params=["steady", "killed after each step"])
+def any_loop(request, etcd, start_loop):
+    if request.param == "steady":
+        return start_loop(ETCD, inside=True)
+    stepper = request.getfixturevalue("stepper")
+    stepper.keep_going()
+    return stepper

@@ -1,6 +1,4 @@
 import json
-import os
-import signal
 
 import pytest
 
@@ -68,9 +66,7 @@ def test_creating_the_resource_again_finds_the_data(kube, etcd, loop):
     eventually(lambda: not kube.list("Pod"))
     assert len(kube.list("PersistentVolumeClaim")) == 3
 
-    kube.create(etcd_cluster(size=1))
-    assert "set it back to 3" in etcd.wait_for("ChangeRefused")
-    kube.patch("EtcdCluster", "demo", {"spec": {"size": 3}})
+    etcd.create_from_example()
     etcd.wait_until_replaced(pods)
     etcd.assert_keys_are_there()
     assert etcd.status()["clusterID"] == cluster_id
@@ -90,10 +86,14 @@ def test_changes_that_are_not_safe_are_refused_and_healing_goes_on(kube, etcd, l
     pods, original = etcd.pods(), kube.get("EtcdCluster", "demo")["spec"]
     stateful_set = kube.get("StatefulSet", "demo")["spec"]
     for change, remedy in [
-        ({"size": 5}, "spec.size of an existing cluster cannot change: set it back to 3"),
-        ({"size": 1}, "set it back to 3"),
-        ({"version": "3.4.23"}, "set it back to 3.5.16"),
-        ({"storageSpec": {"volumeSizeRequest": "1Gi"}}, "set it back to 8Gi"),
+        ({"version": "3.4.23"}, "spec.version: etcd cannot go back from 3.5.16 to 3.4.23"),
+        ({"version": "3.7.0"}, "go from 3.5.16 to 3.6 first"),
+        ({"tls": {"provider": "auto"}}, "spec.tls of an existing cluster cannot be turned on or off"),
+        ({"tls": None, "storageSpec": {"volumeSizeRequest": "1Gi"}}, "cannot shrink: set it back to 8Gi"),
+        (
+            {"storageSpec": {"volumeSizeRequest": "8Gi", "ephemeral": True}},
+            "ephemeral of an existing cluster",
+        ),
     ]:
         kube.patch("EtcdCluster", "demo", {"spec": original | change})
         assert remedy in etcd.wait_for("ChangeRefused")
@@ -102,26 +102,18 @@ def test_changes_that_are_not_safe_are_refused_and_healing_goes_on(kube, etcd, l
     eventually(lambda: kube.get("Service", "demo-client"))
     assert kube.condition("EtcdCluster", "demo", "Available")["status"] == "True"
 
-    kube.patch(
-        "EtcdCluster", "demo", {"spec": original | {"version": "3.5.16", "etcdOptions": ["--log-level=warn"]}}
-    )
-    etcd.wait_for()
-    assert "demo-0, demo-1, demo-2" in etcd.wait_for("PodTemplateChanged", "RestartPending")
+    etcd.change(version="3.5.16", storageSpec={"ephemeral": None})
     assert etcd.pods() == pods
 
 
 def test_lost_quorum_shows_in_status_and_kills_no_survivor(etcd, loop):
-    pods, frozen = etcd.pods(), [etcd.process_id(ordinal) for ordinal in (0, 1)]
-    try:
-        os.kill(frozen[0], signal.SIGSTOP)
+    pods = etcd.pods()
+    with etcd.frozen(0):
         assert "demo-0 does not answer" in etcd.wait_for("MembersUnhealthy", "Degraded")
         etcd.wait_for("HasQuorum", "Available")
-        os.kill(frozen[1], signal.SIGSTOP)
-        etcd.wait_for("NoQuorum", "Available")
-        assert "leaderID" not in etcd.status()
-    finally:
-        for process in frozen:
-            os.kill(process, signal.SIGCONT)
+        with etcd.frozen(1):
+            etcd.wait_for("NoQuorum", "Available")
+            assert "leaderID" not in etcd.status()
     etcd.wait_for()
     assert etcd.pods() == pods
 

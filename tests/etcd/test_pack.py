@@ -63,7 +63,8 @@ def test_options_that_set_identity_are_refused(flag, dashes):
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ({"tls": {"provider": "auto"}}, "spec.tls: TLS is not supported"),
+        ({"tls": {"provider": "cert-manager"}}, "spec.tls: The provider cert-manager needs an issuer"),
+        ({"tls": {}, "etcdOptions": ["--client-cert-auth=false"]}, "spec.etcdOptions: With tls"),
         ({"storageSpec": {"pvcName": "shared"}}, "spec.storageSpec.pvcName: Members that share one volume"),
         ({"storageSpec": {"volumeSizeRequest": "8GB"}}, 'as "8Gi" does'),
         ({"version": 3.5}, "spec.version: must be a string, not a number: quote it"),

@@ -1,12 +1,17 @@
 """An EtcdCluster on the test cluster, as its users see it."""
 
+import base64
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support.packs import ROOT
+from tests.support.packs import ROOT, write_files
 from tests.support.waiting import eventually
 
 # Each object of the example, and an edit to it.
@@ -30,30 +35,109 @@ def etcd_cluster(name="demo", **spec):
 
 
 class Etcd:
-    def __init__(self, kube):
-        self.kube = kube
+    def __init__(self, kube, name="demo"):
+        self.kube, self.name, self.password = kube, name, None
 
     def create_from_example(self):
         self.kube.kubectl("apply", "-f", ROOT / "examples/etcd.yaml")
 
+    def create(self, **spec):
+        """Ready, and with some keys."""
+        self.kube.create(etcd_cluster(self.name, **spec))
+        self.wait_for()
+        self.write_keys()
+
+    def edit(self, **spec):
+        self.kube.patch("EtcdCluster", self.name, {"spec": spec})
+
+    def change(self, **spec):
+        self.edit(**spec)
+        self.wait_for()
+
+    def secure(self, password="first password"):
+        """The spec for TLS and authentication."""
+        self.kube.create(secret("root", password=password))
+        self.password = password
+        return {"tls": {"provider": "auto"}, "auth": {"rootSecret": "root"}}
+
     def status(self):
-        return self.kube.get("EtcdCluster", "demo")["status"]
+        return self.kube.get("EtcdCluster", self.name)["status"]
 
     def wait_for(self, reason="Ready", type_="Ready"):
-        return self.kube.wait_for("EtcdCluster", "demo", reason, type_)["message"]
+        """A change may take many steps, each of which gets the usual time."""
+        while True:
+            steps = len(self.kube.events())
+            try:
+                return self.kube.wait_for("EtcdCluster", self.name, reason, type_)["message"]
+            except AssertionError:
+                if len(self.kube.events()) == steps or steps > 300:
+                    raise
 
-    def etcdctl(self, *arguments, host="demo-client"):
-        endpoint = f"--endpoints=http://{host}.{self.kube.namespace}.svc.cluster.local:2379"
-        command = self.kube.cluster.inside("etcdctl", endpoint, "--command-timeout=3s", *arguments)
-        result = subprocess.run(command, env=self.kube.cluster.environment(), text=True, capture_output=True)
+    def steps(self, *reasons):
+        return [event["message"] for event in self.kube.events() if event["reason"] in reasons]
+
+    def secret(self, name):
+        found = self.kube.get("Secret", name)
+        return found and {key: base64.b64decode(value).decode() for key, value in found["data"].items()}
+
+    @contextmanager
+    def client_files(self, entries=None):
+        """A folder with the client's certificate, or None without TLS."""
+        entries = entries or self.secret(f"{self.name}-client-tls")
+        with tempfile.TemporaryDirectory() as folder:
+            yield entries and write_files(Path(folder), entries)
+
+    def etcdctl(self, *arguments, host=None, stdin=None):
+        with self.client_files() as tls:
+            address = f"{host or self.name + '-client'}.{self.kube.namespace}.svc.cluster.local:2379"
+            flags = [f"--endpoints={'https' if tls else 'http'}://{address}", "--command-timeout=10s"]
+            flags += (
+                [f"--cacert={tls}/ca.crt", f"--cert={tls}/tls.crt", f"--key={tls}/tls.key"] if tls else []
+            )
+            flags += [f"--user=root:{self.password}"] if self.password else []
+            command, environment = (
+                self.kube.cluster.inside("etcdctl", *flags, *arguments),
+                self.kube.cluster.environment(),
+            )
+            result = subprocess.run(command, env=environment, input=stdin, text=True, capture_output=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    def dump(self, host=None):
+        """The revision, and every key with its value."""
+        reply = json.loads(eventually(lambda: self.etcdctl("get", "", "--from-key", "-w", "json", host=host)))
+        pairs = ((item["key"], item.get("value", "")) for item in reply.get("kvs", ()))
+        return reply["header"]["revision"], {
+            base64.b64decode(key).decode(): base64.b64decode(value) for key, value in pairs
+        }
+
+    def assert_hashes_agree(self):
+        def hashes():
+            hosts = (f"{member}.{self.name}" for member in self.member_ids())
+            replies = (
+                json.loads(self.etcdctl("endpoint", "hashkv", "-w", "json", host=host)) for host in hosts
+            )
+            return {(reply["HashKV"]["header"]["revision"], reply["HashKV"]["hash"]) for (reply,) in replies}
+
+        eventually(lambda: len(hashes()) == 1)
+
+    def wait_for_new_member(self, ordinal, old_ids):
+        name = f"{self.name}-{ordinal}"
+
+        def voters():
+            return {item["name"]: item["id"] for item in self.status()["members"] if not item["isLearner"]}
+
+        eventually(lambda: voters()[name] != old_ids[name], 300)
+        self.wait_for()
+
+    def leader(self):
+        return next(member["name"] for member in self.status()["members"] if member["isLeader"])
 
     def write_keys(self):
         for number in range(5):
             eventually(lambda: self.etcdctl("put", f"key{number}", f"value{number}"))  # noqa: B023
 
-    def assert_keys_are_there(self, host="demo-client"):
+    def assert_keys_are_there(self, host=None):
         found = eventually(lambda: [self.etcdctl("get", "--prefix", "key", host=host)])[0]
         assert found.split() == [f"{word}{number}" for number in range(5) for word in ("key", "value")]
 
@@ -69,7 +153,7 @@ class Etcd:
                 pod["status"]["containerStatuses"][0]["restartCount"],
             )
             for pod in self.kube.list("Pod")
-            if re.fullmatch(r"demo-\d+", pod["metadata"]["name"])
+            if re.fullmatch(rf"{self.name}-\d+", pod["metadata"]["name"])
         }
 
     def wait_until_replaced(self, pods):
@@ -79,16 +163,45 @@ class Etcd:
         )
         self.wait_for()
 
-    def wipe(self, ordinal):
-        shutil.rmtree(
-            self.kube.cluster.volume(self.kube.uid("PersistentVolumeClaim", f"etcd-data-demo-{ordinal}"))
-            / "data"
+    def volume(self, ordinal):
+        return self.kube.cluster.volume(
+            self.kube.uid("PersistentVolumeClaim", f"etcd-data-{self.name}-{ordinal}")
         )
 
+    def wipe(self, ordinal):
+        shutil.rmtree(self.volume(ordinal) / "data")
+
+    def lose(self, *ordinals):
+        """Their data goes, and their processes with it."""
+        with self.frozen(*ordinals) as processes:
+            for ordinal, process in zip(ordinals, processes, strict=True):
+                self.wipe(ordinal)
+                os.kill(process, signal.SIGKILL)
+
+    @contextmanager
+    def frozen(self, *ordinals):
+        processes = [self.process_id(ordinal) for ordinal in ordinals]
+        try:
+            for process in processes:
+                os.kill(process, signal.SIGSTOP)
+            yield processes
+        finally:
+            for process in processes:
+                with suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGCONT)
+
     def process_id(self, ordinal):
-        flag = f"--initial-advertise-peer-urls=http://demo-{ordinal}.demo.{self.kube.namespace}.svc".encode()
-        (process,) = (folder for folder in Path("/proc").glob("[0-9]*") if flag in _command_line(folder))
-        return int(process.name)
+        flag = f"//{self.name}-{ordinal}.{self.name}.{self.kube.namespace}.svc:2380".encode()
+        lines = {int(folder.name): _command_line(folder) for folder in Path("/proc").glob("[0-9]*")}
+        found = [
+            pid for pid, line in lines.items() if line.startswith(b"/usr/local/bin/etcd\0") and flag in line
+        ]
+        assert len(found) == 1
+        return found[0]
+
+
+def secret(name, **entries):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries}
 
 
 def _command_line(folder):

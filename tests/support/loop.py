@@ -5,6 +5,7 @@ import sys
 
 from reconciler.packs.crd import build_crd
 from reconciler.packs.loader import load_packs
+from tests.support.packs import ROOT
 from tests.support.waiting import eventually
 
 
@@ -26,10 +27,11 @@ class Loop:
         inside=False,
         install=True,
         namespaces=None,
+        module="reconciler",
     ):
         if install:
             install_crds(kube, *packs)
-        command = [sys.executable, "-m", "reconciler", "run", "--resync", resync, *flags]
+        command = [sys.executable, "-m", module, "run", "--resync", resync, *flags]
         command += [
             f"--namespace={name}" for name in ([kube.namespace] if namespaces is None else namespaces)
         ]
@@ -40,6 +42,7 @@ class Loop:
             self.process = subprocess.Popen(
                 kube.cluster.inside(*command, "--dial=direct") if inside else command,
                 env=kube.cluster.environment(),
+                cwd=ROOT if module != "reconciler" else None,
                 stdout=log,
                 stderr=log,
             )

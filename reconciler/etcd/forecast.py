@@ -1,0 +1,58 @@
+"""The steps for a changed spec, found by running `decide` against the model until it rests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reconciler.driver import Forecast, PlannedStep
+from reconciler.etcd.actions import Step
+from reconciler.etcd.decide import decide
+from reconciler.etcd.facts import Facts
+from reconciler.etcd.model import Model
+from reconciler.etcd.names import pod_name
+from reconciler.etcd.survey import Phase, Survey
+from reconciler.etcd.values import values
+from reconciler.manifests.objects import Manifest
+
+_MAX_PASSES = 500
+# The steps that are shown, by the word that their Events begin with. The rest is bookkeeping.
+_SHOWN = {
+    "added": "add",
+    "promoted": "promote",
+    "removed": "remove",
+    "deleted": "delete",
+    "moved": "move",
+    "restarted": "restart",
+    "grew": "grow",
+}
+
+
+def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) -> Forecast[Facts] | None:
+    if found.phase is not Phase.FORMED or not found.voters:
+        return None
+    model, steps = Model(found), []
+    if changes_pods:
+        model.outdate_pods()
+    model.apply(values(found))
+    model.run_controllers()
+    lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
+    for _ in range(_MAX_PASSES):
+        facts = model.facts()
+        current = Survey(found.resource, facts)
+        model.apply(values(current))
+        if isinstance(step := decide(current, desired).action, Step):
+            model.take(step)
+            verb, _space, rest = step.message.partition(" ")
+            steps += [PlannedStep(step.reason, f"{_SHOWN[verb]} {rest}")] if verb in _SHOWN else []
+        lowest = min(lowest, model.tolerance)
+        model.run_controllers()
+        if step is None and model.facts() == facts:
+            break
+    start = f"if all {size} members are healthy" if size > 1 else "if its member is healthy"
+    start += (
+        f" and {pod_name(found.resource, first_leader)} leads"
+        if size > 1 and first_leader is not None
+        else ""
+    )
+    risk = f"at worst it tolerates {lowest} failure{'s' * (lowest != 1)}"
+    remark = f"{risk if lowest >= 0 else 'it is unavailable for a while'} on the way, {start}"
+    return Forecast(steps, remark, replace(model.facts(), tls=found.facts.tls))

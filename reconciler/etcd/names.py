@@ -1,0 +1,44 @@
+"""The names, ports and kinds of a cluster's parts."""
+
+from collections.abc import Iterable
+
+from reconciler.driver import Resource
+from reconciler.manifests.objects import Kind
+
+CLIENT_PORT = 2379
+PEER_PORT = 2380
+METRICS_PORT = 2381
+
+CLAIM = Kind("v1", "PersistentVolumeClaim")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+POD = Kind("v1", "Pod")
+SECRET = Kind("v1", "Secret")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+
+
+def pod_name(resource: Resource, ordinal: int) -> str:
+    return f"{resource.name}-{ordinal}"
+
+
+def pod_names(resource: Resource, ordinals: Iterable[int]) -> str:
+    return ", ".join(pod_name(resource, ordinal) for ordinal in sorted(ordinals))
+
+
+def claim_name(resource: Resource, ordinal: int) -> str:
+    return f"etcd-data-{pod_name(resource, ordinal)}"
+
+
+def host_name(resource: Resource, ordinal: int) -> str:
+    """Without the cluster's domain: etcd stores this, so no setting may change it."""
+    return f"{pod_name(resource, ordinal)}.{resource.name}.{resource.namespace}.svc"
+
+
+def peer_url(resource: Resource, ordinal: int, is_tls: bool = False) -> str:
+    return f"{'https' if is_tls else 'http'}://{host_name(resource, ordinal)}:{PEER_PORT}"
+
+
+def ordinal_at(resource: Resource, url: str) -> int | None:
+    """None for a peer URL that is not one of this resource's."""
+    digits = url.partition("://")[2].partition(".")[0].removeprefix(f"{resource.name}-")
+    is_ours = digits.isdecimal() and url == peer_url(resource, int(digits), url.startswith("https"))
+    return int(digits) if is_ours else None

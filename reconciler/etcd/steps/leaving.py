@@ -1,0 +1,82 @@
+"""Removes members, and only then deletes their volumes."""
+
+from reconciler.etcd.actions import DiscardVolume, Step
+from reconciler.etcd.commands import RemoveMember
+from reconciler.etcd.losses import losses
+from reconciler.etcd.names import claim_name, pod_name
+from reconciler.etcd.records import Stage
+from reconciler.etcd.steps.joining import missing
+from reconciler.etcd.steps.leadership import leaders_door, move_leader_from
+from reconciler.etcd.survey import Survey
+from reconciler.etcd.values import replicas
+
+
+def discard_volume(found: Survey) -> Step | None:
+    for at, volume in found.facts.volumes.items():
+        is_unused = at not in found.listed or not found.listed[at].has_started
+        is_spare = volume.stage is Stage.RESERVED and at >= found.size and at not in found.listed
+        if not (found.has_left(at) or is_spare or (volume.is_being_deleted and is_unused)):
+            continue
+        is_in_the_set = at < replicas(found)
+        # The StatefulSet would only make the claim again. It goes once the higher members have.
+        if is_in_the_set and at >= found.size and at not in found.listed:
+            continue
+        pod = found.facts.pods.get(at) if is_in_the_set or volume.storage.is_ephemeral else None
+        pod = None if pod and pod.is_being_deleted else pod
+        if pod or not volume.is_being_deleted:
+            message = f"deleted the claim {claim_name(found.resource, at)}, which no member uses"
+            return DiscardVolume(
+                reason="VolumeDiscarded", message=message, ordinal=at, volume=volume, pod=pod
+            )
+    return None
+
+
+def remove_lost(found: Survey) -> Step | None:
+    lost = losses(found)
+    if len((found.voters & found.healthy) - lost.keys()) < found.quorum:
+        return None
+    return next((_remove(found, at, f", whose volume {loss}") for at, loss in lost.items()), None)
+
+
+def remove_unwanted(found: Survey) -> Step | None:
+    """The sick go first, and the leader last."""
+    unwanted = {at: why for at in found.listed if (why := why_unwanted(found, at)) is not None}
+    for at in sorted(
+        unwanted, key=lambda at: (at in found.healthy and at in found.voters, at < found.size, -at)
+    ):
+        if _can_spare(found, at):
+            return _remove(found, at, unwanted[at])
+    return None
+
+
+def why_unwanted(found: Survey, ordinal: int) -> str | None:
+    volume, pod = found.facts.volumes.get(ordinal), found.facts.pods.get(ordinal)
+    if ordinal >= found.size:
+        return ""
+    if volume and volume.is_being_deleted and volume.stage is Stage.STARTED:
+        return ", whose claim was deleted"
+    if volume and volume.storage.is_ephemeral and volume.stage is Stage.STARTED and pod and pod.is_outdated:
+        return ", whose data would not survive the restart that it needs"
+    return None
+
+
+def _can_spare(found: Survey, ordinal: int) -> bool:
+    if ordinal not in found.voters:
+        return True
+    if ordinal not in found.healthy:
+        return len(found.voters & found.healthy) >= found.quorum
+    is_whole = not missing(found) and found.listed.keys() == found.voters
+    return is_whole and found.are_voters_healthy and len(found.voters) > 1
+
+
+def _remove(found: Survey, ordinal: int, why: str) -> Step | None:
+    if ordinal == found.leader:
+        return move_leader_from(found, ordinal)
+    pods = found.facts.pods
+    return RemoveMember(
+        reason="MemberRemoved",
+        message=f"removed {pod_name(found.resource, ordinal)}{why}",
+        door=leaders_door(found),
+        member_id=found.listed[ordinal].id,
+        witnesses=tuple(pods[at] for at in sorted(found.healthy | {ordinal}) if at in pods),
+    )

@@ -1,0 +1,73 @@
+"""Brings a changed pod template to the members: the sick first, the leader last, one at a time."""
+
+from reconciler.etcd.actions import ReplacePod, Step
+from reconciler.etcd.losses import is_quorum_lost
+from reconciler.etcd.names import pod_name
+from reconciler.etcd.records import Stage
+from reconciler.etcd.steps.joining import missing
+from reconciler.etcd.steps.leadership import move_leader_from
+from reconciler.etcd.survey import Survey
+from reconciler.etcd.tls.trust import is_cut_off
+
+
+def _candidates(found: Survey) -> list[int]:
+    volumes = found.facts.volumes
+    return [
+        at
+        for at, pod in sorted(found.facts.pods.items(), reverse=True)
+        if pod.is_outdated
+        and not pod.is_going
+        and not (found.stage(at) is Stage.STARTED and volumes[at].dies_with_its_pod)
+    ]
+
+
+def restart_sick(found: Survey) -> Step | None:
+    pods = found.facts.pods
+    for at in _candidates(found):
+        if not (pods[at].runs_etcd or pods[at].is_ready):
+            name = pod_name(found.resource, at)
+            message = f"replaced {name}, which did not run and had an older pod template"
+            return ReplacePod(reason="PodReplaced", message=message, ordinal=at, pod=pods[at])
+    for at in _candidates(found):
+        if is_cut_off(found.facts, at):
+            return _restart(found, at, ", which does not trust the certificates in use")
+        if at not in found.healthy and _is_no_loss(found, at):
+            return _restart(found, at, ", which was not serving")
+    return None
+
+
+def _is_no_loss(found: Survey, ordinal: int) -> bool:
+    pods = found.facts.pods
+    if any(pod.is_being_deleted for pod in pods.values()):
+        return False
+    updated = [at for at in found.voters if at not in pods or not pods[at].is_outdated]
+    if found.leader is not None:
+        # Out of our reach, it may still serve, so it must not follow a member that has not come back.
+        is_halted = pods[ordinal].is_ready and not found.healthy.issuperset(updated)
+        return len((found.voters & found.healthy) - {ordinal}) >= found.quorum and not is_halted
+    # The cluster is down, and this change may be the cure, unless it is what stops the others.
+    is_idle = not pods[ordinal].is_ready and not (
+        ordinal in found.answers and found.answers[ordinal].leader_id
+    )
+    others_run = all(at in pods and pods[at].runs_etcd and not pods[at].has_failed for at in updated)
+    return is_idle and others_run and not is_quorum_lost(found)
+
+
+def restart_healthy(found: Survey) -> Step | None:
+    """One or two members cannot spare any, and are restarted all the same: that is what their size means."""
+    is_whole = not missing(found) and found.listed.keys() == found.voters
+    if not (is_whole and found.are_voters_healthy and (candidates := _candidates(found))):
+        return None
+    ordinal = min(candidates, key=lambda at: at == found.leader)
+    return move_leader_from(found, ordinal) or _restart(found, ordinal, "")
+
+
+def _restart(found: Survey, ordinal: int, why: str) -> Step:
+    pods = found.facts.pods
+    return ReplacePod(
+        reason="MemberRestarted",
+        message=f"restarted {pod_name(found.resource, ordinal)}{why}",
+        ordinal=ordinal,
+        pod=pods[ordinal],
+        witnesses=tuple(pods[at] for at in sorted(found.healthy - {ordinal})),
+    )

@@ -1,0 +1,113 @@
+"""Claims: making them, their records, their size and their owner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from reconciler.etcd.actions import CreateClaims, GrowClaim, SetOwners, Step, WriteRecords
+from reconciler.etcd.names import claim_name, pod_names
+from reconciler.etcd.records import Record, Stage
+from reconciler.etcd.storage import Storage
+from reconciler.etcd.survey import Survey
+from reconciler.manifests.objects import Manifest, dig, without_nulls
+
+
+def create_claims(
+    found: Survey, desired: Sequence[Manifest], records: Mapping[int, Record], purpose: str
+) -> CreateClaims:
+    """The driver makes claims itself, so one that the StatefulSet makes has no record and no permit."""
+    spec = next(item["spec"] for item in desired if item["kind"] == "StatefulSet")
+    template = (spec.get("volumeClaimTemplates") or [{}])[0]
+    body: Manifest = {"apiVersion": "v1", "kind": "ConfigMap"}
+    if template:
+        body |= {"kind": "PersistentVolumeClaim", "spec": template["spec"]}
+        if (wanted := Storage.from_spec(found.spec)).is_larger_than(Storage.from_claim(template)):
+            resources = template["spec"]["resources"] | {"requests": {"storage": wanted.request}}
+            body["spec"] = template["spec"] | {"resources": resources}
+
+    def metadata(ordinal: int) -> Manifest:
+        annotations = without_nulls(records[ordinal].annotations())
+        return {
+            "name": claim_name(found.resource, ordinal),
+            "labels": dig(template, "metadata", "labels", default={}) | spec["selector"]["matchLabels"],
+            "annotations": dig(template, "metadata", "annotations", default={}) | annotations,
+        }
+
+    names = pod_names(found.resource, records)
+    return CreateClaims(
+        reason="VolumesReserved",
+        message=f"created the claim{'s' * (len(records) > 1)} of {names} {purpose}",
+        claims={at: body | {"metadata": metadata(at)} for at in records},
+    )
+
+
+def write_records(found: Survey, records: Mapping[int, Record], reason: str, message: str) -> WriteRecords:
+    return WriteRecords(
+        reason=reason,
+        message=message,
+        records={at: (found.facts.volumes[at], record) for at, record in records.items()},
+        labels=found.resource.labels,
+    )
+
+
+def record_of_started(found: Survey, ordinal: int) -> Record:
+    record = found.records.get(ordinal) or Record(Stage.STARTED, token=found.token, is_tls=found.is_tls)
+    pod, voters = found.facts.pods.get(ordinal), found.voters
+    is_serving = pod and (pod.is_ready or ordinal in found.answers)
+    version = pod.version if pod and is_serving else record.version or found.current_version
+    record = replace(record, stage=Stage.STARTED, cluster_id=found.cluster_id, version=version)
+    if found.leader is None:
+        return record
+    has_gaps = voters != frozenset(range(len(voters)))
+    return replace(
+        record, member_id=found.listed[ordinal].id, size=len(voters), voters=voters if has_gaps else None
+    )
+
+
+def keep_records(found: Survey) -> Step | None:
+    wanted = {at: record_of_started(found, at) for at in sorted(found.started & found.facts.volumes.keys())}
+    behind = {at: record for at, record in wanted.items() if record != found.records.get(at)}
+    if not behind:
+        return None
+    if new := [at for at in behind if found.stage(at) is not Stage.STARTED]:
+        names = pod_names(found.resource, new)
+        message = f"{names} joined the cluster and may no longer start with an empty volume"
+        step = write_records(found, behind, "MembersStarted", message)
+    else:
+        step = write_records(found, behind, "RecordsUpdated", "noted the members and versions on the claims")
+    return replace(step, needs_objects_applied=False, is_announced=bool(new))
+
+
+def grow_claim(found: Survey) -> Step | None:
+    wanted = Storage.from_spec(found.spec)
+    for at, volume in found.facts.volumes.items():
+        can_grow = volume.record and volume.is_bound and not volume.is_being_deleted
+        if can_grow and wanted.is_larger_than(volume.storage):
+            message = f"grew the claim {claim_name(found.resource, at)} to {wanted.request}"
+            return GrowClaim(
+                reason="ClaimGrown", message=message, ordinal=at, volume=volume, request=wanted.request
+            )
+    return None
+
+
+def set_owners(found: Survey) -> Step | None:
+    """Not through the StatefulSet's retention policy, under which deleting that would delete the data."""
+    resource, facts, storage = found.resource, found.facts, found.spec["storageSpec"]
+    kept = [item.claim for item in facts.volumes.values() if item.record and not item.is_being_deleted]
+    is_ephemeral = all(volume.storage.is_ephemeral for volume in facts.volumes.values())
+    is_deleted_too = storage.get("whenDeleted") == "Delete" or is_ephemeral
+    kept += facts.tls.made_by_the_driver if facts.tls else []
+    kept += [facts.passwords.store] if facts.passwords and facts.passwords.store else []
+    owner = {key: resource.manifest[key] for key in ("apiVersion", "kind")}
+    owner |= {"name": resource.name, "uid": resource.uid}
+    changes = []
+    for item in filter(None, kept):
+        owners = item["metadata"].get("ownerReferences", [])
+        others = [other for other in owners if other["kind"] != owner["kind"]]
+        if (owner in owners) != is_deleted_too:
+            changes.append((item, [*others, owner] if is_deleted_too else others))
+    if not changes:
+        return None
+    message = f"the data is {'deleted' if is_deleted_too else 'kept'} when the resource is deleted"
+    return SetOwners(
+        reason="RetentionSet", message=message, owners=tuple(changes), needs_objects_applied=False
+    )

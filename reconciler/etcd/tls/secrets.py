@@ -1,0 +1,110 @@
+"""The Secrets that hold a cluster's certificates."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from reconciler.driver import Cluster, Resource
+from reconciler.etcd.records import PREFIX, numbers
+from reconciler.etcd.secrets import find_secret, text_in
+from reconciler.etcd.tls.settings import TlsSettings
+from reconciler.manifests.objects import Manifest, annotation
+
+# When the CAs, or the CA of the members' certificate, last changed.
+CHANGED_AT = PREFIX + "ca-changed-at"
+# A digest of what the driver issued a certificate for.
+ISSUED_FOR = PREFIX + "issued-for"
+_PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
+
+
+def split_pem(text: str) -> list[str]:
+    """Each in one spelling, so that they compare as text. Anything else, such as a key, is left out."""
+    bodies = ("".join(body.split()) for body in _PEM.findall(text))
+    wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
+    return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]
+
+
+def bundle(texts: Iterable[str]) -> str:
+    return "".join(sorted({certificate for text in texts for certificate in split_pem(text)}))
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    # With any intermediate CAs after it.
+    certificate: str
+    key: str = field(repr=False)
+
+    @classmethod
+    def read(cls, secret: Manifest | None, stem: str = "tls") -> "KeyPair | None":
+        certificate, key = text_in(secret, f"{stem}.crt"), text_in(secret, f"{stem}.key")
+        return cls(certificate, key) if certificate and key else None
+
+    def entries(self, stem: str = "tls") -> dict[str, str]:
+        return {f"{stem}.crt": self.certificate, f"{stem}.key": self.key}
+
+
+@dataclass(frozen=True)
+class InUse:
+    member: KeyPair
+    client: KeyPair
+    authorities: str
+    changed_at: int
+
+    @classmethod
+    def read(cls, secret: Manifest | None) -> "InUse | None":
+        member, client = KeyPair.read(secret), KeyPair.read(secret, "client")
+        authorities = bundle([text_in(secret, "ca.crt")])
+        if not (secret and member and client and authorities):
+            return None
+        return cls(member, client, authorities, [*numbers(annotation(secret, CHANGED_AT)), 0][0])
+
+
+@dataclass(frozen=True, repr=False)
+class TlsSecrets:
+    settings: TlsSettings
+    member: Manifest | None = None
+    client: Manifest | None = None
+    # That of the provider `auto`.
+    ca: Manifest | None = None
+    ca_bundle: Manifest | None = None
+    copy: Manifest | None = None
+    in_use: InUse | None = None
+
+    @property
+    def wanted_authorities(self) -> str:
+        # With `auto`, the client's CAs are those in use, and would keep themselves there.
+        sources = [self.member, self.ca_bundle, *([] if self.settings.provider == "auto" else [self.client])]
+        return bundle(text_in(source, "ca.crt") for source in sources)
+
+    @property
+    def has_old_ca(self) -> bool:
+        return self.in_use is not None and self.in_use.authorities != self.wanted_authorities
+
+    @property
+    def made_by_the_driver(self) -> list[Manifest]:
+        issued = [
+            item for item in (self.ca, self.member, self.client) if item and annotation(item, ISSUED_FOR)
+        ]
+        return [*issued, *filter(None, [self.copy])]
+
+
+def copy_name(resource: Resource) -> str:
+    return f"{resource.name}-tls-in-use"
+
+
+def ca_name(resource: Resource) -> str:
+    return f"{resource.name}-ca"
+
+
+async def read_tls_secrets(resource: Resource, cluster: Cluster) -> TlsSecrets:
+    settings = TlsSettings.of(resource)
+    bundle_name, copy = settings.config.get("caBundleSecret"), await find_secret(cluster, copy_name(resource))
+    return TlsSecrets(
+        settings=settings,
+        member=await find_secret(cluster, settings.member_secret),
+        client=await find_secret(cluster, settings.client_secret),
+        ca=await find_secret(cluster, ca_name(resource)) if settings.provider == "auto" else None,
+        ca_bundle=await find_secret(cluster, bundle_name) if bundle_name else None,
+        copy=copy,
+        in_use=InUse.read(copy),
+    )

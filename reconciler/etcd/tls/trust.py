@@ -1,0 +1,26 @@
+"""Which pods accept which certificates. A pod's CAs are in its own annotation, so this is exact."""
+
+from reconciler.etcd.facts import Facts
+from reconciler.etcd.tls.secrets import KeyPair
+
+
+def _accepts(trust: str | None, pair: KeyPair) -> bool:
+    from reconciler.etcd.tls.certificates import issuers
+
+    return bool(issuers(pair.certificate, trust or ""))
+
+
+def is_accepted_by_all(facts: Facts, pair: KeyPair) -> bool:
+    """Also by the pods that the StatefulSet may be making just now."""
+    trusts = [pod.trust for pod in facts.pods.values()]
+    if facts.workload and facts.workload.replicas:
+        if not facts.workload.is_observed:
+            return False
+        trusts.append(facts.workload.trust)
+    return all(_accepts(trust, pair) for trust in trusts)
+
+
+def is_cut_off(facts: Facts, ordinal: int) -> bool:
+    """It can make no new connection to its peers, as happens when every Secret was lost at once."""
+    in_use = facts.tls.in_use if facts.tls else None
+    return in_use is not None and not _accepts(facts.pods[ordinal].trust, in_use.member)

@@ -1,0 +1,548 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: demo-bootstrap
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+data:
+  initial-cluster-state: existing
+  initial-cluster-token: unused
+  initial-cluster: no-permit.0=https://demo-0.demo.default.svc:2380,no-permit.1=https://demo-1.demo.default.svc:2380,no-permit.2=https://demo-2.demo.default.svc:2380
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: demo-server
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  secretName: demo-server-tls
+  secretTemplate:
+    labels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+  issuerRef:
+    group: cert-manager.io
+    kind: ClusterIssuer
+    name: internal
+  duration: 2592000s
+  privateKey:
+    algorithm: ECDSA
+    size: 256
+    rotationPolicy: Always
+  subject:
+    organizations:
+      - etcd
+  dnsNames:
+    - demo.default.svc
+    - demo-0.demo.default.svc
+    - demo-1.demo.default.svc
+    - demo-2.demo.default.svc
+    - demo-3.demo.default.svc
+    - demo-4.demo.default.svc
+    - demo-5.demo.default.svc
+    - demo-6.demo.default.svc
+    - demo-7.demo.default.svc
+    - demo-8.demo.default.svc
+    - demo-client.default.svc
+    - demo.default.svc.cluster.local
+    - demo-0.demo.default.svc.cluster.local
+    - demo-1.demo.default.svc.cluster.local
+    - demo-2.demo.default.svc.cluster.local
+    - demo-3.demo.default.svc.cluster.local
+    - demo-4.demo.default.svc.cluster.local
+    - demo-5.demo.default.svc.cluster.local
+    - demo-6.demo.default.svc.cluster.local
+    - demo-7.demo.default.svc.cluster.local
+    - demo-8.demo.default.svc.cluster.local
+    - demo-client.default.svc.cluster.local
+    - demo-client.default
+    - demo-client
+    - localhost
+  ipAddresses:
+    - "127.0.0.1"
+  usages:
+    - digital signature
+    - server auth
+    - client auth
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: demo-client
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  secretName: demo-client-tls
+  secretTemplate:
+    labels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+  issuerRef:
+    group: cert-manager.io
+    kind: ClusterIssuer
+    name: internal
+  duration: 2592000s
+  privateKey:
+    algorithm: ECDSA
+    size: 256
+    rotationPolicy: Always
+  subject:
+    organizations:
+      - etcd
+  uris:
+    - urn:etcd-client:default:demo
+  usages:
+    - digital signature
+    - client auth
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  minAvailable: 2
+  selector:
+    matchLabels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+      app.kubernetes.io/component: member
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    release: prometheus
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  selector:
+    matchLabels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+      app.kubernetes.io/component: member
+  podMetricsEndpoints:
+    - port: metrics
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    release: prometheus
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  groups:
+    - name: etcd-demo
+      rules:
+        - alert: EtcdHasNoLeader
+          expr: "(max(etcd_server_has_leader{namespace=\"default\", pod=~\"demo-[0-9]\"}) or vector(0)) == 0"
+          for: 1m
+          labels:
+            severity: critical
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo has no leader.
+        - alert: EtcdMemberDown
+          expr: "sum(etcd_server_has_leader{namespace=\"default\", pod=~\"demo-[0-9]\"}) < 3"
+          for: 10m
+          labels:
+            severity: warning
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo lacks a member.
+        - alert: EtcdNearlyFull
+          expr: "etcd_mvcc_db_total_size_in_bytes{namespace=\"default\", pod=~\"demo-[0-9]\"} / etcd_server_quota_backend_bytes{namespace=\"default\", pod=~\"demo-[0-9]\"} > 0.8"
+          for: 10m
+          labels:
+            severity: warning
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo has used most of its quota.
+        - alert: EtcdLeaderChangesOften
+          expr: "increase(etcd_server_leader_changes_seen_total{namespace=\"default\", pod=~\"demo-[0-9]\"}[15m]) > 4"
+          for: 5m
+          labels:
+            severity: warning
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo keeps changing its leader.
+        - alert: EtcdDiskIsSlow
+          expr: "histogram_quantile(0.99, rate(etcd_disk_wal_fsync_duration_seconds_bucket{namespace=\"default\", pod=~\"demo-[0-9]\"}[5m])) > 0.5"
+          for: 10m
+          labels:
+            severity: warning
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo waits long for its disk.
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  podSelector:
+    matchLabels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+      app.kubernetes.io/component: member
+  policyTypes:
+    - Ingress
+  ingress:
+    - ports:
+        - port: peer
+      from:
+        - podSelector:
+            matchLabels:
+              template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+              template-reconciler.dev/owner-name: demo
+              app.kubernetes.io/component: member
+    - ports:
+        - port: client
+        - port: metrics
+      from:
+        - podSelector:
+            matchLabels:
+              template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+              template-reconciler.dev/owner-name: demo
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: template-reconciler
+          namespaceSelector:
+            matchExpressions:
+              - key: kubernetes.io/metadata.name
+                operator: In
+                values:
+                  - default
+                  - template-reconciler
+    - ports:
+        - port: client
+      from:
+        - podSelector:
+            matchLabels:
+              app: shop
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+    app.kubernetes.io/component: member
+  ports:
+    - name: client
+      port: 2379
+      targetPort: client
+    - name: peer
+      port: 2380
+      targetPort: peer
+    - name: metrics
+      port: 2381
+      targetPort: metrics
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: demo-client
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  selector:
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+    app.kubernetes.io/component: member
+  ports:
+    - name: client
+      port: 2379
+      targetPort: client
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: demo
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  replicas: 3
+  serviceName: demo
+  podManagementPolicy: Parallel
+  updateStrategy:
+    type: OnDelete
+  persistentVolumeClaimRetentionPolicy:
+    whenDeleted: Retain
+    whenScaled: Retain
+  selector:
+    matchLabels:
+      template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+      template-reconciler.dev/owner-name: demo
+      app.kubernetes.io/component: member
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: etcd
+        app.kubernetes.io/managed-by: template-reconciler
+        template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+        template-reconciler.dev/owner-name: demo
+        app.kubernetes.io/component: member
+        app.kubernetes.io/version: "3.5.16"
+      annotations:
+        kubectl.kubernetes.io/default-container: etcd
+        etcd.template-reconciler.dev/trusted-cas: (the CAs in use)
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+                    template-reconciler.dev/owner-name: demo
+                    app.kubernetes.io/component: member
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+              template-reconciler.dev/owner-name: demo
+              app.kubernetes.io/component: member
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+              template-reconciler.dev/owner-name: demo
+              app.kubernetes.io/component: member
+      initContainers:
+        - name: gate
+          image: docker.io/library/busybox:1.35
+          command:
+            - sh
+            - -c
+            - |
+              ls /var/lib/etcd/data/member/wal/*.wal >/dev/null 2>&1 && exit 0
+              case ",$ETCD_INITIAL_CLUSTER" in *",$POD_NAME="*) exit 0 ;; esac
+              echo "The volume holds no etcd data, and this member has no permit to start empty."
+              exit 3
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: ETCD_INITIAL_CLUSTER
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: initial-cluster
+          resources:
+            requests:
+              cpu: 10m
+              memory: 16Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop:
+                - ALL
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: etcd-data
+              mountPath: /var/lib/etcd
+              readOnly: true
+      containers:
+        - name: etcd
+          image: gcr.io/etcd-development/etcd:v3.5.16
+          command:
+            - /usr/local/bin/etcd
+          args:
+            - --name=$(POD_NAME)
+            - --data-dir=/var/lib/etcd/data
+            - --listen-client-urls=https://0.0.0.0:2379
+            - --listen-peer-urls=https://0.0.0.0:2380
+            - --listen-metrics-urls=http://0.0.0.0:2381
+            - --advertise-client-urls=https://$(POD_NAME).demo.default.svc:2379
+            - --initial-advertise-peer-urls=https://$(POD_NAME).demo.default.svc:2380
+            - --cert-file=/etc/etcd/tls/tls.crt
+            - --key-file=/etc/etcd/tls/tls.key
+            - --trusted-ca-file=/etc/etcd/tls/ca.crt
+            - --client-cert-auth=true
+            - --peer-cert-file=/etc/etcd/tls/tls.crt
+            - --peer-key-file=/etc/etcd/tls/tls.key
+            - --peer-trusted-ca-file=/etc/etcd/tls/ca.crt
+            - --peer-client-cert-auth=true
+            - --peer-cert-allowed-hostname=demo.default.svc
+            - --auto-compaction-mode=periodic
+            - --auto-compaction-retention=1h
+            - --pre-vote=true
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: ETCD_INITIAL_CLUSTER
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: initial-cluster
+            - name: ETCD_INITIAL_CLUSTER_STATE
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: initial-cluster-state
+            - name: ETCD_INITIAL_CLUSTER_TOKEN
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: initial-cluster-token
+            - name: ETCDCTL_ENDPOINTS
+              value: https://$(POD_NAME).demo.default.svc:2379
+            - name: ETCDCTL_CERT
+              value: /etc/etcd/tls/tls.crt
+            - name: ETCDCTL_KEY
+              value: /etc/etcd/tls/tls.key
+            - name: ETCDCTL_CACERT
+              value: /etc/etcd/tls/ca.crt
+          ports:
+            - name: client
+              containerPort: 2379
+            - name: peer
+              containerPort: 2380
+            - name: metrics
+              containerPort: 2381
+          startupProbe:
+            tcpSocket:
+              port: metrics
+            periodSeconds: 1
+            failureThreshold: 3600
+          livenessProbe:
+            httpGet:
+              path: /livez
+              port: metrics
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 30
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop:
+                - ALL
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: etcd-data
+              mountPath: /var/lib/etcd
+            - name: etcd-tls
+              mountPath: /etc/etcd/tls
+              readOnly: true
+      volumes:
+        - name: etcd-tls
+          projected:
+            defaultMode: 288
+            sources:
+              - secret:
+                  name: demo-tls-in-use
+                  items:
+                    - key: tls.crt
+                      path: tls.crt
+                    - key: tls.key
+                      path: tls.key
+              - downwardAPI:
+                  items:
+                    - path: ca.crt
+                      fieldRef:
+                        fieldPath: "metadata.annotations['etcd.template-reconciler.dev/trusted-cas']"
+  volumeClaimTemplates:
+    - metadata:
+        name: etcd-data
+        labels:
+          app.kubernetes.io/name: etcd
+          app.kubernetes.io/managed-by: template-reconciler
+        annotations:
+          argocd.argoproj.io/sync-options: Prune=false,Delete=false
+          kustomize.toolkit.fluxcd.io/prune: disabled
+      spec:
+        accessModes:
+          - ReadWriteOnce
+        resources:
+          requests:
+            storage: 8Gi

@@ -1,0 +1,53 @@
+"""Every kind of change in a row, under a writing client, also with the reconciler killed after each step."""
+
+from tests.support.waiting import eventually
+from tests.support.writer import Writer
+
+
+def replace_wiped(etcd, ordinal):
+    members = etcd.member_ids()
+    etcd.lose(ordinal)
+    etcd.wait_for_new_member(ordinal, members)
+
+
+def test_scaling_upgrading_changing_and_repairing(kube, etcd, any_loop):
+    etcd.create(size=1, version="3.4.23")
+    with Writer(etcd):
+        first = etcd.pods()
+        etcd.change(size=3)
+        three = etcd.pods()
+        etcd.change(size=5)
+        assert len(etcd.member_ids()) == 5
+        assert kube.get("PodDisruptionBudget", "demo")["spec"]["minAvailable"] == 3
+        etcd.change(size=3)
+        assert etcd.pods() == three
+        assert three["demo-0"] == first["demo-0"]
+        assert len(kube.list("PersistentVolumeClaim")) == 3
+
+        members = etcd.member_ids()
+        etcd.change(version="3.5.16")
+        assert [member["version"] for member in etcd.status()["members"]] == ["3.5.16"] * 3
+        etcd.change(etcdOptions=["--snapshot-count=500"])
+        assert all("--snapshot-count=500" in pod["spec"]["containers"][0]["args"] for pod in kube.list("Pod"))
+        assert etcd.member_ids() == members
+        replace_wiped(etcd, 0)
+    etcd.assert_keys_are_there("demo-0.demo")
+
+
+def test_the_same_with_tls_and_authentication(kube, etcd, any_loop):
+    etcd.create(size=1, **etcd.secure() | {"tls": {"caOverlap": "1s"}})
+    with Writer(etcd):
+        etcd.change(size=3)
+        pods, first = etcd.pods(), etcd.secret("demo-tls-in-use")
+        etcd.change(tls={"providerCfg": {"autoCfg": {"altNames": {"dnsNames": ["etcd.example.com"]}}}})
+        assert etcd.secret("demo-tls-in-use")["tls.crt"] != first["tls.crt"]
+        assert etcd.pods() == pods
+
+        kube.delete("Secret", "demo-ca")
+        eventually(lambda: etcd.secret("demo-ca")["tls.crt"] == etcd.secret("demo-client-tls")["ca.crt"], 300)
+        eventually(lambda: first["ca.crt"].splitlines()[3] not in str(kube.list("Pod")))
+        etcd.wait_for()
+        replace_wiped(etcd, 1)
+        etcd.change(size=2)
+        assert len(etcd.member_ids()) == 2
+    assert etcd.password not in any_loop.log + str(kube.events()) + str(etcd.status())

@@ -1,0 +1,77 @@
+import pytest
+
+from tests.support.packs import ETCD
+from tests.support.waiting import eventually, steadily
+from tests.support.writer import Writer
+
+
+def test_the_sick_member_goes_first_and_the_leader_last(kube, etcd, loop):
+    leader = etcd.leader()
+    sick, other = sorted({"demo-0", "demo-1", "demo-2"} - {leader})
+    with Writer(etcd), etcd.frozen(int(sick[-1])):
+        eventually(lambda: etcd.status()["readyReplicas"] == 2)
+        pods = etcd.pods()
+        etcd.edit(podTemplate={"metadata": {"labels": {"team": "a"}}})
+        eventually(lambda: etcd.steps("MemberRestarted"))
+        steadily(lambda: etcd.pods() == pods, 3)
+    etcd.wait_for()
+    restarted = [message.split()[1].rstrip(",") for message in etcd.steps("MemberRestarted")]
+    assert restarted == [sick, other, leader]
+    assert len(etcd.steps("LeadershipMoved")) == 1
+    assert [pod["metadata"]["labels"]["team"] for pod in kube.list("Pod")] == ["a"] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "trouble"),
+    [
+        ({"imageRegistry": "example.com/missing"}, "cannot pull example.com/missing:v3.5.16"),
+        ({"etcdOptions": ["--no-such-flag"]}, "keeps failing"),
+    ],
+)
+def test_a_member_that_does_not_come_back_halts_the_rollout_until_it_is_reverted(etcd, loop, change, trouble):
+    pods = etcd.pods()
+    with Writer(etcd):
+        etcd.edit(**change)
+        assert trouble in etcd.wait_for("RolloutHalted")
+        steadily(lambda: len(etcd.steps("MemberRestarted")) == 1)
+        etcd.change(**dict.fromkeys(change))
+    assert len(etcd.pods().items() & pods.items()) == 2
+
+
+def test_a_cluster_that_a_bad_flag_took_down_is_repaired_by_reverting(kube, etcd, loop):
+    etcd.edit(etcdOptions=["--no-such-flag"])
+    etcd.wait_for("RolloutHalted")
+    kube.kubectl("delete", "pod", "--all", "--wait=false")
+    etcd.wait_for("NoQuorum", "Available")
+    eventually(lambda: kube.condition("EtcdCluster", "demo")["message"].count("keeps failing") == 3)
+    etcd.change(etcdOptions=None)
+    etcd.assert_keys_are_there()
+
+
+def test_deleting_two_pods_or_all_is_not_taken_for_a_disaster(kube, etcd, loop):
+    members = etcd.member_ids()
+    for names in (["demo-0", "demo-1"], list(members)):
+        pods = {name: pod for name, pod in etcd.pods().items() if name in names}
+        kube.kubectl("delete", "pod", *names, "--wait=false")
+        etcd.wait_until_replaced(pods)
+        etcd.assert_keys_are_there()
+    assert etcd.member_ids() == members
+    assert etcd.steps("DataLost", "MemberRemoved") == []
+
+
+def test_patches_and_placement_reach_a_single_member(kube, etcd, start_loop):
+    start_loop(ETCD)
+    etcd.create(size=1)
+    containers = [{"name": "etcd", "resources": {"limits": {"memory": "1Gi"}}}]
+    etcd.change(
+        patches=[
+            {
+                "target": {"kind": "StatefulSet"},
+                "merge": {"spec": {"template": {"spec": {"containers": containers}}}},
+            }
+        ]
+    )
+    assert kube.get("Pod", "demo-0")["spec"]["containers"][0]["resources"]["limits"] == {"memory": "1Gi"}
+    etcd.change(podTemplate={"spec": {"tolerations": [{"key": "slow", "operator": "Exists"}]}})
+    assert kube.get("Pod", "demo-0")["spec"]["tolerations"][0]["key"] == "slow"
+    etcd.assert_keys_are_there()

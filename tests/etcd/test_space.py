@@ -1,0 +1,54 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from tests.support.packs import ETCD
+from tests.support.waiting import eventually
+from tests.support.writer import Client
+
+MIB = 1 << 20
+
+
+def file_size(etcd, ordinal):
+    (reply,) = json.loads(etcd.etcdctl("endpoint", "status", "-w", "json", host=f"demo-{ordinal}.demo"))
+    return reply["Status"]["dbSize"]
+
+
+def fill_up(etcd, keys):
+    with closing(Client(etcd)) as client, pytest.raises(OSError, match="database space exceeded"):
+        client.fill(keys, 256)
+
+
+def test_members_are_defragmented_when_it_is_worth_it_and_the_leader_last(etcd, any_loop):
+    etcd.create(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"], **etcd.secure())
+    leader = etcd.leader()
+    with closing(Client(etcd)) as client:
+        client.fill(["same"] * 40, 256)
+    assert "defragmented" not in any_loop.log
+    etcd.etcdctl("compact", "--physical", str(etcd.dump()[0]))
+    etcd.write_keys()
+    eventually(lambda: all(file_size(etcd, ordinal) < 4 * MIB for ordinal in range(3)))
+    eventually(lambda: any_loop.log.count(": defragmented") == 3)
+    assert any_loop.log.rpartition(": defragmented ")[2].startswith(leader)
+    assert f"moved leadership from {leader}" in any_loop.log
+
+
+@pytest.mark.parametrize("version", ["3.4.23", "3.5.16"])
+def test_nospace_is_cleared_when_the_history_was_the_cause(etcd, start_loop, version):
+    start_loop(ETCD)
+    etcd.create(version=version, etcdOptions=[f"--quota-backend-bytes={8 * MIB}"])
+    fill_up(etcd, ["same"] * 100)
+    eventually(lambda: etcd.steps("AlarmCleared"))
+    etcd.write_keys()
+    etcd.wait_for()
+
+
+def test_nospace_says_what_to_raise_and_clears_once_that_is_done(etcd, start_loop):
+    start_loop(ETCD)
+    etcd.create(size=1, etcdOptions=[f"--quota-backend-bytes={8 * MIB}"])
+    fill_up(etcd, [f"big{number}" for number in range(100)])
+    assert "raise --quota-backend-bytes in etcdOptions" in etcd.wait_for("Alarm")
+    assert len(etcd.steps("Defragmented")) == 1
+    etcd.change(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"])
+    etcd.write_keys()

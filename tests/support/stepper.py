@@ -1,0 +1,65 @@
+"""A reconciler that dies after each step of the etcd driver, before it can write an Event or a status."""
+
+import os
+import re
+import threading
+
+from tests.support.loop import Loop, install_crds
+from tests.support.packs import ETCD
+from tests.support.waiting import eventually
+
+
+class Stepper:
+    def __init__(self, kube, folder):
+        install_crds(kube, ETCD)
+        self._kube, self._file = kube, folder / "stepper.log"
+        self._is_stopping, self._thread = threading.Event(), None
+        self.log = ""
+
+    def step(self, wait=eventually):
+        """The reason of the step that it took."""
+        loop = Loop(
+            self._kube, [ETCD], self._file, install=False, inside=True, module="tests.support.stepper"
+        )
+        try:
+            wait(lambda: loop.process.poll() is not None or self._is_stopping.is_set())
+        finally:
+            loop.kill()
+            self.log += loop.log
+        return next(iter(re.findall(r"dying after (\w+)", loop.log)), None)
+
+    def step_until(self, reason):
+        assert any(self.step() == reason for _ in range(50))
+
+    def keep_going(self):
+        def run():
+            while not self._is_stopping.is_set():
+                self.step(lambda check: eventually(check, 3600))
+
+        self._thread = threading.Thread(target=run)
+        self._thread.start()
+
+    def stop(self):
+        self._is_stopping.set()
+        if self._thread:
+            self._thread.join()
+        self._is_stopping.clear()
+
+
+def main():
+    from reconciler.cli.main import main
+    from reconciler.etcd.driver import EtcdDriver
+
+    act = EtcdDriver.act
+
+    async def act_and_die(self, action, cluster):
+        await act(self, action, cluster)
+        print(f"dying after {action.reason}: {action.message}", flush=True)
+        os._exit(9)
+
+    EtcdDriver.act = act_and_die
+    main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""A client that writes to etcd's Service all the time, and remembers what was acknowledged."""
+
+import base64
+import ctypes
+import http.client
+import json
+import os
+import socket
+import ssl
+import threading
+import time
+from contextlib import closing, suppress
+from itertools import count, pairwise
+from pathlib import Path
+
+from tests.support.etcd import Etcd
+from tests.support.kube import Kube
+from tests.support.waiting import eventually
+
+_REQUEST_SECONDS = 0.5
+_LOGIN_SECONDS = 2
+
+
+def socket_in(cluster):
+    """A socket stays in the network namespace that it was made in."""
+
+    def enter(handle):
+        assert ctypes.CDLL(None).setns(handle.fileno(), 0) == 0
+
+    with Path("/proc/thread-self/ns/net").open() as home, cluster.network.open() as there:
+        enter(there)
+        try:
+            return socket.socket()
+        finally:
+            enter(home)
+
+
+class Client:
+    def __init__(self, etcd):
+        self._etcd, self._connection, self._token = etcd, None, None
+        self._address = etcd.kube.get("Service", f"{etcd.name}-client")["spec"]["clusterIP"]
+
+    def connect(self, entries=None):
+        """Like a well-made application, it reads its certificates for each connection."""
+        self.close()
+        plain = socket_in(self._etcd.kube.cluster)
+        self._connection = http.client.HTTPConnection("etcd")
+        self._connection.sock, self._token = plain, None
+        plain.settimeout(_REQUEST_SECONDS)
+        plain.connect((self._address, 2379))
+        with self._etcd.client_files(entries) as tls:
+            if tls:
+                context = ssl.create_default_context(cafile=tls / "ca.crt")
+                if (tls / "tls.crt").exists():
+                    context.load_cert_chain(tls / "tls.crt", tls / "tls.key")
+                self._connection.sock = context.wrap_socket(
+                    plain, server_hostname=f"{self._etcd.name}-client"
+                )
+        # Left alone, http.client would dial "etcd" when the server closes the connection.
+        self._connection.auto_open = False
+        if self._etcd.password:
+            login = {"name": "root", "password": self._etcd.password}
+            self._token = self.call("auth/authenticate", login, _LOGIN_SECONDS)["token"]
+
+    def call(self, path, body, seconds=_REQUEST_SECONDS):
+        if self._connection is None or self._connection.sock is None:
+            self.connect()
+        self._connection.sock.settimeout(seconds)
+        headers = {"Authorization": self._token} if self._token else {}
+        self._connection.request("POST", f"/v3/{path}", json.dumps(body), headers)
+        response = self._connection.getresponse()
+        text = response.read()
+        if response.status != 200:
+            raise OSError(text)
+        return json.loads(text)
+
+    def put(self, key, value, seconds=_REQUEST_SECONDS):
+        body = {"key": base64.b64encode(key.encode()).decode(), "value": base64.b64encode(value).decode()}
+        self.call("kv/put", body, seconds)
+
+    def fill(self, keys, kilobytes):
+        for key in keys:
+            self.put(key, os.urandom(kilobytes * 1024), seconds=60)
+
+    def close(self):
+        if self._connection:
+            self._connection.close()
+
+
+class Writer:
+    """On leaving the block, it checks that nothing acknowledged is lost and that the members agree."""
+
+    def __init__(self, etcd):
+        self._etcd, self._is_stopping = etcd, threading.Event()
+        self._thread = threading.Thread(target=self._write)
+        self._acknowledged = {}
+
+    def _write(self):
+        own = Etcd(Kube(self._etcd.kube.cluster, self._etcd.kube.namespace), self._etcd.name)
+        own.password = self._etcd.password
+        with closing(Client(own)) as client:
+            for number in count():
+                if self._is_stopping.wait(0.05):
+                    return
+                with suppress(OSError, http.client.HTTPException):
+                    client.put(key := f"written/{id(self)}/{number}", b"x")
+                    self._acknowledged[key] = time.monotonic()
+                    continue
+                client.close()
+
+    def wait_for_a_write(self):
+        before = len(self._acknowledged)
+        eventually(lambda: len(self._acknowledged) > before)
+
+    @property
+    def longest_pause(self):
+        return max(later - earlier for earlier, later in pairwise(self._acknowledged.values()))
+
+    def __enter__(self):
+        self._thread.start()
+        try:
+            self.wait_for_a_write()
+        except AssertionError:
+            self._is_stopping.set()
+            raise
+        return self
+
+    def __exit__(self, failure, *_):
+        try:
+            if failure is None:
+                self.wait_for_a_write()
+        finally:
+            self._is_stopping.set()
+            self._thread.join()
+        if failure is None:
+            assert self._acknowledged.keys() <= self._etcd.dump()[1].keys()
+            self._etcd.assert_hashes_agree()
