@@ -1,13 +1,13 @@
 import http.client
-import json
 import ssl
 import subprocess
 from contextlib import closing
 
 import pytest
 
+from tests.support.cert_manager import certificate_crd
 from tests.support.etcd import etcd_cluster, secret
-from tests.support.packs import ETCD, ROOT
+from tests.support.packs import ETCD
 from tests.support.pki import Authority
 from tests.support.waiting import eventually, steadily
 from tests.support.writer import Client, Writer, socket_in
@@ -144,7 +144,7 @@ def test_the_users_own_secrets_are_checked_and_a_swapped_ca_causes_no_downtime(
 def test_cert_manager_gets_certificates_that_its_crd_accepts_and_its_secrets_are_used(
     kube, etcd, start_loop, tmp_path
 ):
-    kube.install(json.loads((ROOT / "tests/etcd/certificate-crd.json").read_text()))
+    kube.install(certificate_crd())
     start_loop(ETCD)
     config = {"certManagerCfg": {"issuerName": "internal", "validityDuration": "30d"}}
     auth = etcd.secure()["auth"]
