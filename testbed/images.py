@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from testbed.shell import sh
-from testbed.tools import TOOLS
+from testbed.tools import RCLONE, TOOLS
 
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
@@ -19,6 +19,9 @@ def import_all() -> None:
     applets = [name for name in sh(f"{busybox} --list").split() if name != "busybox"]
     _import(PAUSE_IMAGE, {"bin/busybox": busybox}, ["/bin/busybox", "sleep", "2147483647"])
     _import("docker.io/library/busybox:1.35", {"bin/busybox": busybox}, ["sh"], applets)
+    rclone = TOOLS / "kubernetes/bin/rclone"
+    files = {"bin/busybox": busybox, "usr/local/bin/rclone": rclone}
+    _import(f"docker.io/rclone/rclone:{RCLONE}", files, ["rclone"], applets)
     for etcd in TOOLS.glob("*/usr/bin/etcd"):
         # Like the official image, it has etcd's programs and no shell.
         files = {f"usr/local/bin/{program.name}": program for program in etcd.parent.glob("etcd*")}

@@ -15,14 +15,16 @@ TOOLS = Path(os.environ.get("TESTBED_TOOLS", Path.home() / ".cache/template-reco
 PATH = [TOOLS / folder for folder in ("kubernetes/bin", "trixie/usr/bin", "bookworm/usr/sbin")]
 
 KUBERNETES = "1.34.3"
+RCLONE = "1.73.3"
 KUBECTL = f"kubernetes-client=={KUBERNETES}"
 CONDA_PACKAGES = [
     KUBECTL,
     f"kubernetes-server=={KUBERNETES}",
     f"kubernetes-node=={KUBERNETES}",
     "coredns==1.8.4",
+    f"rclone=={RCLONE}",
 ]
-CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint", "lua", "openssh", "prometheus"]
+CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint", "lua", "openssh", "prometheus", "seaweedfs"]
 # Each Debian release brings another etcd: 3.4.23 and 3.5.16.
 DEBIAN_PACKAGES = {
     "bookworm": [

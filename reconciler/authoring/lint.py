@@ -34,7 +34,8 @@ def lint(folder: Path, pack: Pack, toolkit: Toolkit) -> Iterator[Problem]:
         )
     elif not any(example.errors and not example.errors_file.exists() for example in examples):
         for index, kind in enumerate(pack.owns):
-            if kind not in rendered:
+            # A driver asks for Jobs on the way, and examples show only where that ends.
+            if kind not in rendered and not (pack.driver and kind.name == "Job"):
                 yield document.problem(
                     f"no example renders a {kind.name}: add one, or remove it", "owns", index, is_warning=True
                 )

@@ -100,3 +100,11 @@ class WriteSecret(Step):
 
     async def carry_out(self, cluster: Cluster) -> None:
         await self.write.carry_out(cluster)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunAgain(Step):
+    job: Manifest
+
+    async def carry_out(self, cluster: Cluster) -> None:
+        await cluster.delete(self.job)

@@ -5,34 +5,40 @@ from collections.abc import Sequence
 from reconciler.driver import Condition, Decision, State
 from reconciler.etcd import report, versions
 from reconciler.etcd.actions import Step
+from reconciler.etcd.disasters import backups, recovery, restoring
 from reconciler.etcd.names import pod_names
 from reconciler.etcd.next_step import next_step
 from reconciler.etcd.stalls import stalls
 from reconciler.etcd.steps import auth
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.tls import upkeep
+from reconciler.etcd.verdict import Verdict
 from reconciler.manifests.objects import Manifest
 
 # A leader change or an alarm changes no Kubernetes object, so no watch reports it.
 _POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORKING: 1}
-Verdict = tuple[State, str, str]
 
 
 def decide(found: Survey, desired: Sequence[Manifest]) -> Decision:
     step, certificates = next_step(found, desired), upkeep.condition(found)
     state, reason, message = _verdict(found, step, certificates)
+    backup = backups.report(found)
+    status = report.status_fields(found) | recovery.status_fields(found, is_ready=state is State.READY)
     return Decision(
         state=state,
         reason=reason,
         message=message,
-        status=report.status_fields(found),
-        conditions=[*report.conditions(found), *filter(None, [certificates])],
+        status=status | restoring.status_fields(found) | {"backup": backup.status},
+        conditions=[*report.conditions(found), *filter(None, [certificates, backup.condition])],
         action=step,
         look_again_in=_POLL_SECONDS[state],
+        gauges=backup.gauges,
     )
 
 
 def _verdict(found: Survey, step: Step | None, certificates: Condition | None) -> Verdict:
+    if recovering := recovery.verdict(found):
+        return recovering
     for reason, message in stalls(found, has_step=step is not None):
         return State.STALLED, reason, message
     if step:
@@ -47,7 +53,7 @@ def _verdict(found: Survey, step: Step | None, certificates: Condition | None) -
     if found.is_hibernating:
         state = State.WORKING if found.facts.pods else State.READY
         return state, "Hibernating", "no member runs, and any data is kept"
-    return _progress(found)
+    return restoring.verdict(found) or backups.verdict(found) or _progress(found)
 
 
 def _progress(found: Survey) -> Verdict:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from reconciler.etcd.disasters.jobs import Run
 from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.tls.secrets import KeyPair, TlsSecrets
@@ -147,3 +148,9 @@ class Facts:
     # Each is None where no cluster was asked, and the first also without TLS.
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
+    runs: tuple[Run, ...] = ()
+    # From the metrics port, which is all that a member serves if it has restarted without quorum.
+    revisions: Mapping[int, int] = field(default_factory=dict)
+
+    def run_of(self, task_id: str) -> Run:
+        return next((run for run in self.runs if run.task == task_id), Run(task_id))

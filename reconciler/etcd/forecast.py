@@ -33,6 +33,8 @@ def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) 
     if changes_pods:
         model.outdate_pods()
     model.apply(values(found))
+    if any(run.task.startswith("backup") for run in model.runs):
+        steps.append(PlannedStep("WaitingForBackup", "take a backup"))
     model.run_controllers()
     lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
     for _ in range(_MAX_PASSES):

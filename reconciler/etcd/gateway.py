@@ -67,15 +67,18 @@ class Gateway:
         raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
 
 
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 @asynccontextmanager
 async def connect(cluster: Cluster, door: Door, seconds: float) -> AsyncIterator[Gateway]:
     """Raises Unreachable, also for a block that takes longer than `seconds`."""
     try:
         async with asyncio.timeout(seconds), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             context = door.client and client_context(door.client, door.authorities)
             async with aiohttp.ClientSession(
-                f"{'https' if context else 'http'}://{address}",
+                f"{'https' if context else 'http'}://{address_of(host, port)}",
                 connector=aiohttp.TCPConnector(ssl=context or False),
             ) as session:
                 yield Gateway(session, door)

@@ -6,6 +6,7 @@ from itertools import count
 
 from reconciler.driver import Resource
 from reconciler.etcd import actions, commands
+from reconciler.etcd.disasters.jobs import Run
 from reconciler.etcd.facts import Answer, Facts, Member, Pod, Volume, Workload
 from reconciler.etcd.names import peer_url, pod_name
 from reconciler.etcd.records import Record, Stage
@@ -49,6 +50,7 @@ class Model:
         self.workload = facts.workload or Workload(0, Storage.from_spec(found.spec))
         # Those whom the bootstrap ConfigMap lets start empty.
         self.permitted: set[str] = set()
+        self.runs: tuple[Run, ...] = ()
 
     def _new_member(self, ordinal: int, *, has_started: bool = False) -> Member:
         name, url = pod_name(self.resource, ordinal), peer_url(self.resource, ordinal, self.is_tls)
@@ -81,6 +83,7 @@ class Model:
             self.outdate_pods()
         self.workload = replace(self.workload, replicas=values["replicas"], version=values["version"])
         self.permitted = {member["name"] for member in values["members"] if member["mayStartEmpty"]}
+        self.runs = tuple(Run(task["id"], has_succeeded=True, message="done") for task in values["tasks"])
 
     def run_controllers(self) -> None:
         for at in sorted({*self.pods, *self.volumes, *range(self.workload.replicas)}):
@@ -140,6 +143,7 @@ class Model:
                 for at in up
             },
             workload=self.workload,
+            runs=self.runs,
         )
 
     def take(self, step: actions.Step) -> None:

@@ -11,6 +11,7 @@ METRICS_PORT = 2381
 
 CLAIM = Kind("v1", "PersistentVolumeClaim")
 CONFIG_MAP = Kind("v1", "ConfigMap")
+JOB = Kind("batch/v1", "Job")
 POD = Kind("v1", "Pod")
 SECRET = Kind("v1", "Secret")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")

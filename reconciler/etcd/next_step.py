@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from reconciler.etcd.actions import Step
+from reconciler.etcd.disasters import recovery, restoring, tasks
 from reconciler.etcd.steps import auth, bootstrap, joining, leaving, restarts, space, volumes
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.tls import upkeep
@@ -12,6 +13,10 @@ from reconciler.manifests.objects import Manifest
 def next_step(found: Survey, desired: Sequence[Manifest]) -> Step | None:
     if found.phase in (Phase.CLEARING, Phase.UNSURE):
         return None
+    if found.phase is Phase.RECOVERING:
+        return (
+            upkeep.next_step(found, desired) or tasks.run_again(found) or recovery.next_step(found, desired)
+        )
     if found.phase is Phase.RESERVING:
         return _found(found, desired) if found.size else None
     return (
@@ -28,7 +33,12 @@ def _found(found: Survey, desired: Sequence[Manifest]) -> Step | None:
     step = upkeep.next_step(found, desired)
     if step or not upkeep.is_equipped(found) or auth.awaited_password(found):
         return step
-    return bootstrap.reserve(found, desired) or bootstrap.permit(found)
+    start = restoring.start_of(found)
+    if start is restoring.Start.UNDECIDED:
+        return tasks.run_again(found)
+    if step := bootstrap.reserve(found, desired):
+        return step
+    return bootstrap.permit(found) if start is restoring.Start.EMPTY else restoring.finish(found)
 
 
 def _while_awake(found: Survey, desired: Sequence[Manifest]) -> Step | None:

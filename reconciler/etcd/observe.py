@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from reconciler.driver import Cluster, NotYet, Resource, Unreachable
+from reconciler.etcd.disasters.jobs import read_runs
 from reconciler.etcd.doors import door_to
 from reconciler.etcd.facts import Answer, Facts, Passwords, Volume, Workload
 from reconciler.etcd.names import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, claim_name, ordinal_at, pod_name
@@ -29,13 +30,17 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         now=time.time(),
         tls=await read_tls_secrets(resource, cluster) if has_tls else None,
         passwords=await _passwords(resource, cluster),
+        runs=read_runs(cluster),
     )
     # Waiting for a member that is on its way out would only delay the repair of its StatefulSet.
     running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going]
     replies = await asyncio.gather(*(_ask(resource, cluster, facts, at) for at in running))
     by_ordinal = dict(zip(running, replies, strict=True))
+    silent = [ordinal for ordinal, reply in by_ordinal.items() if isinstance(reply, str)]
+    has_losses = any(pod.found_no_data or pod.found_damage for pod in facts.pods.values())
     return replace(
         facts,
+        revisions=await _revisions(cluster, facts, silent) if has_losses and silent else {},
         answers={ordinal: reply for ordinal, reply in by_ordinal.items() if isinstance(reply, Answer)},
         silences={ordinal: reply for ordinal, reply in by_ordinal.items() if isinstance(reply, str)},
     )
@@ -122,3 +127,10 @@ async def _ask(resource: Resource, cluster: Cluster, facts: Facts, ordinal: int)
     urls = [member.peer_url for member in answer.members or () if member.id == answer.member_id]
     is_itself = all(ordinal_at(resource, url) == ordinal for url in urls)
     return answer if is_itself else "another member answered at its address"
+
+
+async def _revisions(cluster: Cluster, facts: Facts, ordinals: list[int]) -> dict[int, int]:
+    from reconciler.etcd import questions
+
+    found = await asyncio.gather(*(questions.revision(cluster, facts.pods[at].manifest) for at in ordinals))
+    return {at: revision for at, revision in zip(ordinals, found, strict=True) if revision}

@@ -4,6 +4,7 @@ import re
 
 from reconciler.etcd.facts import Pod
 from reconciler.etcd.records import PREFIX
+from reconciler.etcd.troubles import why_unscheduled, why_waiting
 from reconciler.manifests.objects import Manifest, annotation, condition, dig, is_being_deleted
 
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -27,8 +28,8 @@ def is_observed(stateful_set: Manifest | None) -> bool:
 
 
 def read_pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
-    gate = container(pod, "initContainerStatuses", "gate")
-    etcd = container(pod, "containerStatuses", "etcd")
+    gate = _container(pod, "initContainerStatuses", "gate")
+    etcd = _container(pod, "containerStatuses", "etcd")
     last_words = "" if etcd.get("started") else _last_end(etcd).get("message", "")
     labels = pod["metadata"]["labels"]
     failure = _failure(gate, etcd)
@@ -54,25 +55,12 @@ def read_pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
     )
 
 
-def container(pod: Manifest, statuses: str, name: str) -> Manifest:
+def _container(pod: Manifest, statuses: str, name: str) -> Manifest:
     return next((item for item in dig(pod, "status", statuses, default=[]) if item["name"] == name), {})
 
 
 def _last_end(status: Manifest) -> Manifest:
     return dig(status, "state", "terminated") or dig(status, "lastState", "terminated") or {}
-
-
-def why_unscheduled(pod: Manifest) -> str | None:
-    if (scheduled := condition(pod, "PodScheduled")).get("status") != "False":
-        return None
-    return f"cannot be scheduled ({scheduled.get('message', '').partition(' preemption:')[0]})"
-
-
-def why_waiting(status: Manifest) -> str | None:
-    reason = dig(status, "state", "waiting", "reason", default="")
-    if "Image" in reason:
-        return f"cannot pull {status['image']}"
-    return f"cannot start ({reason})" if reason.endswith("Error") else None
 
 
 def _failure(*statuses: Manifest) -> str | None:

@@ -6,12 +6,14 @@ import ssl
 from contextlib import closing, suppress
 from dataclasses import replace
 
+import aiohttp
+
 from reconciler.driver import Cluster, Unreachable
 from reconciler.etcd.facts import Answer, Door, Member
-from reconciler.etcd.gateway import NEEDS_LOGIN, Gateway, Refused, connect
-from reconciler.etcd.names import CLIENT_PORT
+from reconciler.etcd.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect
+from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
 from reconciler.etcd.tls.client import client_context
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, Manifest
 
 _ANSWER_SECONDS = 2
 _CHECKSUM_SECONDS = 30
@@ -94,3 +96,17 @@ async def _certificate(cluster: Cluster, door: Door) -> str | None:
         _, writer = await asyncio.open_connection(host, port, ssl=context, server_hostname=door.host_name)
         with closing(writer):
             return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+
+
+async def revision(cluster: Cluster, pod: Manifest) -> int | None:
+    with suppress(Unreachable, aiohttp.ClientError, OSError, ValueError):
+        async with (
+            asyncio.timeout(_ANSWER_SECONDS),
+            cluster.dial(pod, METRICS_PORT) as target,
+            aiohttp.request(
+                "GET", f"http://{address_of(*target)}/metrics", allow_redirects=False
+            ) as response,
+        ):
+            found = re.search(r"(?m)^etcd_debugging_mvcc_current_revision (\S+)", await response.text())
+            return int(float(found[1])) if found else None
+    return None

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from reconciler.etcd import versions
+from reconciler.etcd.disasters import recovery
 from reconciler.etcd.losses import deviants, is_quorum_lost, losses
-from reconciler.etcd.names import claim_name, pod_name, pod_names
+from reconciler.etcd.names import claim_name, pod_name
 from reconciler.etcd.records import Stage
 from reconciler.etcd.steps import space
 from reconciler.etcd.steps.joining import missing
@@ -50,12 +51,10 @@ def _doomed_claims(found: Survey) -> Iterator[Stall]:
 
 
 def _lost_data(found: Survey) -> Iterator[Stall]:
-    if found.leader is None and not found.is_hibernating and not (found.voters and found.facts.volumes):
+    if found.voters and is_quorum_lost(found):
+        yield "DataLost", recovery.advice(found)
+    elif found.leader is None and not found.is_hibernating and not (found.voters and found.facts.volumes):
         yield "DataLost", f"the cluster has run, but its claims or their records are gone. {_START_OVER}"
-    elif found.voters and is_quorum_lost(found):
-        names = pod_names(found.resource, losses(found))
-        message = f"{names} will not start: the data is gone, and a voter must not forget its votes"
-        yield "DataLost", f'{message}. Quorum is lost: see "Lost quorum" in docs/etcd-disasters.md'
 
 
 def _obstacles_to_joining(found: Survey) -> Iterator[Stall]:

@@ -9,6 +9,7 @@ from reconciler.etcd import versions
 from reconciler.etcd.facts import Answer, Facts, Member
 from reconciler.etcd.membership import Membership, best_list
 from reconciler.etcd.records import Record, Stage
+from reconciler.manifests.objects import Manifest
 
 Value = TypeVar("Value")
 
@@ -20,6 +21,8 @@ class Phase(Enum):
     RESERVING = auto()
     BOOTSTRAPPING = auto()
     FORMED = auto()
+    # The members are stopped while a new cluster is made from what is left.
+    RECOVERING = auto()
     # There are signs of a cluster, but no record of it, or records that disagree.
     UNSURE = auto()
 
@@ -33,6 +36,7 @@ class Survey:
         self.resource, self.facts = resource, facts
         self.spec, self.status = resource.spec, resource.status
         self.size: int = self.spec["size"]
+        self.recovery: Manifest = self.status.get("recovery", {})
         self.records: Mapping[int, Record] = {
             at: item.record for at, item in facts.volumes.items() if item.record
         }
@@ -79,6 +83,8 @@ class Survey:
 
     def _phase(self) -> Phase:
         volumes, stages = self.facts.volumes, self._stages
+        if self.recovery.get("phase") in ("Fencing", "Comparing", "Rebuilding"):
+            return Phase.RECOVERING
         if self.doubt:
             return Phase.UNSURE
         has_run = bool(self.status.get("bootstrapped") or self._running_size)
@@ -106,7 +112,9 @@ class Survey:
     def _voters(self) -> frozenset[int]:
         if self.listed:
             return self.membership.voters
-        recorded = frozenset[int]().union(*(record.voting for record in self.records.values()))
+        # A claim that was reserved for a bootstrap, and left over by a restore, counts for nothing.
+        used = [record for record in self.records.values() if record.stage is not Stage.RESERVED]
+        recorded = frozenset[int]().union(*(record.voting for record in used or self.records.values()))
         if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not recorded):
             return frozenset(range(self.size))
         return (
@@ -151,7 +159,7 @@ class Survey:
     @property
     def is_hibernating(self) -> bool:
         is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
-        return self.size == 0 and not is_at_risk and self.phase is not Phase.UNSURE
+        return self.size == 0 and not is_at_risk and self.phase not in (Phase.UNSURE, Phase.RECOVERING)
 
 
 def _disagreement(records: Iterable[Record]) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from reconciler.etcd import versions
+from reconciler.etcd.disasters import backups, tasks
 from reconciler.etcd.names import peer_url, pod_name
 from reconciler.etcd.records import Stage
 from reconciler.etcd.storage import Storage
@@ -28,6 +29,9 @@ def values(found: Survey) -> dict[str, Json]:
         "bootstrapToken": found.token if found.phase is Phase.BOOTSTRAPPING else None,
         "leftOverPods": [pod_name(resource, at) for at in waiting],
         "tls": _tls(found) if found.is_tls else None,
+        "lineage": backups.lineage(found),
+        "takesBackups": found.phase is Phase.FORMED and count > 0,
+        "tasks": [task.for_templates() for task in tasks.wanted(found)],
         "members": [
             {
                 "name": pod_name(resource, at),
@@ -44,7 +48,7 @@ def replicas(found: Survey) -> int:
     running = workload.replicas if workload else 0
     if found.phase is Phase.UNSURE:
         return running
-    if found.phase in (Phase.CLEARING, Phase.RESERVING) or found.is_hibernating:
+    if found.phase in (Phase.CLEARING, Phase.RESERVING, Phase.RECOVERING) or found.is_hibernating:
         return 0
     if found.leader is None:
         # Only a list that a quorum confirms may stop a pod.
@@ -84,7 +88,8 @@ def version(found: Survey) -> str:
 
     rolling_to = workload.version if workload and workload.replicas else None
     # A cluster that is down or asleep first comes back as it was.
-    if is_allowed(wanted) and (wanted in (*running, rolling_to) or found.leader is not None):
+    may_begin = found.leader is not None and not backups.holds_upgrade(found)
+    if is_allowed(wanted) and (wanted in (*running, rolling_to) or may_begin):
         return wanted
     return rolling_to if rolling_to in running and rolling_to else max(running, key=versions.parsed)
 

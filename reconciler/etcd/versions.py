@@ -41,3 +41,7 @@ def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -
     if dropped := [name for name in names if name.startswith(_DROPPED_FLAGS.get(then, "="))]:
         return f"etcd 3.{then} does not start with --{dropped[0]}: remove it from etcdOptions"
     return None
+
+
+def can_bump_revision(version: str) -> bool:
+    return parsed(version) >= (3, 5, 10) or (3, 5, 0) > parsed(version) >= (3, 4, 27)

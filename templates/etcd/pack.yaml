@@ -17,6 +17,8 @@ owns:
   - {apiVersion: v1, kind: Service}
   - {apiVersion: apps/v1, kind: StatefulSet}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget}
+  - {apiVersion: batch/v1, kind: CronJob}
+  - {apiVersion: batch/v1, kind: Job}
   - {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy}
   - {apiVersion: cert-manager.io/v1, kind: Certificate, plural: certificates}
   - {apiVersion: monitoring.coreos.com/v1, kind: PodMonitor, plural: podmonitors}
@@ -27,6 +29,9 @@ observes:
   - {apiVersion: v1, kind: Secret, verbs: [create, patch, delete]}
 reads:
   root: {apiVersion: v1, kind: Secret, nameFrom: spec.auth.rootSecret, optional: true}
+  # So that their values are hidden, should a Job's error repeat them.
+  backupCredentials: {apiVersion: v1, kind: Secret, nameFrom: spec.backup.s3.credentialsSecret, optional: true}
+  restoreCredentials: {apiVersion: v1, kind: Secret, nameFrom: spec.restore.s3.credentialsSecret, optional: true}
 
 protect:
   - kind: StatefulSet
@@ -84,6 +89,12 @@ schema:
         option.matches('^--?(peer-)?(client-)?(cert-file|key-file|trusted-ca-file|cert-auth|auto-tls|cert-allowed-[a-z]+)([= ]|$)'))
       fieldPath: .etcdOptions
       message: With tls, the reconciler sets the certificates and who is trusted. Remove those flags.
+    - rule: '!has(self.restore) || has(self.restore.claim) || has(self.restore.s3) || has(self.backup)'
+      fieldPath: .restore
+      message: There is nowhere to restore from. Set claim or s3 here, or set spec.backup.
+    - rule: '!has(self.restore) || !has(self.storageSpec.ephemeral) || !self.storageSpec.ephemeral'
+      fieldPath: .restore
+      message: A snapshot is restored to a claim. Remove storageSpec.ephemeral.
   properties:
     size:
       description: The number of members. 3 survives the loss of one, and 5 of two. 0 stops them all and keeps the data.
@@ -283,6 +294,72 @@ schema:
         rootSecret:
           description: A Secret whose key password is that of the user root. Changing it changes the password.
           <<: *secretName
+    backup:
+      description: Takes verified snapshots on a schedule.
+      type: object
+      x-kubernetes-validations:
+        - {rule: has(self.claim) != has(self.s3), message: Set either claim or s3.}
+      properties:
+        schedule: {type: string, minLength: 1, default: 0 * * * *, description: "When, as for a CronJob, in UTC."}
+        keep: {type: integer, minimum: 1, default: 24, description: How many of this cluster's snapshots are kept.}
+        startEmpty:
+          description: Lets a new cluster start empty though the destination holds backups. They are left alone.
+          type: boolean
+          default: false
+        claim: &claimStore
+          description: A volume claim in this namespace.
+          type: object
+          required: [name]
+          properties:
+            name:
+              description: The claim's name.
+              <<: *secretName
+              example: backups
+            prefix: &prefix
+              description: The folder. Without it, NAMESPACE/NAME of this resource.
+              type: string
+              maxLength: 512
+              pattern: '^([A-Za-z0-9_][A-Za-z0-9_.=-]*/?)*$'
+              example: prod/carts
+        s3: &s3Store
+          description: A bucket in S3, or in a store that is like it.
+          type: object
+          required: [bucket]
+          properties:
+            endpoint:
+              description: The store's URL. Without it, Amazon's.
+              type: string
+              pattern: '^https?://[A-Za-z0-9.:\[\]_/-]+$'
+              example: https://s3.example.com
+            region: {type: string, pattern: '^[A-Za-z0-9-]+$', example: eu-west-1, description: The bucket's region.}
+            bucket: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._-]*$', example: backups, description: "The bucket, which must exist."}
+            prefix: *prefix
+            credentialsSecret:
+              description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+              <<: *secretName
+            serviceAccountName:
+              description: The Jobs' account, where that gives the credentials.
+              <<: *secretName
+              example: backups
+            caSecret:
+              description: A Secret whose ca.crt is the CA of the endpoint.
+              <<: *secretName
+    restore:
+      description: Starts a new cluster from a snapshot. It has no effect on a cluster that exists.
+      type: object
+      x-kubernetes-validations:
+        - {rule: '!has(self.claim) || !has(self.s3)', message: "Set claim or s3, not both. With neither, that of spec.backup is used."}
+      properties:
+        snapshot:
+          description: The name of a file from etcdctl snapshot save, or latest for the newest backup.
+          type: string
+          maxLength: 255
+          pattern: '^[A-Za-z0-9_][A-Za-z0-9_.:+=-]*$'
+          example: snapshot.db
+          default: latest
+        ifExists: {type: boolean, default: false, description: Starts empty if there is no such snapshot.}
+        claim: *claimStore
+        s3: *s3Store
     monitoring:
       description: Objects for Prometheus Operator.
       type: object
@@ -319,6 +396,29 @@ statusSchema:
     readyReplicas: {type: integer, description: The number of pods that are ready.}
     memberCount: {type: integer, description: The number of members in etcd's own list.}
     leaderID: {type: string, description: "The leader's member ID, in hex. Left out while there is none."}
+    restoredFrom: {type: string, description: The snapshot that the cluster was created from.}
+    backup:
+      description: How the backups went.
+      type: object
+      properties:
+        lastSuccessTime: {type: string, description: When the last good one ended.}
+        lastSnapshot: {type: string, description: Its name.}
+        lastFailureTime: {type: string, description: When one last failed.}
+        lastFailure: {type: string, description: Why.}
+    recoverRequests:
+      description: The last values of the annotation recover. These no longer have any effect.
+      type: array
+      items: {type: string}
+    recovery:
+      description: The last recovery from lost quorum.
+      type: object
+      properties:
+        phase: {type: string, description: "Fencing, Comparing, Rebuilding, Growing, Tidying or Done."}
+        startTime: {type: string, description: When it began.}
+        candidates: {type: array, items: {type: integer}, description: The ordinals whose volumes are compared.}
+        source: {type: string, description: "The survivor, or the backup, that the new cluster is made from."}
+        revision: {type: integer, format: int64, description: That survivor's revision.}
+        ordinal: {type: integer, description: The first member of the new cluster.}
     members:
       description: etcd's own list of members, as last seen.
       type: array

@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 from tests.support.etcd import Etcd
 from tests.support.packs import ETCD
 from tests.support.stepper import Stepper
+from tests.support.stores import ClaimStore, S3Server, S3Store
 
 
 @pytest.fixture
@@ -44,3 +47,20 @@ def any_loop(request, etcd, start_loop):
     stepper = request.getfixturevalue("stepper")
     stepper.keep_going()
     return stepper
+
+
+@pytest.fixture(scope="module")
+def s3_server(testbed, tmp_path_factory):
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    server = S3Server(testbed, tmp_path_factory.mktemp("s3"), 8300 + 10 * worker)
+    yield server
+    server.process.kill()
+    server.process.wait()
+
+
+@pytest.fixture
+def store(request, kube):
+    """A claim, unless a test asks for "s3"."""
+    if getattr(request, "param", "claim") == "s3":
+        return S3Store(kube, request.getfixturevalue("s3_server"))
+    return ClaimStore(kube)

@@ -92,7 +92,7 @@ def test_a_slow_join_finishes_while_the_others_serve(kube, etcd, stepper, start_
     pods = etcd.pods()
     with etcd.frozen(1):
         start_loop(ETCD)
-        assert "demo-1 does not answer" in etcd.wait_for("Joining")
+        eventually(lambda: "demo-1 does not answer" in etcd.wait_for("Joining"))
         steadily(lambda: not etcd.steps("LearnerPromoted", "MemberRemoved"), 12)
         etcd.write_keys()
     etcd.wait_for()

@@ -47,8 +47,14 @@ def test_nospace_is_cleared_when_the_history_was_the_cause(etcd, start_loop, ver
 def test_nospace_says_what_to_raise_and_clears_once_that_is_done(etcd, start_loop):
     start_loop(ETCD)
     etcd.create(size=1, etcdOptions=[f"--quota-backend-bytes={8 * MIB}"])
-    fill_up(etcd, [f"big{number}" for number in range(100)])
+    fresh_keys = (f"big{number}" for number in range(1000))
+
+    def is_full_for_good():
+        """The first alarms are cleared, as a file has some slack."""
+        fill_up(etcd, fresh_keys)
+        return etcd.kube.condition("EtcdCluster", "demo")["reason"] == "Alarm"
+
+    eventually(is_full_for_good, 300)
     assert "raise --quota-backend-bytes in etcdOptions" in etcd.wait_for("Alarm")
-    assert len(etcd.steps("Defragmented")) == 1
     etcd.change(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"])
     etcd.write_keys()

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.packs import ROOT, write_files
+from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually
 
 # Each object of the example, and an edit to it.
@@ -22,6 +23,9 @@ OWNED = [
     ("PodDisruptionBudget", "demo", {"spec": {"minAvailable": 0}}),
     ("StatefulSet", "demo", {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}),
 ]
+
+# A schedule that does not come due in a test.
+NEVER = {"schedule": "0 0 29 2 *"}
 
 
 def etcd_cluster(name="demo", **spec):
@@ -129,6 +133,13 @@ class Etcd:
 
         eventually(lambda: voters()[name] != old_ids[name], 300)
         self.wait_for()
+
+    def back_up(self):
+        """The snapshot's name."""
+        before = self.status().get("backup", {}).get("lastSnapshot")
+        run_commands_under("Back up now", self.kube)
+        eventually(lambda: self.status()["backup"]["lastSnapshot"] != before)
+        return self.status()["backup"]["lastSnapshot"]
 
     def leader(self):
         return next(member["name"] for member in self.status()["members"] if member["isLeader"])

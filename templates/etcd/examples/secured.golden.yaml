@@ -126,6 +126,257 @@ spec:
       template-reconciler.dev/owner-name: demo
       app.kubernetes.io/component: member
 ---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: demo-backup
+  namespace: default
+  labels:
+    app.kubernetes.io/name: etcd
+    app.kubernetes.io/managed-by: template-reconciler
+    template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+    template-reconciler.dev/owner-name: demo
+spec:
+  schedule: 0 * * * *
+  timeZone: Etc/UTC
+  suspend: false
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 1
+  failedJobsHistoryLimit: 1
+  jobTemplate:
+    metadata:
+      labels:
+        template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+        template-reconciler.dev/owner-name: demo
+        app.kubernetes.io/name: etcd
+        app.kubernetes.io/managed-by: template-reconciler
+        app.kubernetes.io/component: job
+        etcd.template-reconciler.dev/task: backup
+    spec:
+      backoffLimit: 1
+      activeDeadlineSeconds: 3600
+      template:
+        metadata:
+          labels:
+            template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
+            template-reconciler.dev/owner-name: demo
+            app.kubernetes.io/name: etcd
+            app.kubernetes.io/managed-by: template-reconciler
+            app.kubernetes.io/component: job
+            etcd.template-reconciler.dev/task: backup
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            fsGroup: 65532
+            fsGroupChangePolicy: OnRootMismatch
+            seccompProfile:
+              type: RuntimeDefault
+          initContainers:
+            - name: snapshot
+              image: gcr.io/etcd-development/etcd:v3.5.16
+              command:
+                - /usr/local/bin/etcdctl
+                - snapshot
+                - save
+                - /scratch/snapshot.db
+              env:
+                - name: POD_NAME
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+                - name: ETCDCTL_ENDPOINTS
+                  value: https://demo-client.default.svc:2379
+                - name: ETCDCTL_DIAL_TIMEOUT
+                  value: 10s
+                - name: ETCDCTL_CERT
+                  value: /tls/client.crt
+                - name: ETCDCTL_KEY
+                  value: /tls/client.key
+                - name: ETCDCTL_CACERT
+                  value: /tls/ca.crt
+                - name: ETCDCTL_USER
+                  value: root
+                - name: ETCDCTL_PASSWORD
+                  valueFrom:
+                    secretKeyRef:
+                      name: demo-auth-in-use
+                      key: password
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop:
+                    - ALL
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - name: scratch
+                  mountPath: /scratch
+                - name: tls
+                  mountPath: /tls
+            - name: check
+              image: gcr.io/etcd-development/etcd:v3.5.16
+              command:
+                - /usr/local/bin/etcdutl
+                - snapshot
+                - status
+                - /scratch/snapshot.db
+              env:
+                - name: POD_NAME
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop:
+                    - ALL
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - name: scratch
+                  mountPath: /scratch
+          containers:
+            - name: upload
+              image: docker.io/rclone/rclone:1.73.3
+              command:
+                - sh
+                - -c
+                - |
+                  # What the scripts that reach $STORE share. Their last line of output is their result or their error.
+                  set -eu
+                  set -o pipefail
+
+                  fail() { echo "Error: $*" >&2; exit 1; }
+                  finish() { echo "$*" | tee /dev/termination-log; }
+                  last_error() { tail -n 1 /scratch/errors | sed 's/^[0-9/]* [0-9:]* [A-Z]* *: //' | cut -c 1-300; }
+
+                  # Backups' names sort by time. The argument is a pattern for the lineage.
+                  backups_in() { grep -E "^[0-9]{8}T[0-9]{6}Z-$1-[a-z0-9]+\.db\$" /scratch/listing | sort || true; }
+
+                  # A folder that is not there yet is empty. A bucket that is not there is a mistake.
+                  list_store() {
+                    rclone lsf --files-only "$STORE" >/scratch/listing 2>/scratch/errors && return
+                    case "$?$STORE" in 3/*) ;; *) fail "cannot list the backups: $(last_error)" ;; esac
+                  }
+
+                  # Prints the name of the snapshot that $SNAPSHOT means, if there is one.
+                  choose() {
+                    if [ "$SNAPSHOT" = latest ]; then backups_in '[0-9a-f]+' | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
+                  }
+
+                  # etcd ends a snapshot with the SHA-256 of all before it.
+                  is_whole() {
+                    size=$(stat -c %s "$1")
+                    [ "$size" -gt 32 ] || return 1
+                    [ "$(head -c $((size - 32)) "$1" | sha256sum | cut -c 1-64)" = "$(tail -c 32 "$1" | od -A n -v -t x1 | tr -d ' \n')" ]
+                  }
+                  is_whole /scratch/snapshot.db || fail "the snapshot that etcd sent is incomplete"
+                  name="$(date -u +%Y%m%dT%H%M%SZ)-$LINEAGE-${POD_NAME##*-}.db"
+                  partial="$STORE/$name.partial"
+                  give_up() {
+                    reason="$1: $(last_error)"
+                    rclone deletefile "$partial" 2>/dev/null || true
+                    fail "$reason"
+                  }
+
+                  rclone copyto /scratch/snapshot.db "$partial" 2>/scratch/errors || give_up "the upload failed"
+                  stored=$(rclone cat "$partial" 2>/scratch/errors | sha256sum) || give_up "the upload cannot be read back"
+                  [ "$stored" = "$(sha256sum </scratch/snapshot.db)" ] || give_up "what was stored differs from the snapshot"
+                  rclone moveto "$partial" "$STORE/$name" 2>/scratch/errors || give_up "the upload cannot be renamed"
+                  sync
+
+                  # Only now, only this lineage's, and never the new one, whatever the clocks say. A failure here loses nothing.
+                  (
+                    list_store
+                    backups_in "$LINEAGE" | grep -Fvx "$name" | sort -r | tail -n "+$KEEP" | while read -r old; do
+                      rclone deletefile "$STORE/$old"
+                    done
+                  ) || true
+                  rclone delete --max-depth 1 --min-age 24h --include "*Z-$LINEAGE-*.db.partial" "$STORE" || true
+                  finish "$name"
+              env:
+                - name: POD_NAME
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+                - name: RCLONE_CONFIG
+                  value: /dev/null
+                - name: TMPDIR
+                  value: /scratch
+                - name: HOME
+                  value: /scratch
+                - name: RCLONE_RETRIES
+                  value: "1"
+                - name: RCLONE_LOW_LEVEL_RETRIES
+                  value: "3"
+                - name: STORE
+                  value: ":s3:backups/default/demo"
+                - name: RCLONE_S3_PROVIDER
+                  value: Other
+                - name: RCLONE_S3_ENDPOINT
+                  value: https://s3.example.com
+                - name: RCLONE_S3_REGION
+                  value: ""
+                - name: RCLONE_S3_ENV_AUTH
+                  value: "true"
+                - name: RCLONE_S3_NO_CHECK_BUCKET
+                  value: "true"
+                - name: LINEAGE
+                  value: "00000000"
+                - name: KEEP
+                  value: "24"
+                - name: AWS_ACCESS_KEY_ID
+                  valueFrom:
+                    secretKeyRef:
+                      name: s3
+                      key: AWS_ACCESS_KEY_ID
+                - name: AWS_SECRET_ACCESS_KEY
+                  valueFrom:
+                    secretKeyRef:
+                      name: s3
+                      key: AWS_SECRET_ACCESS_KEY
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop:
+                    - ALL
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - name: scratch
+                  mountPath: /scratch
+          volumes:
+            - name: scratch
+              emptyDir: {}
+            - name: tls
+              secret:
+                secretName: demo-tls-in-use
+                defaultMode: 288
+                items:
+                  - key: ca.crt
+                    path: ca.crt
+                  - key: client.crt
+                    path: client.crt
+                  - key: client.key
+                    path: client.key
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -179,6 +430,15 @@ spec:
             etcd_cluster: demo
           annotations:
             summary: etcd default/demo lacks a member.
+        - alert: EtcdBackupFailing
+          expr: "template_reconciler_etcd_backup_failing{namespace=\"default\", name=\"demo\"} == 1"
+          for: 15m
+          labels:
+            severity: warning
+            namespace: default
+            etcd_cluster: demo
+          annotations:
+            summary: etcd default/demo is not being backed up.
         - alert: EtcdNearlyFull
           expr: "etcd_mvcc_db_total_size_in_bytes{namespace=\"default\", pod=~\"demo-[0-9]\"} / etcd_server_quota_backend_bytes{namespace=\"default\", pod=~\"demo-[0-9]\"} > 0.8"
           for: 10m

@@ -10,6 +10,8 @@ spec:
     providerCfg:
       certManagerCfg: {issuerKind: ClusterIssuer, issuerName: internal, validityDuration: 30d}
   auth: {rootSecret: demo-root}
+  backup:
+    s3: {endpoint: https://s3.example.com, bucket: backups, credentialsSecret: s3}
   monitoring:
     labels: {release: prometheus}
   networkPolicy:

@@ -1,0 +1,3 @@
+list_store
+name=$(choose)
+finish "${name:-nothing}"
