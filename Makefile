@@ -19,6 +19,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.repair
 	$(BIN)/python -m benchmarks.failover
+	$(BIN)/python -m benchmarks.etcd
 
 demo: $(INSTALLED)
 	$(BIN)/python -m testbed demo

@@ -1,7 +1,6 @@
 """Prints the README's preview: two edits to examples/gitops, in a throwaway repository."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -28,8 +27,8 @@ def preview() -> str:
         for command in ("init --quiet --initial-branch=main", "add .", "commit --quiet --message=Example"):
             subprocess.run(["git", *command.split()], cwd=folder, env=environment, check=True)
         base, prod = Path(folder, "base/etcd.yaml"), Path(folder, "prod/etcd.yaml")
-        base.write_text(base.read_text() + "  etcdOptions: [--auto-compaction-retention=5m]\n")
-        prod.write_text(re.sub(r"\d+Gi", "10Gi", prod.read_text()))
+        base.write_text(base.read_text().replace("v3.5.16", "v3.5.17"))
+        prod.write_text(prod.read_text().replace("20Gi", "10Gi"))
         diff = [sys.executable, "-m", "reconciler", "diff", "dev", "prod", "--base", "main"]
         return subprocess.run(diff, cwd=folder, env=environment, text=True, stdout=subprocess.PIPE).stdout
 

@@ -19,15 +19,19 @@ def import_all() -> None:
     applets = [name for name in sh(f"{busybox} --list").split() if name != "busybox"]
     _import(PAUSE_IMAGE, {"bin/busybox": busybox}, ["/bin/busybox", "sleep", "2147483647"])
     _import("docker.io/library/busybox:1.35", {"bin/busybox": busybox}, ["sh"], applets)
-    rclone = TOOLS / "kubernetes/bin/rclone"
-    files = {"bin/busybox": busybox, "usr/local/bin/rclone": rclone}
-    _import(f"docker.io/rclone/rclone:{RCLONE}", files, ["rclone"], applets)
+    # It needs the dynamic loader, and no library.
+    rclone = {"usr/local/bin/rclone": TOOLS / "kubernetes/bin/rclone"} | _libraries(Path("/bin/sh"))
+    _import(f"docker.io/rclone/rclone:{RCLONE}", rclone | {"bin/busybox": busybox}, ["rclone"], applets)
     for etcd in TOOLS.glob("*/usr/bin/etcd"):
         # Like the official image, it has etcd's programs and no shell.
         files = {f"usr/local/bin/{program.name}": program for program in etcd.parent.glob("etcd*")}
-        files |= {library[1:]: Path(library) for library in re.findall(r"/\S+", sh(f"ldd {etcd}"))}
+        files |= _libraries(etcd)
         version = sh(f"{etcd} --version").split()[2]
         _import(f"gcr.io/etcd-development/etcd:v{version}", files, ["/usr/local/bin/etcd"])
+
+
+def _libraries(program: Path) -> dict[str, Path]:
+    return {library[1:]: Path(library) for library in re.findall(r"/\S+", sh(f"ldd {program}"))}
 
 
 def _import(name: str, files: dict[str, Path], command: list[str], applets: Iterable[str] = ()) -> None:

@@ -20,6 +20,9 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: ".spec.size"
+          statusReplicasPath: ".status.currentReplicas"
       additionalPrinterColumns:
         - name: Ready
           type: string
@@ -72,17 +75,23 @@ spec:
                 - size
                 - version
               x-kubernetes-validations:
-                - rule: "!has(self.tls)"
-                  fieldPath: ".tls"
-                  message: TLS is not supported, and the traffic would be plain. Remove tls.
+                - rule: "!has(self.tls) || !self.etcdOptions.exists(option, option.matches('^--?(peer-)?(client-)?(cert-file|key-file|trusted-ca-file|cert-auth|auto-tls|cert-allowed-[a-z]+)([= ]|$)'))"
+                  fieldPath: ".etcdOptions"
+                  message: With tls, the reconciler sets the certificates and who is trusted. Remove those flags.
+                - rule: "!has(self.restore) || has(self.restore.claim) || has(self.restore.s3) || has(self.backup)"
+                  fieldPath: ".restore"
+                  message: There is nowhere to restore from. Set claim or s3 here, or set spec.backup.
+                - rule: "!has(self.restore) || !has(self.storageSpec.ephemeral) || !self.storageSpec.ephemeral"
+                  fieldPath: ".restore"
+                  message: A snapshot is restored to a claim. Remove storageSpec.ephemeral.
               properties:
                 size:
-                  description: The number of members. 3 survives the loss of one, and 5 of two. It cannot change later.
+                  description: The number of members. 3 survives the loss of one, and 5 of two. 0 stops them all and keeps the data.
                   type: integer
-                  minimum: 1
+                  minimum: 0
                   maximum: 9
                 version:
-                  description: The version of etcd, 3.4 to 3.7, with or without a leading v. It cannot change once the cluster has formed.
+                  description: The version of etcd, 3.4 to 3.7, with or without a leading v. Upgrade one minor version at a time.
                   type: string
                   maxLength: 40
                   pattern: "^v?3\\.[4-7]\\.[0-9]+(-[0-9A-Za-z.-]*[0-9A-Za-z])?$"
@@ -107,7 +116,7 @@ spec:
                       - rule: "!self.matches('^--?(name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway|(listen|discovery|proxy|initial-cluster)[a-z-]*|[a-z-]*advertise-[a-z-]*)([= ]|$)')"
                         message: The reconciler sets each member's identity, URLs and data folder. Remove this flag.
                 storageSpec:
-                  description: Each member's volume. It cannot change later.
+                  description: Each member's volume. Only volumeSizeRequest and whenDeleted can change later.
                   type: object
                   default: {}
                   x-kubernetes-validations:
@@ -116,7 +125,7 @@ spec:
                       message: Members that share one volume are lost together. Remove pvcName, and each gets its own.
                   properties:
                     volumeSizeRequest:
-                      description: The size of the volume. etcd's default quota is 2Gi, and defragmenting needs as much again.
+                      description: The size of the volume, which can grow. etcd's default quota is 2Gi, and defragmenting needs as much again.
                       x-kubernetes-int-or-string: true
                       pattern: "^[0-9]+(\\.[0-9]+)?([KMGTPE]i|[kMGTPE])?$"
                       example: 8Gi
@@ -137,6 +146,15 @@ spec:
                         - ReadWriteOncePod
                         - ReadWriteMany
                       default: ReadWriteOnce
+                    ephemeral:
+                      description: Keeps the data in the pods, with no claims. It is lost when a majority of them stop at once.
+                      type: boolean
+                    whenDeleted:
+                      description: What happens to the claims, and to the driver's Secrets, when the resource is deleted. Without it, Retain.
+                      type: string
+                      enum:
+                        - Retain
+                        - Delete
                     pvcName:
                       description: Refused, because members that share one volume are lost together.
                       type: string
@@ -571,9 +589,494 @@ spec:
                               value:
                                 type: string
                 tls:
-                  description: Refused unless null. TLS is not supported.
+                  description: Mutual TLS, for clients and peers. It cannot be turned on or off later.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                    - rule: "self.provider != 'cert-manager' || has(self.providerCfg.certManagerCfg)"
+                      message: The provider cert-manager needs an issuer. Set providerCfg.certManagerCfg.issuerName.
+                    - rule: "self.provider != 'secrets' || has(self.providerCfg.secretsCfg)"
+                      message: The provider secrets needs their names. Set providerCfg.secretsCfg.
+                  properties:
+                    provider:
+                      description: Where the certificates come from. auto makes a CA for this cluster, and secrets takes yours.
+                      type: string
+                      enum:
+                        - auto
+                        - cert-manager
+                        - secrets
+                      default: auto
+                    caOverlap:
+                      description: How long clients have to load a new CA before the members present it, and then to give up certificates from the old one.
+                      type: string
+                      pattern: "^([0-9]{1,5}[dhms]){1,4}$"
+                      example: 24h
+                      default: 24h
+                    providerCfg:
+                      description: The settings of the provider.
+                      type: object
+                      default: {}
+                      properties:
+                        autoCfg:
+                          description: For the provider auto.
+                          type: object
+                          properties:
+                            commonName:
+                              type: string
+                              maxLength: 64
+                              description: The common name of the members' certificate.
+                            organizations:
+                              description: The organizations in the certificates.
+                              type: array
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 64
+                            altNames:
+                              description: Further names by which clients reach the members.
+                              type: object
+                              properties:
+                                dnsNames:
+                                  description: Host names.
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 253
+                                    pattern: "^(\\*\\.)?[A-Za-z0-9][A-Za-z0-9.-]*$"
+                                    example: etcd.example.com
+                                ipAddresses:
+                                  description: IP addresses.
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 45
+                                    pattern: "^[0-9A-Fa-f.:]+$"
+                                    example: "192.0.2.1"
+                            validityDuration:
+                              description: How long a certificate lasts. Without it, 365d for auto and 90d for cert-manager.
+                              type: string
+                              pattern: "^([1-9][0-9]{0,4}[dhm]|[1-9][0-9]{1,8}s)([0-9]{1,4}[hms]){0,3}$"
+                              example: 365d
+                            caBundleSecret:
+                              description: A Secret whose ca.crt holds further CAs to trust.
+                              type: string
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              example: my-secret
+                            caValidityDuration:
+                              description: How long the CA lasts. Without it, 3650d.
+                              type: string
+                              pattern: "^([1-9][0-9]{0,4}[dhm]|[1-9][0-9]{1,8}s)([0-9]{1,4}[hms]){0,3}$"
+                              example: 365d
+                        certManagerCfg:
+                          description: For the provider cert-manager.
+                          type: object
+                          required:
+                            - issuerName
+                          properties:
+                            commonName:
+                              type: string
+                              maxLength: 64
+                              description: The common name of the members' certificate.
+                            organizations:
+                              description: The organizations in the certificates.
+                              type: array
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 64
+                            altNames:
+                              description: Further names by which clients reach the members.
+                              type: object
+                              properties:
+                                dnsNames:
+                                  description: Host names.
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 253
+                                    pattern: "^(\\*\\.)?[A-Za-z0-9][A-Za-z0-9.-]*$"
+                                    example: etcd.example.com
+                                ipAddresses:
+                                  description: IP addresses.
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 45
+                                    pattern: "^[0-9A-Fa-f.:]+$"
+                                    example: "192.0.2.1"
+                            validityDuration:
+                              description: How long a certificate lasts. Without it, 365d for auto and 90d for cert-manager.
+                              type: string
+                              pattern: "^([1-9][0-9]{0,4}[dhm]|[1-9][0-9]{1,8}s)([0-9]{1,4}[hms]){0,3}$"
+                              example: 365d
+                            caBundleSecret:
+                              description: A Secret whose ca.crt holds further CAs to trust.
+                              type: string
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              example: my-secret
+                            issuerKind:
+                              type: string
+                              enum:
+                                - Issuer
+                                - ClusterIssuer
+                              default: Issuer
+                              description: The kind of the issuer.
+                            issuerName:
+                              type: string
+                              minLength: 1
+                              description: The name of the issuer.
+                        secretsCfg:
+                          description: For the provider secrets. Each has tls.crt, tls.key and ca.crt.
+                          type: object
+                          required:
+                            - memberSecret
+                            - clientSecret
+                          properties:
+                            memberSecret:
+                              description: What the members present to clients and to each other.
+                              type: string
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              example: my-secret
+                            clientSecret:
+                              description: What the reconciler and the Jobs present.
+                              type: string
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              example: my-secret
+                            caBundleSecret:
+                              description: A Secret whose ca.crt holds further CAs to trust.
+                              type: string
+                              maxLength: 253
+                              pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                              example: my-secret
+                auth:
+                  description: Turns etcd's own authentication on. Removing it turns that off.
+                  type: object
+                  required:
+                    - rootSecret
+                  properties:
+                    rootSecret:
+                      description: A Secret whose key password is that of the user root. Changing it changes the password.
+                      type: string
+                      maxLength: 253
+                      pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                      example: my-secret
+                backup:
+                  description: Takes verified snapshots on a schedule.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "has(self.claim) != has(self.s3)"
+                      message: Set either claim or s3.
+                  properties:
+                    schedule:
+                      type: string
+                      minLength: 1
+                      default: 0 * * * *
+                      description: When, as for a CronJob, in UTC.
+                    keep:
+                      type: integer
+                      minimum: 1
+                      default: 24
+                      description: How many of this cluster's snapshots are kept.
+                    startEmpty:
+                      description: Lets a new cluster start empty though the destination holds backups. They are left alone.
+                      type: boolean
+                      default: false
+                    claim:
+                      description: A volume claim in this namespace.
+                      type: object
+                      required:
+                        - name
+                      properties:
+                        name:
+                          description: The claim's name.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: backups
+                        prefix:
+                          description: The folder. Without it, NAMESPACE/NAME of this resource.
+                          type: string
+                          maxLength: 512
+                          pattern: "^([A-Za-z0-9_][A-Za-z0-9_.=-]*/?)*$"
+                          example: prod/carts
+                    s3:
+                      description: A bucket in S3, or in a store that is like it.
+                      type: object
+                      required:
+                        - bucket
+                      properties:
+                        endpoint:
+                          description: The store's URL. Without it, Amazon's.
+                          type: string
+                          pattern: "^https?://[A-Za-z0-9.:\\[\\]_/-]+$"
+                          example: https://s3.example.com
+                        region:
+                          type: string
+                          pattern: "^[A-Za-z0-9-]+$"
+                          example: eu-west-1
+                          description: The bucket's region.
+                        bucket:
+                          type: string
+                          pattern: "^[A-Za-z0-9][A-Za-z0-9._-]*$"
+                          example: backups
+                          description: The bucket, which must exist.
+                        prefix:
+                          description: The folder. Without it, NAMESPACE/NAME of this resource.
+                          type: string
+                          maxLength: 512
+                          pattern: "^([A-Za-z0-9_][A-Za-z0-9_.=-]*/?)*$"
+                          example: prod/carts
+                        credentialsSecret:
+                          description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: my-secret
+                        serviceAccountName:
+                          description: The Jobs' account, where that gives the credentials.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: backups
+                        caSecret:
+                          description: A Secret whose ca.crt is the CA of the endpoint.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: my-secret
+                restore:
+                  description: Starts a new cluster from a snapshot. It has no effect on a cluster that exists.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.claim) || !has(self.s3)"
+                      message: Set claim or s3, not both. With neither, that of spec.backup is used.
+                  properties:
+                    snapshot:
+                      description: The name of a file from etcdctl snapshot save, or latest for the newest backup.
+                      type: string
+                      maxLength: 255
+                      pattern: "^[A-Za-z0-9_][A-Za-z0-9_.:+=-]*$"
+                      example: snapshot.db
+                      default: latest
+                    ifExists:
+                      type: boolean
+                      default: false
+                      description: Starts empty if there is no such snapshot.
+                    claim:
+                      description: A volume claim in this namespace.
+                      type: object
+                      required:
+                        - name
+                      properties:
+                        name:
+                          description: The claim's name.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: backups
+                        prefix:
+                          description: The folder. Without it, NAMESPACE/NAME of this resource.
+                          type: string
+                          maxLength: 512
+                          pattern: "^([A-Za-z0-9_][A-Za-z0-9_.=-]*/?)*$"
+                          example: prod/carts
+                    s3:
+                      description: A bucket in S3, or in a store that is like it.
+                      type: object
+                      required:
+                        - bucket
+                      properties:
+                        endpoint:
+                          description: The store's URL. Without it, Amazon's.
+                          type: string
+                          pattern: "^https?://[A-Za-z0-9.:\\[\\]_/-]+$"
+                          example: https://s3.example.com
+                        region:
+                          type: string
+                          pattern: "^[A-Za-z0-9-]+$"
+                          example: eu-west-1
+                          description: The bucket's region.
+                        bucket:
+                          type: string
+                          pattern: "^[A-Za-z0-9][A-Za-z0-9._-]*$"
+                          example: backups
+                          description: The bucket, which must exist.
+                        prefix:
+                          description: The folder. Without it, NAMESPACE/NAME of this resource.
+                          type: string
+                          maxLength: 512
+                          pattern: "^([A-Za-z0-9_][A-Za-z0-9_.=-]*/?)*$"
+                          example: prod/carts
+                        credentialsSecret:
+                          description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: my-secret
+                        serviceAccountName:
+                          description: The Jobs' account, where that gives the credentials.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: backups
+                        caSecret:
+                          description: A Secret whose ca.crt is the CA of the endpoint.
+                          type: string
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+                          example: my-secret
+                monitoring:
+                  description: Objects for Prometheus Operator.
+                  type: object
+                  properties:
+                    podMonitor:
+                      type: boolean
+                      default: true
+                      description: Whether to scrape the members.
+                    alerts:
+                      type: boolean
+                      default: true
+                      description: Whether to add alert rules.
+                    labels:
+                      description: Labels by which Prometheus selects these objects.
+                      type: object
+                      additionalProperties:
+                        type: string
+                networkPolicy:
+                  description: Lets only the members, the reconciler, the cluster's Jobs and those listed here reach the pods.
+                  type: object
+                  properties:
+                    clients:
+                      description: Who may reach port 2379.
+                      type: array
+                      default: []
+                      items:
+                        type: object
+                        properties:
+                          ipBlock:
+                            type: object
+                            properties:
+                              cidr:
+                                type: string
+                              except:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - cidr
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                  required:
+                                    - key
+                                    - operator
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                          podSelector:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                  required:
+                                    - key
+                                    - operator
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                    metrics:
+                      description: Who may reach port 2381.
+                      type: array
+                      default: []
+                      items:
+                        type: object
+                        properties:
+                          ipBlock:
+                            type: object
+                            properties:
+                              cidr:
+                                type: string
+                              except:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - cidr
+                          namespaceSelector:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                  required:
+                                    - key
+                                    - operator
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                          podSelector:
+                            type: object
+                            properties:
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      type: array
+                                      items:
+                                        type: string
+                                  required:
+                                    - key
+                                    - operator
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
                 patches:
                   description: Changes to the rendered objects, applied in order. Each has either merge or json.
                   type: array
@@ -726,7 +1229,7 @@ spec:
                   description: etcd's ID of the cluster, in hex.
                 currentVersion:
                   type: string
-                  description: The version that the cluster runs.
+                  description: The version of the oldest member.
                 currentReplicas:
                   type: integer
                   description: The number of pods.
@@ -739,6 +1242,55 @@ spec:
                 leaderID:
                   type: string
                   description: The leader's member ID, in hex. Left out while there is none.
+                restoredFrom:
+                  type: string
+                  description: The snapshot that the cluster was created from.
+                backup:
+                  description: How the backups went.
+                  type: object
+                  properties:
+                    lastSuccessTime:
+                      type: string
+                      description: When the last good one ended.
+                    lastSnapshot:
+                      type: string
+                      description: Its name.
+                    lastFailureTime:
+                      type: string
+                      description: When one last failed.
+                    lastFailure:
+                      type: string
+                      description: Why.
+                recoverRequests:
+                  description: The last values of the annotation recover. These no longer have any effect.
+                  type: array
+                  items:
+                    type: string
+                recovery:
+                  description: The last recovery from lost quorum.
+                  type: object
+                  properties:
+                    phase:
+                      type: string
+                      description: Fencing, Comparing, Rebuilding, Growing, Tidying or Done.
+                    startTime:
+                      type: string
+                      description: When it began.
+                    candidates:
+                      type: array
+                      items:
+                        type: integer
+                      description: The ordinals whose volumes are compared.
+                    source:
+                      type: string
+                      description: The survivor, or the backup, that the new cluster is made from.
+                    revision:
+                      type: integer
+                      format: int64
+                      description: That survivor's revision.
+                    ordinal:
+                      type: integer
+                      description: The first member of the new cluster.
                 members:
                   description: etcd's own list of members, as last seen.
                   type: array

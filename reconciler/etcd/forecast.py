@@ -55,6 +55,6 @@ def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) 
         if size > 1 and first_leader is not None
         else ""
     )
-    risk = f"at worst it tolerates {lowest} failure{'s' * (lowest != 1)}"
-    remark = f"{risk if lowest >= 0 else 'it is unavailable for a while'} on the way, {start}"
+    risk = f"on the way it tolerates as few as {lowest} failure{'s' * (lowest != 1)}"
+    remark = f"{risk if lowest >= 0 else 'on the way it is unavailable for a while'}, {start}"
     return Forecast(steps, remark, replace(model.facts(), tls=found.facts.tls))

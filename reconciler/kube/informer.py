@@ -13,6 +13,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.errors import KindNotInstalled, with_remedy
 from reconciler.kube.store import Entry, Store
 from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.names import OWNER_KIND
 from reconciler.manifests.objects import Kind
 
 log = logging.getLogger(__name__)
@@ -139,7 +140,9 @@ class Informer:
             self._version = None
         if error.code == 410:
             return
-        if self.error is None or self.error.code != error.code:
+        # A pack may own kinds that few resources use. One that does says so in its status.
+        is_optional = isinstance(error, KindNotInstalled) and self._selector == OWNER_KIND
+        if not is_optional and (self.error is None or self.error.code != error.code):
             log.warning("cannot watch %s, and will keep trying: %s", self, with_remedy(error))
         self.error = error
         if error.code == 404:

@@ -1,4 +1,6 @@
 import json
+import re
+import subprocess
 
 import pytest
 
@@ -136,3 +138,25 @@ def test_offline_output_permits_no_empty_start_and_says_it_is_not_for_applying()
     result = render()
     assert "demo-0=" not in result.stdout
     assert "do not apply it" in result.stderr
+
+
+def objects(kind, **spec):
+    return [item for item in json.loads(render(**spec).stdout)["items"] if item["kind"] == kind]
+
+
+def test_an_empty_network_policy_admits_no_stranger():
+    (policy,) = objects("NetworkPolicy", networkPolicy={})
+    assert [len(rule["from"]) for rule in policy["spec"]["ingress"]] == [1, 2]
+
+
+def test_promtool_accepts_the_alerts_and_etcd_has_their_metrics(kube, etcd, loop, tmp_path):
+    (rule,) = objects("PrometheusRule", monitoring={}, backup={"claim": {"name": "backups"}})
+    (tmp_path / "rules.json").write_text(json.dumps(rule["spec"]))
+    environment = kube.cluster.environment()
+    subprocess.run(
+        ["promtool", "check", "rules", "--lint-fatal", tmp_path / "rules.json"], env=environment, check=True
+    )
+    served = kube.request("GET", kube.path("Pod", "demo-0:2381") + "/proxy/metrics").text
+    used = set(re.findall(r"\b(etcd_\w+){", json.dumps(rule["spec"])))
+    assert len(used) == 5
+    assert {name for name in used if f"\n{name}" not in served} == set()

@@ -6,9 +6,11 @@ from contextlib import closing
 import pytest
 
 from tests.support.cert_manager import certificate_crd
-from tests.support.etcd import etcd_cluster, secret
+from tests.support.etcd import Etcd, etcd_cluster, secret
+from tests.support.kube import Kube
 from tests.support.packs import ETCD
 from tests.support.pki import Authority
+from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually, steadily
 from tests.support.writer import Client, Writer, socket_in
 
@@ -57,6 +59,16 @@ def test_plain_http_strangers_and_clients_posing_as_peers_are_refused(
     with pytest.raises(ssl.SSLError, match="ALERT"):
         ask_peer_port(etcd, ours)
     assert "value1" in kube.kubectl("exec", "demo-0", "--", "etcdctl", "get", "key1")
+
+
+def test_the_recipe_copies_a_working_client_secret(kube, etcd, start_loop, monkeypatch):
+    start_loop(ETCD)
+    etcd.create(size=1, tls={})
+    other = Etcd(Kube(kube.cluster, f"{kube.namespace}-app"))
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other.kube.namespace}})
+    monkeypatch.setenv("APPLICATION_NAMESPACE", other.kube.namespace)
+    run_commands_under("Applications", kube, page="etcd-tls.md")
+    eventually(lambda: is_served(etcd, other.secret("etcd-client")))
 
 
 def test_certificates_are_renewed_before_they_expire_with_no_restart(etcd, start_loop):

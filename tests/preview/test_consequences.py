@@ -130,11 +130,11 @@ def test_what_a_reviewer_must_not_miss(repo, before, after, expected):
 
 def test_what_the_driver_will_refuse_is_shown_and_is_no_change(repo):
     repo.commit({"etcd.json": etcd_cluster()})
-    repo.write({"etcd.json": etcd_cluster(size=5)})
+    repo.write({"etcd.json": etcd_cluster(version="3.7.1")})
     preview = Preview(cli("diff", "etcd.json", "--base=main", "--format=json"))
     assert (preview.exit_code, preview.changes) == (1, [])
     assert preview.consequences == [
-        "refused: spec.size of an existing cluster cannot change: set it back to 3"
+        "refused: spec.version: etcd upgrades one minor version at a time: go from 3.5.16 to 3.6 first"
     ]
 
 

@@ -10,8 +10,8 @@ import yaml
 from tests.support.packs import ROOT
 
 
-def _block(heading, language):
-    section = re.split(rf"(?m)^#+ {heading}$", (ROOT / "docs/etcd-disasters.md").read_text())[1]
+def _block(heading, language, page="etcd-disasters.md"):
+    section = re.split(rf"(?m)^#+ {heading}$", (ROOT / "docs" / page).read_text())[1]
     return re.search(rf"(?s)```{language}\n(.*?)```", section)[1]
 
 
@@ -19,11 +19,11 @@ def spec_under(heading):
     return yaml.safe_load(_block(heading, "yaml"))
 
 
-def run_commands_under(heading, kube):
+def run_commands_under(heading, kube, **page):
     config = json.loads(kube.cluster.kubeconfig.read_text())
     config["contexts"][0]["context"]["namespace"] = kube.namespace
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(config, file)
         file.flush()
         environment = kube.cluster.environment() | {"KUBECONFIG": file.name}
-        subprocess.run(["sh", "-ec", _block(heading, "sh")], env=environment, check=True, timeout=700)
+        subprocess.run(["sh", "-ec", _block(heading, "sh", **page)], env=environment, check=True, timeout=700)

@@ -13,17 +13,8 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - persistentvolumeclaims
-    verbs:
-      - get
-      - list
-      - watch
-      - create
-      - patch
-  - apiGroups:
-      - ""
-    resources:
       - configmaps
+      - persistentvolumeclaims
       - secrets
       - services
     verbs:
@@ -68,7 +59,19 @@ rules:
   - apiGroups:
       - batch
     resources:
+      - cronjobs
       - jobs
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
+      - cert-manager.io
+    resources:
+      - certificates
     verbs:
       - get
       - list
@@ -99,9 +102,22 @@ rules:
     verbs:
       - update
   - apiGroups:
+      - monitoring.coreos.com
+    resources:
+      - podmonitors
+      - prometheusrules
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
       - networking.k8s.io
     resources:
       - ingresses
+      - networkpolicies
     verbs:
       - get
       - list

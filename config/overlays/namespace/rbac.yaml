@@ -14,17 +14,8 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - persistentvolumeclaims
-    verbs:
-      - get
-      - list
-      - watch
-      - create
-      - patch
-  - apiGroups:
-      - ""
-    resources:
       - configmaps
+      - persistentvolumeclaims
       - secrets
       - services
     verbs:
@@ -69,7 +60,19 @@ rules:
   - apiGroups:
       - batch
     resources:
+      - cronjobs
       - jobs
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
+      - cert-manager.io
+    resources:
+      - certificates
     verbs:
       - get
       - list
@@ -98,9 +101,22 @@ rules:
     verbs:
       - update
   - apiGroups:
+      - monitoring.coreos.com
+    resources:
+      - podmonitors
+      - prometheusrules
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+  - apiGroups:
       - networking.k8s.io
     resources:
       - ingresses
+      - networkpolicies
     verbs:
       - get
       - list

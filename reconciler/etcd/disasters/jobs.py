@@ -106,6 +106,8 @@ def _words(pod: Manifest) -> str:
         # The sidecar is stopped when the others are done, which is no failure.
         if status["name"] != "replay" and (end.get("exitCode") or (end and status is statuses[-1])):
             lines = end.get("message", "").strip().splitlines() or [f"{status['name']}: {end.get('reason')}"]
-            return str(next((line for line in lines if line.startswith("Error:")), lines[-1]))[:_MAX_MESSAGE]
+            return str(next((line for line in lines if line.startswith("Error:")), lines[-1])).removeprefix(
+                "Error: "
+            )[:_MAX_MESSAGE]
     unscheduled = why_unscheduled(pod)
     return f"its pod {unscheduled}" if unscheduled else ""

@@ -1,0 +1,92 @@
+"""How long each change to a real etcd takes, and the longest pause that a writing client sees in it."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from benchmarks.stage import fresh_cluster
+from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.kube import Kube
+from tests.support.loop import Loop
+from tests.support.packs import ETCD
+from tests.support.waiting import eventually
+from tests.support.writer import Writer
+
+ROUNDS = 3
+
+
+def wipe_the_leader(etcd: Etcd) -> None:
+    members, ordinal = etcd.member_ids(), int(etcd.leader()[-1])
+    etcd.lose(ordinal)
+    etcd.wait_for_new_member(ordinal, members)
+
+
+def wipe_a_follower(etcd: Etcd) -> None:
+    members, ordinal = etcd.member_ids(), (int(etcd.leader()[-1]) + 1) % 3
+    etcd.lose(ordinal)
+    etcd.wait_for_new_member(ordinal, members)
+
+
+def renew(etcd: Etcd) -> None:
+    etcd.change(tls={"providerCfg": {"autoCfg": {"validityDuration": "30d"}}})
+    # The kubelet's sync period here.
+    time.sleep(6)
+
+
+def rotate(etcd: Etcd) -> None:
+    old = etcd.secret(f"{etcd.name}-ca")["tls.crt"].splitlines()[3]
+    etcd.kube.delete("Secret", f"{etcd.name}-ca")
+    eventually(lambda: old not in str(etcd.kube.list("Pod")), 600)
+    etcd.wait_for()
+
+
+CHANGES: dict[str, Callable[[Etcd], None]] = {
+    "1 to 3 members": lambda etcd: etcd.change(size=3),
+    "3 to 5": lambda etcd: etcd.change(size=5),
+    "5 to 3": lambda etcd: etcd.change(size=3),
+    "3.4.23 to 3.5.16": lambda etcd: etcd.change(version="3.5.16"),
+    "an option": lambda etcd: etcd.change(etcdOptions=["--snapshot-count=5000"]),
+    "a certificate renewal": renew,
+    "a CA rotation": rotate,
+    "a wiped follower": wipe_a_follower,
+    "a wiped leader": wipe_the_leader,
+}
+
+
+def one_round(kube: Kube, name: str, results: dict[str, list[tuple[float, float]]]) -> None:
+    etcd, began = Etcd(kube, name), time.perf_counter()
+    kube.create(etcd_cluster(name, size=3))
+    etcd.wait_for()
+    results["a bootstrap of 3"].append((time.perf_counter() - began, 0))
+    kube.delete("EtcdCluster", name)
+    etcd = Etcd(kube, f"{name}-tls")
+    etcd.create(size=1, version="3.4.23", tls={"caOverlap": "1s"})
+    for title, change in CHANGES.items():
+        with Writer(etcd) as writer:
+            began = time.perf_counter()
+            change(etcd)
+            seconds = time.perf_counter() - began
+        results[title].append((seconds, writer.longest_pause))
+    kube.delete("EtcdCluster", etcd.name)
+
+
+def main() -> None:
+    results: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    with fresh_cluster() as (kube, folder):
+        loop = Loop(kube, [ETCD], folder / "loop.log", inside=True)
+        try:
+            for number in range(ROUNDS):
+                one_round(kube, f"round{number}", results)
+        finally:
+            loop.kill()
+    print("| Change | Takes | Longest pause in writes |\n| --- | --- | --- |")
+    for title, samples in results.items():
+        seconds, pauses = zip(*samples, strict=True)
+        print(
+            f"| {title} | {statistics.median(seconds):.0f} s | {f'{max(pauses):.2f} s' if any(pauses) else ''} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

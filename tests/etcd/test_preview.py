@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from tests.support.etcd import etcd_cluster
+from tests.support.packs import cli
+
+ROLL = ["restart demo-2", "restart demo-1", "move leadership from demo-0 to demo-1", "restart demo-0"]
+
+
+def diff(repo, before, after, format_="json"):
+    repo.commit({"etcd.json": etcd_cluster(**before)})
+    repo.write({"etcd.json": etcd_cluster(**before | after)})
+    result = cli("diff", "etcd.json", "--base=main", f"--format={format_}")
+    assert result.exit_code == 1, result.stderr
+    return json.loads(result.stdout)["consequences"] if format_ == "json" else result.stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "steps", "risk"),
+    [
+        ({}, {"etcdOptions": ["--log-level=warn"]}, ROLL, "as few as 0 failures"),
+        ({"tls": {}}, {"size": 4}, ["add demo-3 as a learner", "promote demo-3"], "as few as 1 failure"),
+        ({"size": 1}, {"version": "3.5.17"}, ["restart demo-0"], "unavailable for a while"),
+        (
+            {"size": 2},
+            {"size": 1},
+            ["remove demo-1", "delete the claim etcd-data-demo-1, which no member uses"],
+            "0",
+        ),
+        (
+            {"size": 1},
+            {"storageSpec": {"volumeSizeRequest": "9Gi"}},
+            ["grow the claim etcd-data-demo-0 to 9Gi"],
+            "0",
+        ),
+        (
+            {"version": "3.4.37", "backup": {"claim": {"name": "b"}}},
+            {"version": "3.5.16"},
+            ["take a backup", *ROLL],
+            "if all 3 members are healthy and demo-0 leads",
+        ),
+    ],
+)
+def test_it_shows_the_steps_and_the_lowest_fault_tolerance(repo, before, after, steps, risk):
+    (planned,) = (item for item in diff(repo, before, after) if item["concern"] == "steps")
+    assert [step["text"] for step in planned["steps"]] == steps
+    assert risk in planned["message"]
+
+
+def test_markdown_numbers_the_steps(repo):
+    assert "\n  1. `add demo-3 as a learner`\n  2. `promote demo-3`\n" in diff(
+        repo, {}, {"size": 4}, "markdown"
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ({}, {"version": "3.4.37"}, "cannot go back from 3.5.16 to 3.4.37"),
+        ({}, {"version": "3.6.11"}, "go to 3.5.32 or later first"),
+        ({"version": "3.6.10"}, {"version": "3.7.0"}, "go to 3.6.11 or later first"),
+        ({"version": "3.5.32", "etcdOptions": ["--enable-v2"]}, {"version": "3.6.11"}, "with --enable-v2"),
+        (
+            {"version": "3.6.11", "etcdOptions": ["-experimental-x 1"]},
+            {"version": "3.7.0"},
+            "--experimental-x:",
+        ),
+        ({"tls": {}}, {"tls": None}, "cannot be turned on or off: set it back"),
+        ({"size": 0}, {"size": 3, "version": "3.7.0"}, "one minor version at a time"),
+    ],
+)
+def test_it_refuses_what_the_loop_would(repo, before, after, words):
+    (refusal,) = (item["message"] for item in diff(repo, before, after) if item["concern"] == "refused")
+    assert words in refusal
