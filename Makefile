@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test quick lint bench demo lock config
+.PHONY: test quick lint bench soak demo lock config
 
 test: lint
 	$(BIN)/pytest --numprocesses 3
@@ -16,10 +16,13 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One of them: make bench BENCHMARKS=render
+BENCHMARKS ?= render loop scale repair failover etcd etcd_fleet
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.repair
-	$(BIN)/python -m benchmarks.failover
-	$(BIN)/python -m benchmarks.etcd
+	for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+
+soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.soak $(SOAK)
 
 demo: $(INSTALLED)
 	$(BIN)/python -m testbed demo

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from benchmarks.stage import fresh_cluster
+from benchmarks.stage import fresh_cluster, say
 from tests.support.etcd import Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.loop import Loop
@@ -63,6 +63,7 @@ def one_round(kube: Kube, name: str, results: dict[str, list[tuple[float, float]
     etcd = Etcd(kube, f"{name}-tls")
     etcd.create(size=1, version="3.4.23", tls={"caOverlap": "1s"})
     for title, change in CHANGES.items():
+        say(f"{name}: {title}")
         with Writer(etcd) as writer:
             began = time.perf_counter()
             change(etcd)
@@ -83,9 +84,8 @@ def main() -> None:
     print("| Change | Takes | Longest pause in writes |\n| --- | --- | --- |")
     for title, samples in results.items():
         seconds, pauses = zip(*samples, strict=True)
-        print(
-            f"| {title} | {statistics.median(seconds):.0f} s | {f'{max(pauses):.2f} s' if any(pauses) else ''} |"
-        )
+        pause = f"{max(pauses):.2f} s" if any(pauses) else ""
+        print(f"| {title} | {statistics.median(seconds):.0f} s | {pause} |")
 
 
 if __name__ == "__main__":

@@ -59,14 +59,21 @@ class Cluster:
     def is_up(self) -> bool:
         return (self.home / "ready").exists() and self._pid() is not None
 
-    def up(self) -> None:
+    def up(self, *, has_node: bool = True) -> None:
         if self.home.exists() and any(self.home.iterdir()):
             raise RuntimeError(f"{self.home} is not empty: choose a new folder")
         tools.install()
         (self.home / "logs").mkdir(parents=True)
         log_path = self.home / "logs/init.log"
         with socket.create_server(("127.0.0.1", 0)) as listener, log_path.open("w") as log:
-            init = [sys.executable, "-m", "testbed.init", str(self.home), str(listener.fileno())]
+            init = [
+                sys.executable,
+                "-m",
+                "testbed.init",
+                str(self.home),
+                str(listener.fileno()),
+                str(has_node),
+            ]
             process = subprocess.Popen(
                 ["unshare", *NAMESPACES, "--fork", "--kill-child", *init],
                 cwd=Path(__file__).parent.parent,
@@ -82,6 +89,10 @@ class Cluster:
             if process.poll() is not None:
                 raise RuntimeError(f"the cluster did not start:\n{log_path.read_text()}")
             time.sleep(0.2)
+
+    def restart_api_server(self) -> None:
+        """Kills it, and does not wait for the new one."""
+        (self.home / "restart-api-server").touch()
 
     def down(self) -> None:
         if not (self.home / "pid").exists():

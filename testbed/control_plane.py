@@ -1,6 +1,7 @@
 """The API server, its store and the controller manager. Runs inside the namespaces."""
 
 import secrets
+import subprocess
 from pathlib import Path
 
 from testbed.shell import sh, start_daemon, wait_for, write_json
@@ -23,7 +24,8 @@ def kubeconfig(server: str, authority: Path | None, user: dict[str, str]) -> dic
     }
 
 
-def start(home: Path, outside_port: int) -> None:
+def start(home: Path, outside_port: int) -> "subprocess.Popen[bytes]":
+    """Returns the API server."""
     sh(f"""
         ip link set lo up
         ip link add cni0 type bridge
@@ -46,7 +48,19 @@ def start(home: Path, outside_port: int) -> None:
         etcd --data-dir etcd --unsafe-no-fsync --listen-peer-urls http://127.0.0.1:12380
         --listen-client-urls http://127.0.0.1:12379 --advertise-client-urls http://127.0.0.1:12379
     """)
-    start_daemon(f"""
+    api_server = start_api_server()
+    wait_for("kubectl get --raw /readyz")
+    start_daemon("""
+        kube-controller-manager --kubeconfig kubeconfig-components --leader-elect=false --secure-port 0
+        --service-account-private-key-file tls.key --root-ca-file tls.crt
+        --kube-api-qps 200 --kube-api-burst 400
+    """)
+    wait_for("kubectl get serviceaccount default")
+    return api_server
+
+
+def start_api_server() -> "subprocess.Popen[bytes]":
+    return start_daemon(f"""
         kube-apiserver --etcd-servers http://127.0.0.1:12379
         --advertise-address {NODE_IP} --secure-port {API_PORT} --service-cluster-ip-range {SERVICE_NETWORK}
         --tls-cert-file tls.crt --tls-private-key-file tls.key
@@ -57,13 +71,6 @@ def start(home: Path, outside_port: int) -> None:
         --kubelet-preferred-address-types InternalIP
         --audit-policy-file audit-policy.json --audit-log-path logs/audit.jsonl --audit-log-maxsize 10000
     """)
-    wait_for("kubectl get --raw /readyz")
-    start_daemon("""
-        kube-controller-manager --kubeconfig kubeconfig-components --leader-elect=false --secure-port 0
-        --service-account-private-key-file tls.key --root-ca-file tls.crt
-        --kube-api-qps 200 --kube-api-burst 400
-    """)
-    wait_for("kubectl get serviceaccount default")
 
 
 def _write_credentials(home: Path, outside_port: int) -> None:

@@ -32,15 +32,21 @@ async def _relay(listener: socket.socket) -> None:
     await server.serve_forever()
 
 
-def main(home: Path, listener: socket.socket) -> None:
+def main(home: Path, listener: socket.socket, has_node: bool) -> None:
     os.chdir(home)
-    control_plane.start(home, outside_port=listener.getsockname()[1])
+    api_server = control_plane.start(home, outside_port=listener.getsockname()[1])
     threading.Thread(target=asyncio.run, args=[_relay(listener)], daemon=True).start()
-    node.start(home)
+    if has_node:
+        node.start(home)
     provisioner = Provisioner(home)
     Path("ready").touch()
     while True:
         time.sleep(0.4)
+        if Path("restart-api-server").exists():
+            api_server.kill()
+            api_server.wait()
+            api_server = control_plane.start_api_server()
+            Path("restart-api-server").unlink()
         try:
             provisioner.serve_waiting_claims()
         except OSError as error:
@@ -50,4 +56,4 @@ def main(home: Path, listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))
+    main(Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])), has_node=sys.argv[3] == "True")

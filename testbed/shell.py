@@ -18,10 +18,10 @@ def wait_for(script: str, seconds: float = 180) -> None:
         time.sleep(0.3)
 
 
-def start_daemon(command: str) -> None:
+def start_daemon(command: str) -> "subprocess.Popen[bytes]":
     words = command.split()
     with Path(f"logs/{words[0]}.log").open("a") as log:
-        subprocess.Popen(words, stdout=log, stderr=log)
+        return subprocess.Popen(words, stdout=log, stderr=log)
 
 
 def write_json(path: str | Path, value: object) -> None:

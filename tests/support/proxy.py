@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import socket
 import ssl
 import threading
 import time
@@ -23,12 +24,22 @@ class Rule:
     headers: dict = field(default_factory=dict)
     before: object = None
     times: float = float("inf")
+    # Whether this request is one that the rule applies to.
+    chance: object = lambda: True
+    # The request is carried out, and its reply never arrives.
+    loses_reply: bool = False
     hits: list = field(default_factory=list)
 
 
+def _cut(request):
+    if request.transport:
+        request.transport.abort()
+    return web.Response(status=502)
+
+
 class Proxy:
-    def __init__(self, kube, kubeconfig_file):
-        self._kube = kube
+    def __init__(self, kube, kubeconfig_file, listener=None):
+        self._kube, self._listener = kube, listener or socket.socket()
         self.kubeconfig = kubeconfig_file
         self.rules = []
         self.requests = []
@@ -60,22 +71,29 @@ class Proxy:
         status = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old resource version"}
 
         async def expire():
-            for response in list(self._watches.values()):
+            for response, _ in list(self._watches.values()):
                 await response.write(json.dumps({"type": "ERROR", "object": status}).encode() + b"\n")
 
         self._run(expire())
+
+    def cut_watches(self):
+        for _, request in list(self._watches.values()):
+            self._loop.call_soon_threadsafe(_cut, request)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
     async def _start(self):
         tls = ssl.create_default_context(cafile=self._kube.authority)
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls, limit=0))
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0), timeout=aiohttp.ClientTimeout()
+        )
         app = web.Application(client_max_size=1 << 24)
         app.router.add_route("*", "/{path:.*}", self._serve)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self._listener.bind(("127.0.0.1", 0))
+        await web.SockSite(self._runner, self._listener).start()
         server = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         self.kubeconfig.write_text(json.dumps(kubeconfig(server, None, {"token": self._kube.token})))
 
@@ -86,13 +104,23 @@ class Proxy:
     async def _serve(self, request):
         line = f"{request.method} {request.path_qs}"
         self.requests.append(line)
-        for rule in self.rules:
-            if len(rule.hits) < rule.times and re.search(rule.pattern, line):
+        loses_reply = False
+        for rule in list(self.rules):
+            if len(rule.hits) < rule.times and re.search(rule.pattern, line) and rule.chance():
                 rule.hits.append(time.monotonic())
                 if rule.status:
                     body = {"kind": "Status", "code": rule.status, "message": "injected fault"}
                     return web.json_response(body, status=rule.status, headers=rule.headers)
-                await asyncio.to_thread(rule.before)
+                loses_reply |= rule.loses_reply
+                if rule.before:
+                    await asyncio.to_thread(rule.before)
+        try:
+            response = await self._pass_on(request, line)
+        except (aiohttp.ClientError, OSError):
+            return _cut(request)
+        return _cut(request) if loses_reply else response
+
+    async def _pass_on(self, request, line):
         headers = {name: value for name, value in request.headers.items() if name != "Host"}
         url = self._kube.server + request.path_qs
         async with self._session.request(
@@ -107,7 +135,7 @@ class Proxy:
     async def _relay_watch(self, request, upstream, line):
         response = web.StreamResponse()
         await response.prepare(request)
-        self._watches[id(response)] = response
+        self._watches[id(response)] = response, request
         try:
             async for chunk in upstream.content.iter_any():
                 if not (self.withhold and re.search(self.withhold, line)):

@@ -102,7 +102,8 @@ class Writer:
             for number in count():
                 if self._is_stopping.wait(0.05):
                     return
-                with suppress(OSError, http.client.HTTPException):
+                # The assertion is that of a failed request to Kubernetes, for the certificates.
+                with suppress(OSError, http.client.HTTPException, AssertionError):
                     client.put(key := f"written/{id(self)}/{number}", b"x")
                     self._acknowledged[key] = time.monotonic()
                     continue
@@ -111,6 +112,10 @@ class Writer:
     def wait_for_a_write(self):
         before = len(self._acknowledged)
         eventually(lambda: len(self._acknowledged) > before)
+
+    @property
+    def writes(self):
+        return len(self._acknowledged)
 
     @property
     def longest_pause(self):

@@ -1,0 +1,95 @@
+"""python -m benchmarks.soak"""
+
+import heapq
+import shutil
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import click
+
+from benchmarks.soak import checks
+from benchmarks.soak.faults import Faults
+from benchmarks.soak.world import World
+from benchmarks.stage import fresh_cluster, mebibytes, say
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+from tests.support.writer import Writer, socket_in
+
+SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 120, 50, 1.15
+
+
+def inflict(world: World, seed: int, seconds: float) -> list[float]:
+    """Returns the first replica's memory at each fault."""
+    faults, began, memory, done = Faults(world, seed), time.monotonic(), [], Counter()
+    due = [(start, at, name, length) for at, (start, name, length) in enumerate(faults.plan(seconds))]
+    while due:
+        start, at, fault, length = heapq.heappop(due)
+        time.sleep(max(0, began + start - time.monotonic()))
+        if not isinstance(fault, str):
+            next(fault, None)
+            continue
+        memory.append(mebibytes(world.replicas[0].process.pid, "VmRSS"))
+        # Its target may be down through another fault.
+        with suppress(AssertionError, OSError, LookupError, TypeError):
+            if lasting := getattr(faults, fault)():
+                next(lasting, None)
+                heapq.heappush(due, (start + length, at, lasting, 0))
+            done[fault] += 1
+            say(f"{start:4.0f} s: {fault.replace('_', ' ')}")
+    print(f"{done.total()} faults: {dict(sorted(done.items()))}")
+    return memory
+
+
+def soak(world: World, seed: int, seconds: float) -> None:
+    with ExitStack() as stack:
+        writers = [stack.enter_context(Writer(etcd)) for etcd in world.clusters]
+        memory = inflict(world, seed, seconds)
+        ended = time.monotonic()
+
+        def is_settled() -> bool:
+            with suppress(OSError):
+                checks.assert_all_is_as_wanted(world)
+                return True
+            return False
+
+        eventually(is_settled, SECONDS_TO_SETTLE)
+        print(f"all Ready {time.monotonic() - ended:.0f} s after the last fault")
+    print(f"{sum(writer.writes for writer in writers):,} acknowledged writes are there, and the hashes agree")
+    checks.assert_strangers_are_untouched(world)
+    # A watch that lost events is put right by the next relist.
+    time.sleep(max(0, ended + SECONDS_TO_SETTLE - time.monotonic()))
+    audit = world.kube.audit()
+    time.sleep(QUIET_SECONDS)
+    assert [write for write in audit.writes() if "leases/" not in write] == []
+    checks.assert_all_is_as_wanted(world)
+    early, late = max(memory[: len(memory) // 3 + 1]), mebibytes(world.replicas[0].process.pid, "VmRSS")
+    print(
+        f"no write in {QUIET_SECONDS} s; memory {early:.0f} MiB in the first third, {late:.0f} MiB at the end"
+    )
+    assert late < early * ALLOWED_GROWTH
+    assert not any("Traceback" in replica.log for replica in world.all_replicas)
+
+
+@click.command()
+@click.option("--seed", default=1, show_default=True)
+@click.option("--minutes", default=20.0, show_default=True)
+@click.option("--careless", is_flag=True, help="Disable a safety check, so that the soak must fail.")
+@click.option(
+    "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the replicas' logs here."
+)
+def main(seed: int, minutes: float, careless: bool, logs: Path | None) -> None:
+    with fresh_cluster() as (kube, folder), Proxy(kube, folder / "proxied", socket_in(kube.cluster)) as proxy:
+        world = World(kube, folder, proxy, "benchmarks.soak.careless" if careless else "reconciler")
+        try:
+            soak(world, seed, minutes * 60)
+        finally:
+            world.stop()
+            for file in folder.glob("*.log") if logs else ():
+                logs.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, logs)
+    print("passed")
+
+
+main()
