@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, so offline commands start fast."""
 
+import gc
 import importlib
 import io
 import os
@@ -12,6 +13,7 @@ from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 
 _COMMANDS = ("render", "diff", "run", "tree", "crd", "rbac", "init", "lint", "test", "schema")
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Commands(click.Group):
@@ -23,6 +25,8 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f'there is no command "{cmd_name}"{did_you_mean(cmd_name, _COMMANDS)}')
+        # Manifests are many small containers and hold no cycles, so frequent collections find nothing.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
         return command
 

@@ -10,11 +10,12 @@ from reconciler.cli.output import format_one, print_manifests, report_and_stop_o
 from reconciler.manifests.documents import write_file
 from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import Problem
+from reconciler.manifests.progress import with_progress
 from reconciler.packs.inputs import find_resources
 from reconciler.packs.loader import bundled_folder, load_packs
 from reconciler.packs.sources import STDIN, Reader, is_kustomization
 from reconciler.packs.toolkit import Toolkit, caveats
-from reconciler.preview.revisions import Side
+from reconciler.preview.side import Side
 
 
 @click.command("render")
@@ -73,7 +74,7 @@ def _render(
     documents = [document for path in paths for document in reader.read(path, problems)]
     resources = find_resources(documents, toolkit.packs, namespace, problems)
     manifests: list[Manifest] = []
-    for found in resources:
+    for found in with_progress("rendering", resources):
         if objects := toolkit.try_render(found, problems):
             problems += caveats(found, objects)
             manifests += [rendered.manifest for rendered in objects]

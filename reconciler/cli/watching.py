@@ -13,7 +13,8 @@ from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import InputError
 from reconciler.preview.as_text import as_text
 from reconciler.preview.report import Report
-from reconciler.preview.revisions import Side, compare_sides
+from reconciler.preview.revisions import compare_sides
+from reconciler.preview.side import Side
 
 # How long to wait for a save, before going round again.
 _QUIET_MILLISECONDS = 200

@@ -83,7 +83,11 @@ def clone(value: Json) -> Json:
 def without_nulls(value: Json) -> Json:
     """A copy. A null in a map means the same as leaving the key out."""
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {
+            key: item if type(item) is str else without_nulls(item)
+            for key, item in value.items()
+            if item is not None
+        }
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 

@@ -34,6 +34,12 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
+_ANY_STRING = {"type": "string"}
+_CONSTRAINTS = frozenset(
+    ["enum", "pattern", "format", "minimum", "maximum", "multipleOf"]
+    + [bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")]
+)
+_ALTERNATIVES = frozenset(["allOf", "anyOf", "oneOf", "not"])
 _NOUNS = {
     dict: "a map",
     list: "a list",
@@ -74,19 +80,28 @@ def with_defaults(value: Json, schema: Schema) -> Json:
 
 def validate(value: Json, schema: Schema, path: FieldPath = (), *, strict: bool = True) -> Iterator[Problem]:
     """`strict` refuses fields that the schema does not name."""
-    if value is None and schema.get("nullable"):
-        return
-    if mismatch := _type_mismatch(value, schema):
-        yield Problem(mismatch, path)
-        return
+    problems: list[Problem] = []
+    _check(value, schema, path, strict, problems)
+    return iter(problems)
+
+
+def _check(value: Json, schema: Schema, path: FieldPath, strict: bool, problems: list[Problem]) -> None:
+    """It runs for every value of every object, so it fills a list: nested generators cost twice as much."""
+    type_ = type(value)
+    if type_ not in _TYPES.get(schema.get("type", ""), ()) or QUANTITY in schema:
+        if value is None and schema.get("nullable"):
+            return
+        if mismatch := _type_mismatch(value, schema):
+            problems.append(Problem(mismatch, path))
+            return
     if isinstance(value, dict):
-        yield from _check_fields(value, schema, path, strict)
+        _check_fields(value, schema, path, strict, problems)
     elif isinstance(value, list):
-        yield from _check_items(value, schema, path, strict)
-    if len(schema) > 1:
-        for message in _broken_constraints(value, schema):
-            yield Problem(message, path)
-        yield from _check_alternatives(value, schema, path)
+        _check_items(value, schema, path, strict, problems)
+    if type_ is int or not _CONSTRAINTS.isdisjoint(schema):
+        problems += (Problem(message, path) for message in _broken_constraints(value, schema))
+    if not _ALTERNATIVES.isdisjoint(schema):
+        problems += _check_alternatives(value, schema, path)
 
 
 def _type_mismatch(value: Json, schema: Schema) -> str | None:
@@ -105,20 +120,23 @@ def _type_mismatch(value: Json, schema: Schema) -> str | None:
     return message
 
 
-def _check_fields(value: dict[str, Json], schema: Schema, path: FieldPath, strict: bool) -> Iterator[Problem]:
-    properties = schema.get("properties", {})
-    is_open = not strict or schema.get(PRESERVE_UNKNOWN) or schema.get("additionalProperties") is True
+def _check_fields(
+    value: dict[str, Json], schema: Schema, path: FieldPath, strict: bool, problems: list[Problem]
+) -> None:
+    properties, others = schema.get("properties", {}), schema.get("additionalProperties")
     for name, item in value.items():
-        if (field := field_schema(schema, name)) is not None:
-            yield from validate(item, field, (*path, name), strict=strict)
-        elif not is_open and not (
-            schema.get(EMBEDDED_RESOURCE) and name in ("apiVersion", "kind", "metadata")
-        ):
+        field = properties.get(name, others)
+        if isinstance(field, dict):
+            if field != _ANY_STRING or type(item) is not str:
+                _check(item, field, (*path, name), strict, problems)
+        elif strict and others is not True and not schema.get(PRESERVE_UNKNOWN):
+            if schema.get(EMBEDDED_RESOURCE) and name in ("apiVersion", "kind", "metadata"):
+                continue
             known = f"; known fields: {', '.join(properties)}" if 0 < len(properties) <= 12 else ": remove it"
-            yield Problem(f"unknown field{did_you_mean(name, properties) or known}", (*path, name))
+            problems.append(Problem(f"unknown field{did_you_mean(name, properties) or known}", (*path, name)))
     for name in schema.get("required", ()):
         if name not in value:
-            yield Problem("is required: add it", (*path, name))
+            problems.append(Problem("is required: add it", (*path, name)))
 
 
 def item_key(item: Json, schema: Schema) -> bytes | None:
@@ -131,15 +149,18 @@ def item_key(item: Json, schema: Schema) -> bytes | None:
     return canonical([item.get(key, fields.get(key, {}).get("default")) for key in schema[LIST_KEYS]])
 
 
-def _check_items(value: list[Json], schema: Schema, path: FieldPath, strict: bool) -> Iterator[Problem]:
+def _check_items(
+    value: list[Json], schema: Schema, path: FieldPath, strict: bool, problems: list[Problem]
+) -> None:
     first_with_key: dict[bytes, int] = {}
     for index, item in enumerate(value):
         if "items" in schema:
-            yield from validate(item, schema["items"], (*path, index), strict=strict)
-        key = item_key(item, schema)
+            _check(item, schema["items"], (*path, index), strict, problems)
+        key = item_key(item, schema) if len(value) > 1 else None
         if key is not None and (first := first_with_key.setdefault(key, index)) != index:
             what = " and ".join(schema.get(LIST_KEYS, ["value"]))
-            yield Problem(f"has the same {what} as item {first}: change or remove one", (*path, index))
+            message = f"has the same {what} as item {first}: change or remove one"
+            problems.append(Problem(message, (*path, index)))
 
 
 def _broken_constraints(value: Json, schema: Schema) -> Iterator[str]:

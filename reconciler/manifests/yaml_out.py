@@ -56,7 +56,9 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
         return
     for key, item in value.items():
         name = _string(key) if len(key) <= _MAX_SIMPLE_KEY else f"? {_string(key)}\n{indent}"
-        if item and isinstance(item, dict | list):
+        if type(item) is str and "\n" not in item:
+            out.append(f"{first_indent}{name}: {_string(item)}\n")
+        elif item and isinstance(item, dict | list):
             out.append(f"{first_indent}{name}:\n")
             _write_collection(item, deeper, deeper, out)
         else:

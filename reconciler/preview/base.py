@@ -15,7 +15,8 @@ from reconciler.packs.toolkit import Toolkit
 from reconciler.preview.git import BaseTree
 from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Report
-from reconciler.preview.revisions import Side, broken_base, compare_sides
+from reconciler.preview.revisions import broken_base, compare_sides
+from reconciler.preview.side import Side
 
 
 @dataclass(frozen=True)

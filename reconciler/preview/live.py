@@ -1,7 +1,7 @@
 """`diff --live`: runs the loop's own pass over each resource, with dry runs in place of writes."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Json, Manifest, condition, is_being_deleted
 from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.progress import progress
 from reconciler.manifests.schema import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.inputs import Found
@@ -37,13 +38,17 @@ async def against_cluster(
 ) -> Report:
     slots = asyncio.Semaphore(_AT_A_TIME)
 
-    async def preview(found: Found) -> ResourceDiff:
+    async def preview(found: Found, advance: Callable[[], None]) -> ResourceDiff:
         async with slots:
-            return await LivePreview(snapshot, toolkit, found).run()
+            diff = await LivePreview(snapshot, toolkit, found).run()
+        advance()
+        return diff
 
     report = Report(f"the cluster at {(await snapshot.client.transport.credentials.access()).server}")
     for path, (resources, problems) in inputs.items():
-        diffs = await asyncio.gather(*map(preview, sorted(resources, key=lambda found: found.id)))
+        with progress("comparing", resources) as advance:
+            in_order = sorted(resources, key=lambda found: found.id)
+            diffs = await asyncio.gather(*(preview(found, advance) for found in in_order))
         report.environments.append(Environment(path, list(diffs), from_problems(problems)))
     report.consequences += lacking_permissions(snapshot)
     return report

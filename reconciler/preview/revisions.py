@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
 from reconciler.manifests.paths import remove
 from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.progress import with_progress
 from reconciler.manifests.secrets import Redactor, as_stored
 from reconciler.packs.inputs import Found
 from reconciler.packs.toolkit import Toolkit
@@ -22,21 +23,9 @@ from reconciler.plan.normal_form import normal_form
 from reconciler.preview import steps
 from reconciler.preview.consequences import consequences_of
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
+from reconciler.preview.side import Side
 
 Objects = dict[ObjectId, Manifest]
-
-
-@dataclass(frozen=True)
-class Side:
-    """One PATH in one revision."""
-
-    toolkit: Toolkit
-    resources: list[Found] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-    @property
-    def errors(self) -> list[Problem]:
-        return [problem for problem in self.problems if not problem.is_warning]
 
 
 def from_problems(problems: Iterable[Problem]) -> list[Consequence]:
@@ -58,7 +47,7 @@ def compare_sides(path: str, base: Side, head: Side) -> Environment:
     removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_[:2] in served]
     diffs = [
         _Comparison(base.toolkit, head.toolkit, old.get(id_), new.get(id_)).run(id_)
-        for id_ in sorted([*new, *removed])
+        for id_ in with_progress("comparing", sorted([*new, *removed]))
     ]
     return Environment(path, diffs, from_problems(head.problems) + broken_base(base.errors))
 
