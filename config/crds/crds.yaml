@@ -1281,6 +1281,14 @@ spec:
                       items:
                         type: integer
                       description: The ordinals whose volumes are compared.
+                    lineages:
+                      type: array
+                      items:
+                        type: string
+                      description: The backups that may be used.
+                    lastDoneTime:
+                      type: string
+                      description: When the last recovery that finished before this one began.
                     source:
                       type: string
                       description: The survivor, or the backup, that the new cluster is made from.

@@ -1,9 +1,11 @@
 """The steps that change etcd. Each names its members by ID, so a late or repeated one is harmless."""
 
+import asyncio
+import json
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.actions import Step
@@ -14,6 +16,11 @@ from reconciler.manifests.objects import Manifest
 
 if TYPE_CHECKING:
     from reconciler.etcd.gateway import Gateway
+
+_COMMAND_SECONDS = 10
+# etcd goes on when its client has gone, so a long defragmentation holds no worker.
+_DEFRAGMENT_SECONDS = 2
+_MAX_TRIED = 10
 
 
 def _decimal(member_id: str) -> str:
@@ -31,15 +38,14 @@ async def _call_unless(gateway: "Gateway", is_done_if: str, path: str, body: Man
 @dataclass(frozen=True, kw_only=True)
 class Command(Step):
     door: Door
-    seconds: ClassVar[float] = 10
 
     async def carry_out(self, cluster: Cluster) -> None:
         from reconciler.etcd.gateway import connect  # it imports aiohttp, which offline commands must not
 
-        async with connect(cluster, self.door, self.seconds) as gateway:
+        async with connect(cluster, self.door, _COMMAND_SECONDS) as gateway:
             status = await gateway.call("maintenance/status")
             if status["header"]["member_id"] != _decimal(self.door.member_id or "0"):
-                raise NotYet("another member answered")
+                raise Unreachable("another member answered")
             await self.send(gateway)
 
     @abstractmethod
@@ -95,27 +101,26 @@ class Defragment(Command):
     now: float
     revision: int
     drops_history: bool
-    seconds: ClassVar[float] = 3
 
     async def carry_out(self, cluster: Cluster) -> None:
-        # etcd goes on when its client has gone, so a long run holds no worker.
-        refusal = None
         try:
-            with suppress(Unreachable):
-                await super().carry_out(cluster)
-        except NotYet as error:
-            refusal = error
-        # Also of a failure, which would otherwise block the member again and again.
+            await super().carry_out(cluster)
+        except NotYet:
+            # Or a run that fails, such as on a full disk, would block the member again and again.
+            await self._note(cluster)
+            raise
+        await self._note(cluster)
+
+    async def _note(self, cluster: Cluster) -> None:
         note = {PREFIX + "defragmented": f"{self.now:.0f},{self.revision}"}
         await cluster.patch(self.volume.claim, {"metadata": {"annotations": note}})
-        if refusal:
-            raise refusal
 
     async def send(self, gateway: "Gateway") -> None:
         if self.drops_history:
             body = {"revision": str(self.revision), "physical": True}
             await _call_unless(gateway, "has been compacted", "kv/compaction", body)
-        await gateway.call("maintenance/defragment")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(gateway.call("maintenance/defragment"), _DEFRAGMENT_SECONDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,8 +130,12 @@ class SetRootPassword(Command):
 
     async def carry_out(self, cluster: Cluster) -> None:
         """The new password is stored before etcd has it, so no crash can lock the driver out."""
-        password = self.door.passwords.wanted
-        stored = await replace(self.store, make_entries=lambda: {"next": password}).carry_out(cluster)
+        tried = json.dumps(
+            [*dict.fromkeys([self.door.passwords.wanted, *self.door.passwords.tried])][:_MAX_TRIED]
+        )
+        stored = await replace(self.store, make_entries=lambda: {"tried": tried}, annotations={}).carry_out(
+            cluster
+        )
         await super().carry_out(cluster)
         await replace(self.store, seen=stored).carry_out(cluster)
 

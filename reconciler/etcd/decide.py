@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reconciler.driver import Condition, Decision, State
 from reconciler.etcd import report, versions
 from reconciler.etcd.actions import Step
-from reconciler.etcd.disasters import backups, recovery, restoring
+from reconciler.etcd.disasters import backups, lost_quorum, recovery, restoring
 from reconciler.etcd.names import pod_names
 from reconciler.etcd.next_step import next_step
 from reconciler.etcd.stalls import stalls
@@ -23,7 +23,7 @@ def decide(found: Survey, desired: Sequence[Manifest]) -> Decision:
     step, certificates = next_step(found, desired), upkeep.condition(found)
     state, reason, message = _verdict(found, step, certificates)
     backup = backups.report(found)
-    status = report.status_fields(found) | recovery.status_fields(found, is_ready=state is State.READY)
+    status = report.status_fields(found) | lost_quorum.status_fields(found, is_ready=state is State.READY)
     return Decision(
         state=state,
         reason=reason,

@@ -103,6 +103,8 @@ class Workload:
     storage: Storage
     version: str = ""
     trust: str | None = None
+    # The flags of its template, from etcdOptions and their defaults.
+    options: tuple[str, ...] = ()
     # Until its controller has seen the newest template, no pod is known to be outdated.
     is_observed: bool = True
 
@@ -113,14 +115,14 @@ class Passwords:
 
     wanted: str | None = None
     in_use: str | None = None
-    # Stored before a change, whose reply may be lost.
-    coming: str | None = None
+    # Each is stored before a change, whose reply may be lost.
+    tried: tuple[str, ...] = ()
     # The Secret that holds the last two.
     store: Manifest | None = None
 
     @property
     def candidates(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [self.in_use, self.coming, self.wanted])))
+        return list(dict.fromkeys(filter(None, [self.in_use, self.wanted, *self.tried])))
 
 
 @dataclass(frozen=True, repr=False)

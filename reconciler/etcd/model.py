@@ -28,7 +28,7 @@ def settled(resource: Resource) -> Facts:
         volumes={at: Volume(replace(record, member_id=item.id), storage) for at, item in enumerate(members)},
         pods=dict.fromkeys(range(size), Pod(version, is_ready=True, runs_etcd=True, trust=trust)),
         answers={at: Answer("settled", members[at].id, version, "1", members) for at in range(size)},
-        workload=Workload(size, storage, version, trust),
+        workload=Workload(size, storage, version, trust, tuple(resource.spec["etcdOptions"])),
     )
 
 

@@ -1,9 +1,11 @@
 """Gathers the facts: objects from Kubernetes, and then each member's own answer."""
 
 import asyncio
+import json
 import re
 import time
 from dataclasses import replace
+from itertools import dropwhile
 
 from reconciler.driver import Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.disasters.jobs import read_runs
@@ -98,8 +100,17 @@ def _workload(stateful_set: Manifest) -> Workload:
         storage=Storage.from_claim((spec.get("volumeClaimTemplates") or [{}])[0]),
         version=dig(spec, "template", "metadata", "labels", VERSION_LABEL, default=""),
         trust=dig(spec, "template", "metadata", "annotations", TRUST),
+        options=_options(spec),
         is_observed=is_observed(stateful_set),
     )
+
+
+def _options(spec: Manifest) -> tuple[str, ...]:
+    """They come last, and begin with this default."""
+    containers = dig(spec, "template", "spec", "containers", default=[])
+    flags = next((item.get("args", []) for item in containers if item["name"] == "etcd"), [])
+    options = dropwhile(lambda flag: not flag.startswith("--auto-compaction-mode"), flags)
+    return tuple(flag.replace("$$", "$") for flag in options)
 
 
 async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
@@ -108,9 +119,8 @@ async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
     store = own_secret(cluster, f"{resource.name}-auth-in-use")
     # `echo` and editors end a file with a line break, which nobody types at a prompt.
     wanted = text_in(source, "password").rstrip("\r\n")
-    return Passwords(
-        wanted or None, text_in(store, "password") or None, text_in(store, "next") or None, store
-    )
+    tried = tuple(json.loads(text_in(store, "tried") or "[]"))
+    return Passwords(wanted or None, text_in(store, "password") or None, tried, store)
 
 
 async def _ask(resource: Resource, cluster: Cluster, facts: Facts, ordinal: int) -> Answer | str:

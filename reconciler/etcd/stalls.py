@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.etcd import versions
-from reconciler.etcd.disasters import recovery
+from reconciler.etcd.disasters import lost_quorum
 from reconciler.etcd.losses import deviants, is_quorum_lost, losses
 from reconciler.etcd.names import claim_name, pod_name
 from reconciler.etcd.records import Stage
@@ -52,7 +52,7 @@ def _doomed_claims(found: Survey) -> Iterator[Stall]:
 
 def _lost_data(found: Survey) -> Iterator[Stall]:
     if found.voters and is_quorum_lost(found):
-        yield "DataLost", recovery.advice(found)
+        yield "DataLost", lost_quorum.advice(found)
     elif found.leader is None and not found.is_hibernating and not (found.voters and found.facts.volumes):
         yield "DataLost", f"the cluster has run, but its claims or their records are gone. {_START_OVER}"
 
@@ -93,7 +93,8 @@ def _halted_rollout(found: Survey) -> Iterator[Stall]:
     if not any(pod.is_outdated for pod in pods.values()):
         return
     for at in sorted(found.voters & pods.keys() - lost.keys()):
-        if pods[at].has_failed and not (pods[at].is_outdated or pods[at].found_no_data):
+        is_stuck = pods[at].has_failed or pods[at].trouble.startswith("cannot be scheduled")
+        if is_stuck and not (pods[at].is_outdated or pods[at].found_no_data):
             trouble = f"{pod_name(found.resource, at)} {pods[at].trouble}"
             yield "RolloutHalted", f"{trouble}. No other member is restarted: correct or revert the spec"
 

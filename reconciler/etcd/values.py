@@ -25,6 +25,7 @@ def values(found: Survey) -> dict[str, Json]:
         "quorum": found.quorum,
         "minAvailable": _min_available(found, count),
         "version": version(found),
+        "etcdOptions": options(found),
         "storage": asdict(_storage(found, is_blank)),
         "bootstrapToken": found.token if found.phase is Phase.BOOTSTRAPPING else None,
         "leftOverPods": [pod_name(resource, at) for at in waiting],
@@ -92,6 +93,17 @@ def version(found: Survey) -> str:
     if is_allowed(wanted) and (wanted in (*running, rolling_to) or may_begin):
         return wanted
     return rolling_to if rolling_to in running and rolling_to else max(running, key=versions.parsed)
+
+
+def options(found: Survey) -> list[str]:
+    """While another minor version waits or is refused, so do new flags, which the old one may not know."""
+    wanted, workload = found.spec["etcdOptions"], found.facts.workload
+    if not workload or versions.minor(version(found)) == versions.minor(
+        versions.wanted_version(found.resource)
+    ):
+        return list(wanted)
+    names = set(map(versions.flag_name, wanted))
+    return [option for option in workload.options if versions.flag_name(option) in names]
 
 
 def _storage(found: Survey, is_blank: bool) -> Storage:

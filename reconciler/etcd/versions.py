@@ -25,6 +25,10 @@ def minor(version: str) -> int:
     return parsed(version)[1]
 
 
+def flag_name(option: str) -> str:
+    return re.split("[= ]", option.lstrip("-"))[0]
+
+
 def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -> str | None:
     """The oldest member sets the cluster's version, so an upgrade can be undone until the last has it."""
     oldest = min(running, key=parsed, default=wanted)
@@ -37,7 +41,7 @@ def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -
         return f"etcd upgrades one minor version at a time: go from {oldest} to 3.{now + 1} first"
     if then in _STEPPING_STONES and parsed(oldest) < parsed(stone := _STEPPING_STONES[then]):
         return f"etcd {oldest} cannot be upgraded to 3.{then} safely: go to {stone} or later first"
-    names = (re.split("[= ]", option.lstrip("-"))[0] for option in options)
+    names = map(flag_name, options)
     if dropped := [name for name in names if name.startswith(_DROPPED_FLAGS.get(then, "="))]:
         return f"etcd 3.{then} does not start with --{dropped[0]}: remove it from etcdOptions"
     return None

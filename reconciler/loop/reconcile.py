@@ -57,7 +57,7 @@ class Pass:
         except Exception as error:  # a fault in a driver, or in the engine, stays with this resource
             log.exception("%s: the pass failed", ObjectId.of(self._live))
             message = f"the pass failed with {type(error).__name__}: see the reconciler's log"
-            self._findings.append(Finding(State.WORKING, "InternalError", message, is_failure=True))
+            self._findings.insert(0, Finding(State.WORKING, "InternalError", message, is_failure=True))
         self._findings = [
             replace(found, message=self._redactor.text(found.message)) for found in self._findings
         ]

@@ -52,6 +52,11 @@ def intent(resource: Manifest) -> list[object]:
     ]
 
 
+def _progress(resource: Manifest) -> Manifest:
+    """What an earlier leader recorded, such as a phase or a finished Job. A pass writes `rollout` early."""
+    return {key: value for key, value in (resource.get("status") or {}).items() if key != "rollout"}
+
+
 class Workspace:
     """Keeps the cache in step with every request. Drivers see it as their Cluster."""
 
@@ -104,7 +109,7 @@ class Workspace:
             return
         seen = self._resource.manifest
         current = await self._client.get(Kind.of(seen), self._resource.namespace, self._resource.name)
-        if current is None or intent(current) != intent(seen):
+        if current is None or intent(current) != intent(seen) or _progress(current) != _progress(seen):
             raise Superseded
         self._is_confirmed = True
 

@@ -416,6 +416,8 @@ statusSchema:
         phase: {type: string, description: "Fencing, Comparing, Rebuilding, Growing, Tidying or Done."}
         startTime: {type: string, description: When it began.}
         candidates: {type: array, items: {type: integer}, description: The ordinals whose volumes are compared.}
+        lineages: {type: array, items: {type: string}, description: The backups that may be used.}
+        lastDoneTime: {type: string, description: When the last recovery that finished before this one began.}
         source: {type: string, description: "The survivor, or the backup, that the new cluster is made from."}
         revision: {type: integer, format: int64, description: That survivor's revision.}
         ordinal: {type: integer, description: The first member of the new cluster.}

@@ -51,3 +51,16 @@ def test_authentication_that_was_turned_on_by_hand_is_left_on_and_asks_for_the_p
     assert "spec.auth.rootSecret must give root's present password" in etcd.wait_for("StepWaiting")
     etcd.change(auth=etcd.secure("by-hand")["auth"])
     etcd.assert_keys_are_there("demo-1.demo")
+
+
+def test_a_password_that_etcd_took_unnoticed_is_not_lost_to_the_next_change(kube, etcd, start_loop):
+    loop = start_loop(ETCD, inside=True)
+    etcd.create(size=1, auth=etcd.secure()["auth"])
+    loop.stop()
+    # As after a crash between the two halves of a change.
+    kube.patch("Secret", "demo-auth-in-use", {"stringData": {"tried": '["second"]'}})
+    etcd.etcdctl("user", "passwd", "root", "--interactive=false", stdin="second\n")
+    kube.patch("Secret", "root", {"stringData": {"password": "third"}})
+    start_loop(ETCD)
+    etcd.password = "third"
+    etcd.assert_keys_are_there()

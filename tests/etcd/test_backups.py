@@ -72,7 +72,8 @@ def test_a_minor_upgrade_waits_for_a_fresh_backup(kube, etcd, store, start_loop)
 
     store.root.chmod(0o500)
     pods = etcd.pods()
-    etcd.edit(version="3.5.16")
+    # 3.4 does not know this flag.
+    etcd.edit(version="3.5.16", etcdOptions=["--socket-reuse-port=true"])
     assert "permission denied" in etcd.wait_for("BackupFailed")
     steadily(lambda: etcd.pods() == pods)
     store.root.chmod(0o777)
@@ -82,3 +83,11 @@ def test_a_minor_upgrade_waits_for_a_fresh_backup(kube, etcd, store, start_loop)
         "3.5.16",
         [etcd.status()["backup"]["lastSnapshot"]],
     )
+
+
+def test_a_backup_of_a_cluster_that_is_down_fails(kube, etcd, store, start_loop):
+    start_loop(ETCD)
+    etcd.create(size=1, backup=store.spec | NEVER)
+    with etcd.frozen(0):
+        start_backup(kube, "down")
+        eventually(lambda: "deadline exceeded" in etcd.status()["backup"]["lastFailure"], 240)

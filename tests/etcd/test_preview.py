@@ -73,3 +73,8 @@ def test_markdown_numbers_the_steps(repo):
 def test_it_refuses_what_the_loop_would(repo, before, after, words):
     (refusal,) = (item["message"] for item in diff(repo, before, after) if item["concern"] == "refused")
     assert words in refusal
+
+
+def test_new_flags_do_not_reach_the_old_version_when_the_new_one_is_refused(repo):
+    found = diff(repo, {}, {"version": "3.6.0", "etcdOptions": ["--feature-gates=A=true"]})
+    assert [item["concern"] for item in found] == ["refused"]

@@ -80,16 +80,17 @@ def test_the_newest_of_two_survivors_wins_and_its_old_data_waits_for_a_healthy_c
     assert sorted(etcd.member_ids()) == ["demo-0", "demo-1"]
 
 
-def test_with_no_survivor_the_latest_backup_is_used(kube, etcd, store, start_loop):
+def test_with_no_survivor_its_own_latest_backup_is_used(kube, etcd, store, start_loop):
     start_loop(ETCD)
     etcd.create(size=2, backup=store.spec | NEVER)
-    etcd.back_up()
+    snapshot = etcd.back_up()
+    store.write("29990101T000000Z-0123abcd-other.db", b"another cluster's")
     keys, pods = etcd.dump()[1], etcd.pods()
     kube.kubectl("delete", "pvc", "etcd-data-demo-0", "etcd-data-demo-1", "--wait=false")
     kube.kubectl("delete", "pod", *pods, "--wait=false")
     eventually(lambda: "No member has data, so all that was written after 20" in etcd.wait_for("DataLost"))
     recover(etcd)
-    assert (etcd.status()["recovery"]["source"], etcd.dump()[1]) == ("the latest backup", keys)
+    assert (etcd.status()["recovery"]["source"], etcd.dump()[1]) == (snapshot, keys)
 
 
 def test_a_partition_a_cold_start_and_an_annotation_left_in_git_start_no_recovery(kube, etcd, start_loop):
@@ -108,6 +109,7 @@ def test_a_partition_a_cold_start_and_an_annotation_left_in_git_start_no_recover
     etcd.lose(0, 1)
     etcd.wait_for("DataLost")
     request(etcd, "old")
+    assert "is from before this was known" in etcd.wait_for("DataLost")
     steadily(lambda: "recovery" not in etcd.status(), 5)
     kube.delete("EtcdCluster", "demo")
     kube.create(in_git)

@@ -122,3 +122,17 @@ def test_moving_in_from_a_plain_snapshot_with_authentication_on(kube, etcd, stor
     kube.create(etcd_cluster(**spec_under("Moving in") | etcd.secure("old-password")))
     etcd.wait_for()
     assert etcd.dump("demo-2.demo")[1] == old.dump()[1]
+
+
+def test_the_password_of_a_deleted_cluster_does_not_turn_a_snapshots_authentication_off(
+    kube, etcd, store, start_loop
+):
+    start_loop(ETCD)
+    etcd.create(size=1, backup=store.spec | NEVER, auth=etcd.secure()["auth"])
+    etcd.back_up()
+    run_commands_under("Restore", kube)
+    kube.create(etcd_cluster(size=1, restore=store.spec))
+    etcd.wait_for()
+    etcd.password = None
+    with pytest.raises(AssertionError, match="user name is empty"):
+        etcd.etcdctl("get", "key1")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
-from tests.support.writer import Client
+from tests.support.writer import Client, Writer
 
 MIB = 1 << 20
 
@@ -56,5 +56,18 @@ def test_nospace_says_what_to_raise_and_clears_once_that_is_done(etcd, start_loo
 
     eventually(is_full_for_good, 300)
     assert "raise --quota-backend-bytes in etcdOptions" in etcd.wait_for("Alarm")
-    etcd.change(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"])
+    cleared = len(etcd.steps("AlarmCleared"))
+    etcd.edit(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"])
+    # Each write raises the alarm anew until the member has restarted.
+    with Writer(etcd):
+        etcd.wait_for()
+    assert len(etcd.steps("AlarmCleared")) <= cleared + 2
+
+
+def test_a_compaction_that_outlasts_a_step_is_still_followed_by_defragmenting(etcd, start_loop):
+    start_loop(ETCD)
+    slowly = ["--experimental-compaction-batch-limit=1", "--experimental-compaction-sleep-interval=1s"]
+    etcd.create(size=1, etcdOptions=[f"--quota-backend-bytes={8 * MIB}", *slowly])
+    fill_up(etcd, [f"big{number % 18}" for number in range(100)])
+    eventually(lambda: etcd.steps("AlarmCleared"), 300)
     etcd.write_keys()

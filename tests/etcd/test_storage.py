@@ -20,13 +20,13 @@ def test_claims_and_secrets_go_with_the_resource_only_on_request(kube, etcd, sta
 
     start_loop(ETCD)
     etcd.create(size=1, tls={}, storageSpec={"whenDeleted": "Delete"})
-    assert owners() == [1] * 5
+    assert owners() == [1] * 6
     pods = etcd.pods()
     kube.delete("StatefulSet", "demo")
     etcd.wait_until_replaced(pods)
     etcd.assert_keys_are_there()
     etcd.change(storageSpec={"whenDeleted": "Retain"})
-    assert owners() == [0] * 5
+    assert owners() == [0] * 6
     etcd.change(storageSpec={"whenDeleted": "Delete"})
     kube.delete("EtcdCluster", "demo")
     eventually(lambda: owners() == [])

@@ -122,10 +122,10 @@ def test_the_users_own_secrets_are_checked_and_a_swapped_ca_causes_no_downtime(
     names += [f"{name}.{domain}.cluster.local" for name in ("*.demo", "demo-client")]
     first, second = Authority(tmp_path / "first"), Authority(tmp_path / "second")
     loop = start_loop(ETCD)
-    config = {"secretsCfg": {"memberSecret": "members", "clientSecret": "demo-client-tls"}}
+    config = {"secretsCfg": {"memberSecret": "members", "clientSecret": "clients"}}
     kube.create(etcd_cluster(tls={"provider": "secrets", "caOverlap": "1s", "providerCfg": config}))
     assert "the Secret members to have tls.crt" in etcd.wait_for("CertificateMissing")
-    kube.create(secret("demo-client-tls", **first.issue(usages="clientAuth")))
+    kube.create(secret("clients", **first.issue(usages="clientAuth")))
     kube.create(secret("members", **first.issue(names[:2])))
     assert f"lacks names: add demo-1.demo.{domain}, demo-2" in etcd.wait_for("CertificateInvalid")
     for entries, words in [
@@ -140,15 +140,14 @@ def test_the_users_own_secrets_are_checked_and_a_swapped_ca_causes_no_downtime(
     etcd.wait_for()
 
     with Writer(etcd):
-        client, member = etcd.secret("demo-client-tls"), second.issue(names)
+        member = second.issue(names)
+        kube.patch("Secret", "clients", {"stringData": second.issue(usages="clientAuth")})
         kube.patch("Secret", "members", {"stringData": member})
-        kube.patch(
-            "Secret", "demo-client-tls", {"stringData": {"ca.crt": client["ca.crt"] + member["ca.crt"]}}
-        )
         eventually(lambda: etcd.secret("demo-tls-in-use")["tls.crt"] == member["tls.crt"], 300)
-        eventually(lambda: all(presented(etcd, at) == member["tls.crt"] for at in range(3)))
+        etcd.wait_for("InUse", "CertificatesReady")
         etcd.wait_for()
-    assert len(etcd.steps("MemberRestarted")) == 3
+    assert [presented(etcd, at) for at in range(3)] == [member["tls.crt"]] * 3
+    assert etcd.secret("demo-client-tls")["ca.crt"] == member["ca.crt"]
     assert "which" not in str(etcd.steps("MemberRestarted"))
     assert member["tls.key"].splitlines()[5] not in loop.log + str(kube.events()) + str(kube.list("Pod"))
 
@@ -171,3 +170,11 @@ def test_cert_manager_gets_certificates_that_its_crd_accepts_and_its_secrets_are
         kube.create(made | {"metadata": made["metadata"] | spec["secretTemplate"]})
     etcd.wait_for()
     etcd.write_keys()
+
+
+def test_an_address_that_cannot_go_into_a_certificate_stalls_and_holds_up_nothing_else(etcd, start_loop):
+    start_loop(ETCD)
+    etcd.create(size=1, tls={})
+    etcd.edit(size=2, tls={"providerCfg": {"autoCfg": {"altNames": {"ipAddresses": ["10.0.0.256"]}}}})
+    assert "10.0.0.256 is no IP address" in etcd.wait_for("CertificateInvalid")
+    assert len(etcd.member_ids()) == 2

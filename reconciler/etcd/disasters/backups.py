@@ -1,5 +1,6 @@
 """How the backups are doing, and the one that a minor upgrade waits for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from reconciler.etcd import versions
 from reconciler.etcd.disasters.jobs import Run, Task, failure_of, seconds_of
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.verdict import Verdict
-from reconciler.manifests.objects import Manifest, digest
+from reconciler.manifests.objects import Manifest, dig, digest
 
 
 def lineage(found: Survey) -> str:
@@ -18,6 +19,12 @@ def lineage(found: Survey) -> str:
         if found.resource.uid
         else "00000000"
     )
+
+
+def own_lineages(found: Survey) -> list[str]:
+    """That of the last backup too, as the token is lost with the claims, and changes with a recovery."""
+    last = dig(found.status, "backup", "lastSnapshot", default="")
+    return sorted({lineage(found), *re.findall(r"Z-([0-9a-f]{8})-", last)})
 
 
 def before_upgrade(found: Survey) -> Task | None:

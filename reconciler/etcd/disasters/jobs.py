@@ -82,13 +82,13 @@ def _run(job: Manifest, pods: Iterable[Manifest]) -> Run:
         if (end := condition(job, type_)).get("status") == "True"
     }
     has_succeeded = "Complete" in ends if ends else None
-    own = [pod for pod in own if not has_succeeded or dig(pod, "status", "phase") == "Succeeded"]
-    words = (
-        _words(pod) for pod in sorted(own, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
-    )
+    own = [pod for pod in own if (dig(pod, "status", "phase") == "Succeeded") == bool(has_succeeded)]
+    words = map(_words, sorted(own, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True))
     message = next(filter(None, words), "") or ends.get("Failed", {}).get("message", "")
     time = next((end["lastTransitionTime"] for end in ends.values()), metadata["creationTimestamp"])
-    return Run(metadata["labels"][_TASK_LABEL], metadata["name"], has_succeeded, time, message, job)
+    return Run(
+        metadata["labels"][_TASK_LABEL], metadata["name"], has_succeeded, time, message[:_MAX_MESSAGE], job
+    )
 
 
 def _words(pod: Manifest) -> str:
@@ -99,15 +99,13 @@ def _words(pod: Manifest) -> str:
     ]
     for status in statuses:
         if waiting := why_waiting(status):
-            return f"its pod {waiting}: {dig(status, 'state', 'waiting', 'message', default='')}"[
-                :_MAX_MESSAGE
-            ]
+            return f"its pod {waiting}: {dig(status, 'state', 'waiting', 'message', default='')}"
         end = dig(status, "state", "terminated", default={})
+        is_result = end and status is statuses[-1] and pod["status"].get("phase") == "Succeeded"
         # The sidecar is stopped when the others are done, which is no failure.
-        if status["name"] != "replay" and (end.get("exitCode") or (end and status is statuses[-1])):
+        if is_result or (end.get("exitCode") and status["name"] != "replay"):
             lines = end.get("message", "").strip().splitlines() or [f"{status['name']}: {end.get('reason')}"]
-            return str(next((line for line in lines if line.startswith("Error:")), lines[-1])).removeprefix(
-                "Error: "
-            )[:_MAX_MESSAGE]
+            errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
+            return str((errors or lines)[-1])
     unscheduled = why_unscheduled(pod)
     return f"its pod {unscheduled}" if unscheduled else ""

@@ -6,82 +6,22 @@ else is: the cluster stalls again, and a new request finds the data that was set
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from reconciler.driver import State
 from reconciler.etcd.actions import Step
 from reconciler.etcd.disasters.jobs import Task, failure_of
 from reconciler.etcd.disasters.restoring import founding, store_of
-from reconciler.etcd.losses import is_quorum_lost, losses
-from reconciler.etcd.names import pod_name, pod_names
-from reconciler.etcd.records import PREFIX, Record, Stage
+from reconciler.etcd.names import pod_name
+from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.steps.volumes import create_claims, write_records
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.verdict import Verdict
-from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Json, Manifest, annotation
+from reconciler.manifests.objects import Json, Manifest, dig
 
-RECOVER = PREFIX + "recover"
-_REMEMBERED_REQUESTS = 10
-_RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
+RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
 
 
-def _survivors(found: Survey) -> list[int]:
-    return sorted(found.voters - losses(found).keys())
-
-
-def _is_possible(found: Survey) -> bool:
-    """Recovery stops every pod, which must not cost a survivor its data."""
-    volumes, workload = found.facts.volumes, found.facts.workload
-    is_at_risk = any(volumes[at].dies_with_its_pod for at in _survivors(found) if at in volumes)
-    return not is_at_risk and not (workload and workload.storage.is_ephemeral)
-
-
-def advice(found: Survey) -> str:
-    resource, survivors = found.resource, _survivors(found)
-    text = f"{pod_names(resource, losses(found))} will not start: their data is gone, and quorum with it"
-    revisions = {**found.facts.revisions, **{at: answer.revision for at, answer in found.answers.items()}}
-    if not survivors:
-        last = found.status.get("backup", {}).get("lastSuccessTime", "the last backup")
-        text += f". No member has data, so all that was written after {last} is lost"
-    else:
-        newest = max(survivors, key=lambda at: revisions.get(at, 0))
-        if revisions.keys() >= set(survivors):
-            text += f". {pod_name(resource, newest)} has the newest, at revision {revisions[newest]}"
-        else:
-            text += f". {pod_names(resource, survivors)} may have data, but the revision is unknown"
-        text += ". Writes that only the lost members had are lost"
-    if not _is_possible(found):
-        return f"{text}. The volumes would not survive a recovery: {_RUNBOOK}"
-    return f"{text}. To recover, set the annotation {RECOVER} to a new value: {_RUNBOOK}"
-
-
-def status_fields(found: Survey, *, is_ready: bool) -> dict[str, Json]:
-    """A request counts only in the pass that first sees it, so one that is left in git stays harmless."""
-    request, seen = annotation(found.resource.manifest, RECOVER), found.status.get("recoverRequests", [])
-    is_new = bool(request) and request not in seen
-    is_due = (
-        is_new and found.phase is Phase.FORMED and found.status.get("bootstrapped") and is_quorum_lost(found)
-    )
-    if marks.is_set(found.resource.manifest, names.PAUSED):
-        return {"recoverRequests": seen or None, "recovery": found.recovery or None}
-    return {
-        "recoverRequests": [*seen, *[request] * is_new][-_REMEMBERED_REQUESTS:] or None,
-        "recovery": _begun(found) if is_due and _is_possible(found) else _advanced(found, is_ready) or None,
-    }
-
-
-def _begun(found: Survey) -> Manifest:
-    corrupt = {at for at, loss in losses(found).items() if loss == "is corrupt"}
-    return {
-        "phase": "Fencing",
-        "startTime": datetime.fromtimestamp(found.facts.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        # Also those that seem empty: their data may be set aside already.
-        "candidates": sorted(found.voters - corrupt),
-    }
-
-
-def _advanced(found: Survey, is_ready: bool) -> Manifest:
+def advanced(found: Survey, is_ready: bool) -> Manifest:
     recovery, facts = found.recovery, found.facts
     phase = recovery.get("phase")
     if phase == "Fencing" and not facts.pods and facts.workload and facts.workload.is_observed:
@@ -89,9 +29,9 @@ def _advanced(found: Survey, is_ready: bool) -> Manifest:
     if phase == "Comparing" and (choice := _choice(found)):
         return recovery | choice | {"phase": "Rebuilding"}
     if phase == "Rebuilding" and _is_rebuilt(found):
-        return recovery | {"phase": "Growing"}
+        return recovery | {"phase": "Growing", "source": _source(found)}
     if phase == "Rebuilding" and "revision" in recovery and recovery["ordinal"] not in _usable(found):
-        return {key: recovery[key] for key in ("startTime", "candidates")} | {"phase": "Comparing"}
+        return recovery | {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
     if phase == "Growing" and is_ready:
         return recovery | {"phase": "Tidying"}
     if phase == "Tidying" and all(facts.run_of(task.id).has_succeeded for task in tasks(found)):
@@ -111,11 +51,23 @@ def _token(found: Survey) -> str:
 
 def _task(found: Survey, kind: str, ordinal: int, **details: Json) -> Task:
     inputs = [_token(found), found.facts.volumes[ordinal].claim.get("metadata", {}).get("uid")]
-    return Task(kind, inputs, {"ordinal": ordinal, "startTime": found.recovery["startTime"], **details})
+    times = {key: found.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
+    return Task(kind, inputs, {"ordinal": ordinal, **times, **details})
 
 
-def _backups(found: Survey) -> Manifest:
-    return store_of(found.spec.get("backup", {})) or store_of(found.spec.get("restore", {}))
+def _backup(found: Survey) -> Manifest | None:
+    """Only this cluster's own: a folder may hold another's, or those that a restore passed over."""
+    status, own_store = found.status, store_of(found.spec.get("backup", {}))
+    if "restoredFrom" in status and not dig(status, "backup", "lastSnapshot"):
+        store = store_of(found.spec.get("restore", {})) or own_store
+        return {"store": store, "snapshot": status["restoredFrom"]} if store else None
+    lineages = "|".join(found.recovery["lineages"])
+    return {"store": own_store, "snapshot": "latest", "lineages": lineages} if own_store else None
+
+
+def _source(found: Survey) -> str:
+    runs = (found.facts.run_of(task.id) for task in tasks(found) if task.kind == "restore")
+    return next((run.message for run in runs if run.has_succeeded), "") or str(found.recovery["source"])
 
 
 def tasks(found: Survey) -> list[Task]:
@@ -131,15 +83,11 @@ def tasks(found: Survey) -> list[Task]:
         details = founding(found, ordinal, _token(found), recovery["startTime"])
         if "revision" in recovery:
             return [_task(found, "rebuild", **details)]
-        return [_task(found, "restore", **details, store=_backups(found), snapshot="latest")] * bool(
-            _backups(found)
-        )
-    can_share = (
-        found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
-        if phase == "Tidying"
-        else False
+        return [_task(found, "restore", **details, **backup)] if (backup := _backup(found)) else []
+    can_share = found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
+    return [_task(found, "tidy", ordinal)] * (
+        phase == "Tidying" and can_share and ordinal in found.facts.pods
     )
-    return [_task(found, "tidy", ordinal)] if can_share and ordinal in found.facts.pods else []
 
 
 def _choice(found: Survey) -> Manifest | None:
@@ -157,7 +105,7 @@ def _choice(found: Survey) -> Manifest | None:
         *_usable(found),
         *(at for at in range(len(found.facts.volumes) + 1) if at not in found.facts.volumes),
     ]
-    return {"ordinal": free[0], "source": "the latest backup"} if _backups(found) else None
+    return {"ordinal": free[0], "source": "the latest backup"} if _backup(found) else None
 
 
 def _is_rebuilt(found: Survey) -> bool:
@@ -180,9 +128,7 @@ def next_step(found: Survey, desired: Sequence[Manifest]) -> Step | None:
         unused, size=1, token=_token(found), version=found.current_version, voters=frozenset([ordinal])
     )
     revision = f", at revision {recovery['revision']}" if "revision" in recovery else ""
-    return write_records(
-        found, records, "Recovered", f"made a new cluster from {recovery['source']}{revision}"
-    )
+    return write_records(found, records, "Recovered", f"made a new cluster from {_source(found)}{revision}")
 
 
 def verdict(found: Survey) -> Verdict | None:
@@ -191,7 +137,7 @@ def verdict(found: Survey) -> Verdict | None:
     phase, runs = found.recovery["phase"], [found.facts.run_of(task.id) for task in tasks(found)]
     for run in runs:
         if run.has_succeeded is False:
-            return State.STALLED, "RecoveryFailed", f"{failure_of(run)}, or {_RUNBOOK}"
+            return State.STALLED, "RecoveryFailed", f"{failure_of(run)}, or {RUNBOOK}"
     is_compared = phase == "Comparing" and all(run.has_succeeded and run.message for run in runs)
     if (is_compared and not _choice(found)) or (phase == "Rebuilding" and _lacks_its_source(found)):
         return (
@@ -209,4 +155,4 @@ def verdict(found: Survey) -> Verdict | None:
 
 
 def _lacks_its_source(found: Survey) -> bool:
-    return "revision" not in found.recovery and not _backups(found)
+    return "revision" not in found.recovery and not _backup(found)

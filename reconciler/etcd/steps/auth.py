@@ -2,9 +2,13 @@
 
 from reconciler.etcd.actions import Step
 from reconciler.etcd.commands import DisableAuth, SetRootPassword
+from reconciler.etcd.records import PREFIX
 from reconciler.etcd.secrets import SecretWrite
 from reconciler.etcd.steps.leadership import leaders_door
 from reconciler.etcd.survey import Survey
+from reconciler.manifests.objects import annotation
+
+_TOKEN = PREFIX + "token"
 
 
 def authenticate(found: Survey) -> Step | None:
@@ -12,20 +16,22 @@ def authenticate(found: Survey) -> Step | None:
     passwords, resource = found.facts.passwords, found.resource
     if passwords is None or found.leader is None or "CORRUPT" in found.alarms:
         return None
-    if "auth" not in found.spec and passwords.store:
-        message = "turned authentication off"
-        return DisableAuth(
-            reason="AuthDisabled", message=message, door=leaders_door(found), store=passwords.store
-        )
+    # The Secret outlives a cluster whose claims are deleted, and says nothing of the next.
+    is_ours = passwords.store is not None and annotation(passwords.store, _TOKEN) == (found.token or "")
+    if "auth" not in found.spec and passwords.store and is_ours:
+        message, door = "turned authentication off", leaders_door(found)
+        return DisableAuth(reason="AuthDisabled", message=message, door=door, store=passwords.store)
     is_on = found.answers[found.leader].is_auth_on
-    if passwords.wanted is None or (is_on and passwords.in_use == passwords.wanted and not passwords.coming):
+    is_in_force = passwords.in_use == passwords.wanted and not passwords.tried
+    if passwords.wanted is None or (is_on and is_ours and is_in_force):
         return None
-    entries = {"password": passwords.wanted, "next": None}
+    entries = {"password": passwords.wanted, "tried": None}
+    name, note = f"{resource.name}-auth-in-use", {_TOKEN: found.token or ""}
     return SetRootPassword(
         reason="RootPasswordSet" if is_on else "AuthEnabled",
         message="set root's password" if is_on else "turned authentication on",
         door=leaders_door(found),
-        store=SecretWrite(resource, f"{resource.name}-auth-in-use", passwords.store, lambda: entries),
+        store=SecretWrite(resource, name, passwords.store, lambda: entries, note),
         turns_auth_on=not is_on,
     )
 

@@ -8,6 +8,7 @@ from reconciler.etcd.doors import door_to
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.steps.leadership import leaders_door, move_leader_from
 from reconciler.etcd.survey import Survey
+from reconciler.etcd.values import options
 
 _DEFAULT_QUOTA = 2 << 30
 # An alarm that is cleared with less room than this would soon be back.
@@ -19,7 +20,7 @@ _SECONDS_BETWEEN_RUNS_WHEN_FULL = 30
 
 
 def quota(found: Survey) -> int:
-    given = re.findall(r"(?m)^--?quota-backend-bytes[= ](\d+)$", "\n".join(found.spec["etcdOptions"]))
+    given = re.findall(r"(?m)^--?quota-backend-bytes[= ](\d+)$", "\n".join(options(found)))
     return (given and int(given[-1])) or _DEFAULT_QUOTA
 
 
@@ -28,7 +29,9 @@ def largest_file(found: Survey) -> int:
 
 
 def disarm(found: Survey) -> Step | None:
-    if not (found.alarms and found.are_voters_healthy):
+    # A quota that was raised counts only once every member has it.
+    is_rolling = any(pod.is_outdated for pod in found.facts.pods.values()) and "CORRUPT" not in found.alarms
+    if is_rolling or not (found.alarms and found.are_voters_healthy):
         return None
     checksums = {found.answers[at].checksum for at in found.voters}
     if "CORRUPT" in found.alarms and len(found.voters) > 1 and len(checksums) == 1 and None not in checksums:
@@ -59,6 +62,9 @@ def _is_worth_it(found: Survey, ordinal: int) -> bool:
     free = answer.bytes_on_disk - answer.bytes_in_use
     rest = _SECONDS_BETWEEN_RUNS_WHEN_FULL if found.alarms else _SECONDS_BETWEEN_RUNS
     has_rested = found.facts.now - found.facts.volumes[ordinal].defragmented_at > rest
+    would_fit = answer.bytes_in_use < _FULL * quota(found) <= answer.bytes_on_disk
+    if has_rested and would_fit and found.alarms:
+        return True
     return has_rested and free >= max(answer.bytes_on_disk / 2, _WORTH_FREEING * quota(found))
 
 

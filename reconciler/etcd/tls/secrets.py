@@ -12,7 +12,7 @@ from reconciler.manifests.objects import Manifest, annotation
 
 # When the CAs, or the CA of the members' certificate, last changed.
 CHANGED_AT = PREFIX + "ca-changed-at"
-# A digest of what the driver issued a certificate for.
+# On each Secret that the driver makes. A digest of what it issued the certificate for, if it did.
 ISSUED_FOR = PREFIX + "issued-for"
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 
@@ -69,12 +69,12 @@ class TlsSecrets:
     ca_bundle: Manifest | None = None
     copy: Manifest | None = None
     in_use: InUse | None = None
+    # What applications mount.
+    published: Manifest | None = None
 
     @property
     def wanted_authorities(self) -> str:
-        # With `auto`, the client's CAs are those in use, and would keep themselves there.
-        sources = [self.member, self.ca_bundle, *([] if self.settings.provider == "auto" else [self.client])]
-        return bundle(text_in(source, "ca.crt") for source in sources)
+        return bundle(text_in(source, "ca.crt") for source in (self.member, self.client, self.ca_bundle))
 
     @property
     def has_old_ca(self) -> bool:
@@ -82,14 +82,16 @@ class TlsSecrets:
 
     @property
     def made_by_the_driver(self) -> list[Manifest]:
-        issued = [
-            item for item in (self.ca, self.member, self.client) if item and annotation(item, ISSUED_FOR)
-        ]
-        return [*issued, *filter(None, [self.copy])]
+        found = (self.ca, self.member, self.client, self.copy, self.published)
+        return [item for item in found if item and annotation(item, ISSUED_FOR) is not None]
 
 
 def copy_name(resource: Resource) -> str:
     return f"{resource.name}-tls-in-use"
+
+
+def published_name(resource: Resource) -> str:
+    return f"{resource.name}-client-tls"
 
 
 def ca_name(resource: Resource) -> str:
@@ -107,4 +109,5 @@ async def read_tls_secrets(resource: Resource, cluster: Cluster) -> TlsSecrets:
         ca_bundle=await find_secret(cluster, bundle_name) if bundle_name else None,
         copy=copy,
         in_use=InUse.read(copy),
+        published=await find_secret(cluster, published_name(resource)),
     )

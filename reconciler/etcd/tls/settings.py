@@ -33,8 +33,8 @@ class TlsSettings:
         return cls(
             provider=provider,
             config=config,
-            member_secret=config.get("memberSecret", f"{resource.name}-server-tls"),
-            client_secret=config.get("clientSecret", f"{resource.name}-client-tls"),
+            member_secret=config.get("memberSecret", f"{resource.name}-issued-server"),
+            client_secret=config.get("clientSecret", f"{resource.name}-issued-client"),
             validity=_seconds(config.get("validityDuration") or ("365d" if provider == "auto" else "90d")),
             ca_validity=_seconds(config.get("caValidityDuration") or "3650d"),
             overlap=_seconds(tls.get("caOverlap") or "24h"),

@@ -29,11 +29,11 @@ def next_step(found: Survey, desired: Sequence[Manifest]) -> Step | None:
 def condition(found: Survey) -> Condition | None:
     if (tls := _secrets(found)) is None or not (found.size or tls.in_use):
         return None
-    from reconciler.etcd.tls import rotation
+    from reconciler.etcd.tls import checks
 
-    if flaw := rotation.flaw(found, tls):
+    if flaw := checks.obstacle(found, tls) or checks.flaw(found, tls):
         return Condition("CertificatesReady", False, "CertificateInvalid", flaw)
-    if awaited := rotation.awaited(tls):
+    if awaited := checks.awaited(tls):
         return Condition("CertificatesReady", False, "CertificateMissing", awaited)
     if tls.has_old_ca:
         message = "the old and the new CA are both trusted: restart the clients that load their CAs only once"

@@ -24,7 +24,7 @@ metadata:
     template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
     template-reconciler.dev/owner-name: demo
 spec:
-  secretName: demo-server-tls
+  secretName: demo-issued-server
   secretTemplate:
     labels:
       template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
@@ -85,7 +85,7 @@ metadata:
     template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
     template-reconciler.dev/owner-name: demo
 spec:
-  secretName: demo-client-tls
+  secretName: demo-issued-client
   secretTemplate:
     labels:
       template-reconciler.dev/owner-kind: etcdcluster.etcd.template-reconciler.dev
@@ -177,6 +177,51 @@ spec:
             seccompProfile:
               type: RuntimeDefault
           initContainers:
+            - name: reach
+              image: gcr.io/etcd-development/etcd:v3.5.16
+              command:
+                - /usr/local/bin/etcdctl
+                - endpoint
+                - status
+                - --command-timeout=20s
+              env:
+                - name: POD_NAME
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.name
+                - name: ETCDCTL_ENDPOINTS
+                  value: https://demo-client.default.svc:2379
+                - name: ETCDCTL_DIAL_TIMEOUT
+                  value: 10s
+                - name: ETCDCTL_CERT
+                  value: /tls/client.crt
+                - name: ETCDCTL_KEY
+                  value: /tls/client.key
+                - name: ETCDCTL_CACERT
+                  value: /tls/ca.crt
+                - name: ETCDCTL_USER
+                  value: root
+                - name: ETCDCTL_PASSWORD
+                  valueFrom:
+                    secretKeyRef:
+                      name: demo-auth-in-use
+                      key: password
+              resources:
+                requests:
+                  cpu: 50m
+                  memory: 64Mi
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop:
+                    - ALL
+              terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+                - name: scratch
+                  mountPath: /scratch
+                - name: tls
+                  mountPath: /tls
             - name: snapshot
               image: gcr.io/etcd-development/etcd:v3.5.16
               command:
@@ -274,7 +319,7 @@ spec:
 
                   # Prints the name of the snapshot that $SNAPSHOT means, if there is one.
                   choose() {
-                    if [ "$SNAPSHOT" = latest ]; then backups_in '[0-9a-f]+' | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
+                    if [ "$SNAPSHOT" = latest ]; then backups_in "(${LINEAGES:-[0-9a-f]+})" | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
                   }
 
                   # etcd ends a snapshot with the SHA-256 of all before it.

@@ -17,7 +17,7 @@ list_store() {
 
 # Prints the name of the snapshot that $SNAPSHOT means, if there is one.
 choose() {
-  if [ "$SNAPSHOT" = latest ]; then backups_in '[0-9a-f]+' | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
+  if [ "$SNAPSHOT" = latest ]; then backups_in "(${LINEAGES:-[0-9a-f]+})" | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
 }
 
 # etcd ends a snapshot with the SHA-256 of all before it.

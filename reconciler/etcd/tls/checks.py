@@ -1,0 +1,81 @@
+"""Why a provider's certificates cannot be taken into use."""
+
+from collections.abc import Sequence
+
+from reconciler.etcd.names import host_name
+from reconciler.etcd.survey import Survey
+from reconciler.etcd.tls import auto
+from reconciler.etcd.tls.certificates import is_whole, issuers, summary
+from reconciler.etcd.tls.secrets import KeyPair, TlsSecrets, published_name, split_pem
+
+
+def share_left(found: Survey, pair: KeyPair, authorities: str) -> float:
+    """Of the life of a certificate, or of its CA if that is less."""
+
+    def of(pem: str) -> float:
+        known = summary(pem)
+        return known.share_left(found.facts.now) if known else 0
+
+    return min(of(pair.certificate), max(map(of, issuers(pair.certificate, authorities)), default=0))
+
+
+def is_published_by_the_user(found: Survey, tls: TlsSecrets) -> bool:
+    return tls.settings.client_secret == published_name(found.resource)
+
+
+def obstacle(found: Survey, tls: TlsSecrets) -> str | None:
+    """Why the driver may write no Secret at all."""
+    is_auto = tls.settings.provider == "auto"
+    written = [tls.copy, *([] if is_published_by_the_user(found, tls) else [tls.published])]
+    for secret in written + ([tls.ca, tls.member, tls.client] if is_auto else []):
+        if secret and not found.resource.labels.items() <= secret["metadata"].get("labels", {}).items():
+            return f"the Secret {secret['metadata']['name']} is not this resource's: delete or rename it"
+    return auto.mistake(tls.settings.config) if is_auto else None
+
+
+def awaited(tls: TlsSecrets) -> str | None:
+    settings = tls.settings
+    sources = {
+        settings.member_secret: KeyPair.read(tls.member),
+        settings.client_secret: KeyPair.read(tls.client),
+    }
+    missing = [f"the Secret {name} to have tls.crt and tls.key" for name, pair in sources.items() if not pair]
+    if (name := settings.config.get("caBundleSecret")) and not tls.ca_bundle:
+        missing.append(f"the Secret {name} to have ca.crt")
+    return f"waiting for {' and '.join(missing)}" if missing else None
+
+
+def flaw(found: Survey, tls: TlsSecrets) -> str | None:
+    settings, resource = tls.settings, found.resource
+    if settings.provider == "auto" or awaited(tls):
+        return None
+    if None in map(summary, split_pem(tls.wanted_authorities)):
+        return "a ca.crt holds a certificate that cannot be read: correct it"
+    hosts = [host_name(resource, at) for at in range(found.size)] + [
+        f"{resource.name}.{resource.namespace}.svc"
+    ]
+    for name, secret, names, usages in (
+        (settings.member_secret, tls.member, hosts, ["server auth", "client auth"]),
+        (settings.client_secret, tls.client, [], ["client auth"]),
+    ):
+        if (pair := KeyPair.read(secret)) and (problem := _flaw_of(found, tls, pair, names, usages)):
+            return f"the certificate in the Secret {name} {problem}"
+    return None
+
+
+def _flaw_of(
+    found: Survey, tls: TlsSecrets, pair: KeyPair, hosts: Sequence[str], usages: Sequence[str]
+) -> str | None:
+    if (known := summary(pair.certificate)) is None or not is_whole(pair):
+        return "cannot be read, or tls.key is not its key: give both in PEM, without a password"
+    if not issuers(pair.certificate, tls.wanted_authorities):
+        return "is not from any CA in ca.crt: add its CA there, or in caBundleSecret"
+    if known.not_before > found.facts.now or share_left(found, pair, tls.wanted_authorities) <= 0:
+        return "or its CA is not valid at this time: renew it"
+    if lacking := [host for host in hosts if not known.covers(host)]:
+        return f"lacks names: add {', '.join(lacking)}"
+    if not set(usages) <= set(known.usages):
+        return f"lacks a usage: give it {' and '.join(usages)}"
+    if not hosts and known.common_name and "auth" in found.spec:
+        return "has a common name, which etcd's gateway refuses with authentication on: issue it without"
+    return None
