@@ -13,6 +13,8 @@ from pathlib import Path
 from testbed.cluster import Cluster
 from tests.support.kube import Kube
 
+_LONGEST_WAIT_SECONDS = 900
+
 
 @contextmanager
 def fresh_cluster(*, has_node: bool = True) -> Iterator[tuple[Kube, Path]]:
@@ -29,6 +31,8 @@ def fresh_cluster(*, has_node: bool = True) -> Iterator[tuple[Kube, Path]]:
 def seconds_until(is_done: Callable[[], object], poll: float = 0.002) -> float:
     start = time.perf_counter()
     while not is_done():
+        if time.perf_counter() - start > _LONGEST_WAIT_SECONDS:
+            raise TimeoutError("the benchmark makes no progress")
         time.sleep(poll)
     return time.perf_counter() - start
 

@@ -38,6 +38,8 @@ def main(home: Path, listener: socket.socket, has_node: bool) -> None:
     threading.Thread(target=asyncio.run, args=[_relay(listener)], daemon=True).start()
     if has_node:
         node.start(home)
+    else:
+        Path("resolv.conf").touch()
     provisioner = Provisioner(home)
     Path("ready").touch()
     while True:
@@ -48,7 +50,8 @@ def main(home: Path, listener: socket.socket, has_node: bool) -> None:
             api_server = control_plane.start_api_server()
             Path("restart-api-server").unlink()
         try:
-            provisioner.serve_waiting_claims()
+            if has_node:
+                provisioner.serve_waiting_claims()
         except OSError as error:
             print(error, flush=True)
         while os.waitpid(-1, os.WNOHANG)[0]:

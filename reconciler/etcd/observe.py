@@ -108,7 +108,7 @@ def _workload(stateful_set: Manifest) -> Workload:
 def _options(spec: Manifest) -> tuple[str, ...]:
     """They come last, and begin with this default."""
     containers = dig(spec, "template", "spec", "containers", default=[])
-    flags = next((item.get("args", []) for item in containers if item["name"] == "etcd"), [])
+    flags: list[str] = next((item.get("args", []) for item in containers if item["name"] == "etcd"), [])
     options = dropwhile(lambda flag: not flag.startswith("--auto-compaction-mode"), flags)
     return tuple(flag.replace("$$", "$") for flag in options)
 

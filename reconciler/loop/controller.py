@@ -78,6 +78,10 @@ class Controller:
         for cache in (self._services.resources, self._services.children, self._services.readable):
             cache.subscribe(self, {})
 
+    @property
+    def has_backlog(self) -> bool:
+        return len(self.queue) > _PASSES and not self._is_stopping
+
     def wake(self, key: Key) -> None:
         if self.has_started:
             self.queue.add(key)
@@ -150,7 +154,9 @@ class Controller:
         for child in filter(None, (old, new)):
             namespace = child.key[0] if self.pack.is_namespaced else ""
             for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
-                self.queue.add(owner.key)
+                # Its status is all that is due, and that waits until the others have their objects.
+                may_wait = new and (memory := self._memories.get(owner.key)) and memory.has_put_off_status
+                self.queue.add(owner.key, Priority.RESYNC if may_wait else Priority.CHANGE)
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
         self.in_flight[key] = time.monotonic()
@@ -176,7 +182,7 @@ class Controller:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
             findings = await Pass(self._services, self.pack, self._reader, live, self._memories[key]).run(
-                self.rollout
+                self.rollout, others_wait=self.has_backlog
             )
         except (Superseded, ApiError) as error:
             findings = [await self._recover(key, error)]

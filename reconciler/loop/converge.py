@@ -16,7 +16,7 @@ from reconciler.loop.planner import Planner, Step
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, canonical, dig, is_being_deleted
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
 from reconciler.packs.rendered import Rendered
 from reconciler.plan import jobs
 from reconciler.plan.changes import Change, Verb, record
@@ -30,10 +30,6 @@ class Pace(Enum):
     WAVE_BY_WAVE = auto()
     # A preview shows where all the waves lead.
     AT_ONCE = auto()
-
-
-def _hash(rendered: Rendered) -> int:
-    return hash(canonical(rendered.manifest))
 
 
 class Convergence:
@@ -79,7 +75,7 @@ class Convergence:
         try:
             if live := await self._converge(rendered):
                 self._note(live)
-            self._memory.settled[rendered.id] = _hash(rendered)
+            self._memory.settled[rendered.id] = rendered.content_hash
             return True
         except Obstacle as obstacle:
             self.obstacles.append(obstacle.finding)
@@ -100,6 +96,8 @@ class Convergence:
     async def _converge(self, rendered: Rendered) -> Manifest | None:
         kind, (_, _, namespace, name) = Kind.of(rendered.manifest), rendered.id
         live = self._cluster.cached(kind, namespace, name)
+        if live and self._memory.compared.get(rendered.id) == self._state_of(rendered, live):
+            return live
         attempts = 0
         while True:
             try:
@@ -109,6 +107,8 @@ class Convergence:
                     else rendered
                 )
                 step = wanted and await self._planner.plan(wanted, live)
+                if live and wanted is rendered and step is None:
+                    self._memory.compared[rendered.id] = self._state_of(rendered, live)
                 return await self._take(rendered, step) if step else live
             except ApiError as error:
                 attempts += 1
@@ -116,6 +116,12 @@ class Convergence:
                     raise self._planner.refusal(rendered, error) from None
                 # The object has changed, or exists without our label.
                 live = await self._cluster.get(kind, name, namespace)
+
+    def _state_of(self, rendered: Rendered, live: Manifest) -> int:
+        metadata = live["metadata"]
+        return hash(
+            (rendered.content_hash, self._planner.pack.digest, metadata["uid"], metadata["resourceVersion"])
+        )
 
     async def _run_once(self, job: Rendered, live: Manifest | None) -> Rendered | None:
         is_remembered = job.id.place in self._resource.status.get("finishedJobs", ())
@@ -147,7 +153,7 @@ class Convergence:
             raise Obstacle(State.WORKING, "WaitingForJob", message)
 
     async def _take(self, rendered: Rendered, step: Step) -> Manifest:
-        live, is_repair = step.live, self._memory.settled.get(rendered.id) == _hash(rendered)
+        live, is_repair = step.live, self._memory.settled.get(rendered.id) == rendered.content_hash
         if any(dig(live, "data", key) for key in rendered.fresh_keys):
             raise Superseded  # someone has stored a value since we looked
         self._require_go_ahead(step.change, is_repair=is_repair)

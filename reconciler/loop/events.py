@@ -2,6 +2,10 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Callable
+
+import orjson
 
 from reconciler.kube.client import Client
 from reconciler.kube.errors import with_remedy
@@ -14,14 +18,15 @@ log = logging.getLogger(__name__)
 
 _MAX_WAITING = 10_000
 _SENDERS = 2
+_LONGEST_DELAY_SECONDS = 300
 
 
 class Recorder:
-    """Events are sent in the background, so they never delay a repair."""
+    """Events are sent in the background, and after a backlog of passes, so they never delay a repair."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._waiting: asyncio.Queue[Manifest] = asyncio.Queue(_MAX_WAITING)
+    def __init__(self, client: Client, is_busy: Callable[[], bool]) -> None:
+        self._client, self._is_busy = client, is_busy
+        self._waiting: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(_MAX_WAITING)
         self._last_refusal: int | None = None
 
     def record(self, resource: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
@@ -46,7 +51,7 @@ class Recorder:
             "count": 1,
         }
         if not self._waiting.full():
-            self._waiting.put_nowait(event)
+            self._waiting.put_nowait((time.monotonic(), bytes(memoryview(orjson.dumps(event)))))
 
     async def run(self) -> None:
         await asyncio.gather(*(self._send() for _ in range(_SENDERS)))
@@ -56,9 +61,11 @@ class Recorder:
 
     async def _send(self) -> None:
         while True:
-            event = await self._waiting.get()
+            since, event = await self._waiting.get()
             try:
-                await self._client.create(event)
+                while self._is_busy() and time.monotonic() < since + _LONGEST_DELAY_SECONDS:  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+                await self._client.create(orjson.loads(event))
             except ApiError as error:
                 if error.code != self._last_refusal:
                     log.warning("cannot write Events: %s", with_remedy(error))

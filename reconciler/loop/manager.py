@@ -55,7 +55,7 @@ class Manager:
                 client, options.namespaces, "", options.timing, lambda _: None, versions_only=True
             ),
             dialer=Dialer(client.transport, direct=options.dial_directly),
-            recorder=Recorder(client),
+            recorder=Recorder(client, lambda: any(item.has_backlog for item in self.controllers.values())),
             settings=options.settings,
             metrics=Metrics(),
         )

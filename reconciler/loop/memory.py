@@ -41,12 +41,15 @@ class Memory:
     uid: str
     # The hash of each object's rendering when it was last in place. Writing that again is a repair.
     settled: dict[ObjectId, int] = field(default_factory=dict)
+    # A hash of all that a plan found no difference from: the rendering, the pack and the object's version.
+    compared: dict[ObjectId, int] = field(default_factory=dict)
     verdicts: dict[ObjectId, str] = field(default_factory=dict)
     contests: dict[ObjectId, Contest] = field(default_factory=dict)
     driver_reads: set[Target] = field(default_factory=set)
+    has_put_off_status: bool = False
     gauges: Mapping[str, float] = field(default_factory=dict)
 
     def keep_only(self, objects: set[ObjectId]) -> None:
-        for table in (self.settled, self.verdicts, self.contests):
+        for table in (self.settled, self.compared, self.verdicts, self.contests):
             for gone in table.keys() - objects:
                 del table[gone]

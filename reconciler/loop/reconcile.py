@@ -16,7 +16,7 @@ from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.workspace import Services, Workspace
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, ObjectId, without_nulls
+from reconciler.manifests.objects import Manifest, ObjectId, dig, without_nulls
 from reconciler.manifests.problems import InputError
 from reconciler.manifests.schema import with_defaults
 from reconciler.manifests.secrets import Redactor
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _DRIVER_SECONDS = 60
 _NOT_YET_SECONDS = 1
+_PUT_OFF_SECONDS = 0.1
 
 
 class Pass:
@@ -42,7 +43,7 @@ class Pass:
         self._reporter = Reporter(services, pack, live, self._redactor)
         self._findings: list[Finding] = []
 
-    async def run(self, rollout: Rollout | None) -> list[Finding]:
+    async def run(self, rollout: Rollout | None, *, others_wait: bool = False) -> list[Finding]:
         """Raises Superseded, or ApiError if the status cannot be written."""
         try:
             await self._reconcile(await self._prepare(rollout))
@@ -61,8 +62,20 @@ class Pass:
         self._findings = [
             replace(found, message=self._redactor.text(found.message)) for found in self._findings
         ]
+        if others_wait and self._may_put_off_status():
+            self._memory.has_put_off_status = True
+            return [
+                replace(found, state=State.WORKING, again_in=_PUT_OFF_SECONDS) for found in self._findings
+            ]
+        self._memory.has_put_off_status = False
         await self._reporter.write_status(self._findings)
         return self._findings
+
+    def _may_put_off_status(self) -> bool:
+        """Once, for a new resource whose objects have only just been made. The next pass may say Ready."""
+        is_new = dig(self._live, "status", "observedGeneration", default=-1) < 0
+        is_plain = self._pack.driver is None and not self._memory.has_put_off_status
+        return is_new and is_plain and {found.reason for found in self._findings} == {"Progressing"}
 
     async def _prepare(self, rollout: Rollout | None) -> Resource:
         """The newest schema admits the resource, whichever revision's templates then render it."""

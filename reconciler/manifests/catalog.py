@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from reconciler.manifests import cel
-from reconciler.manifests.objects import Json, Kind, Manifest, dig, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, dig
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schema import (
@@ -94,11 +94,12 @@ class Catalog:
         return entry["plural"] if entry else self._plurals.get((kind.group, kind.name))
 
     def check(self, manifest: Manifest) -> Iterator[Problem]:
-        kind, value = Kind.of(manifest), without_nulls(manifest)
+        kind = Kind.of(manifest)
         schema = self.schema(kind)
         if kind not in self._custom:
-            return validate(value, schema)
-        value = with_defaults(value, schema)
+            # Nearly every object is valid as it is, and then need not be copied.
+            return validate(without_nulls(manifest), schema) if any(validate(manifest, schema)) else iter(())
+        value = with_defaults(without_nulls(manifest), schema)
         return iter(list(validate(value, schema)) or cel.check_rules(value, schema))
 
     def list_keys(self, kind: Kind, path: FieldPath) -> tuple[str, ...]:

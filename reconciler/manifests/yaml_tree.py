@@ -207,7 +207,13 @@ def construct(
                     Problem("this key is set twice: remove one", (*path, key), line=key_node.line)
                 )
             lines[key] = key_node.line
-            if (value := build(value_node, (*path, key))) is not OMITTED:
+            if type(value_node) is Scalar:
+                value = (
+                    fill(value_node, False) if fill and type(value_node.value) is str else value_node.value
+                )
+            else:
+                value = build(value_node, (*path, key))
+            if value is not OMITTED:
                 result[key] = value
         return result
 

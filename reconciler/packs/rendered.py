@@ -10,13 +10,14 @@ from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.marks import check_marks
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, canonical, dig, without_nulls
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.packs.pack import Pack
 
 # The API server refuses a larger request.
 MAX_OBJECT_BYTES = 3 << 20
 _SET_BY_THE_SERVER = ("uid", "resourceVersion", "managedFields", "ownerReferences", "generateName")
+_IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name")]
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,16 @@ class Rendered:
     def id(self) -> ObjectId:
         return ObjectId.of(self.manifest)
 
+    @cached_property
+    def content_hash(self) -> int:
+        return hash(canonical(self.manifest))
+
 
 def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Problem]:
     if not isinstance(value, dict):
         yield Problem("a document must be a Kubernetes object: check the indentation")
         return
-    paths = [("apiVersion",), ("kind",), ("metadata", "name")]
-    if missing := [path for path in paths if not (dig(value, *path) and isinstance(dig(value, *path), str))]:
+    if missing := [path for path in _IDENTITY if not isinstance(dig(value, *path) or None, str)]:
         yield from (Problem("must be a string that is not empty", path) for path in missing)
         return
     if Kind.of(value) not in pack.owns:

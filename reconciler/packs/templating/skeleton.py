@@ -25,6 +25,7 @@ class Skeleton:
         self._shape = shape
         numbers = iter(range(len(shape)))
         text = "".join(literal[0] if literal else f"{OPEN}{next(numbers)}{CLOSE}" for literal in shape)
+        self._whole_holes = {f"{OPEN}{number}{CLOSE}": number for number in range(shape.count(None))}
         parsed = list(yaml_tree.parse(text))
         if problems := [self.trace(item) for item in parsed if isinstance(item, Problem)]:
             raise InputError(*problems)
@@ -36,6 +37,8 @@ class Skeleton:
         def fill_scalar(scalar: yaml_tree.Scalar, is_key: bool) -> Json:
             if OPEN not in scalar.value:
                 return scalar.value
+            if (number := self._whole_holes.get(scalar.value)) is not None and type(values[number]) is str:
+                return values[number]
             pieces = _MARKER.split(scalar.value)
             found = [values[int(number)] for number in pieces[1::2]]
             if scalar.is_plain and not is_key and pieces[::2] == ["", ""]:
