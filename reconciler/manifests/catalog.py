@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from reconciler.manifests import cel
-from reconciler.manifests.objects import Json, Kind, Manifest, dig
+from reconciler.manifests.objects import Json, Kind, Manifest, dig, without_nulls
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schema import (
