@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from enum import Enum, auto
 
 from reconciler.driver import State
@@ -12,16 +11,17 @@ from reconciler.loop import order
 from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
 from reconciler.loop.memory import Contest, Memory
 from reconciler.loop.objects import Objects
+from reconciler.loop.once_only import OnceOnlyJobs
 from reconciler.loop.planner import Planner, Step
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.packs.rendered import Rendered
-from reconciler.plan import jobs
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.health import Phase, health
-from reconciler.plan.ownership import Ownership, may_prune, ownership
+from reconciler.plan.jobs import JOB
+from reconciler.plan.ownership import may_prune
 
 _ATTEMPTS = 4
 
@@ -48,12 +48,13 @@ class Convergence:
         self.obstacles: list[Finding] = []
         self.unready: list[Finding] = []
         self.live: list[Manifest] = []
-        self.finished_jobs: list[str] = list(self._resource.status.get("finishedJobs", ()))
+        self.jobs = OnceOnlyJobs(cluster, self._resource, waits=pace is Pace.WAVE_BY_WAVE)
 
     async def run(self, objects: Sequence[Rendered]) -> None:
         self._ids = {rendered.id for rendered in objects}
         self._memory.keep_only(self._ids)
-        await self._note_finished_jobs()
+        if JOB in self._planner.pack.owns:
+            await self.jobs.note_finished()
         first = order.before_all_waves(objects)
         for rendered in first:
             if not await self._attempt(rendered) or self.obstacles:
@@ -102,7 +103,7 @@ class Convergence:
         while True:
             try:
                 wanted = (
-                    await self._run_once(rendered, live)
+                    await self.jobs.to_apply(rendered, live, self._rendered_keys(JOB))
                     if marks.is_set(rendered.manifest, names.RUN_ONCE)
                     else rendered
                 )
@@ -122,35 +123,6 @@ class Convergence:
         return hash(
             (rendered.content_hash, self._planner.pack.digest, metadata["uid"], metadata["resourceVersion"])
         )
-
-    async def _run_once(self, job: Rendered, live: Manifest | None) -> Rendered | None:
-        is_remembered = job.id.place in self._resource.status.get("finishedJobs", ())
-        if is_remembered and (live is None or is_being_deleted(live)):
-            return None
-        if live is None:
-            for earlier in await self._owned_jobs(self._rendered_keys(jobs.JOB)):
-                self._require_ended(earlier)
-        return replace(job, manifest=jobs.to_apply(job.manifest, live, is_remembered=is_remembered))
-
-    async def _note_finished_jobs(self) -> None:
-        if jobs.JOB in self._planner.pack.owns:
-            # Where they cannot be listed, applying them fails and says why.
-            with suppress(ApiError):
-                self.finished_jobs = jobs.with_succeeded(
-                    self.finished_jobs, await self._owned_jobs(frozenset())
-                )
-
-    async def _owned_jobs(self, besides: frozenset[Key]) -> list[Manifest]:
-        found = await self._cluster.labelled(jobs.JOB, besides)
-        return [job for job in found if ownership(job, self._resource) is Ownership.OURS]
-
-    def _require_ended(self, live: Manifest) -> None:
-        """A migration is never cut short, and those of two versions never overlap."""
-        if self._pace is Pace.WAVE_BY_WAVE and jobs.is_under_way(live):
-            message = (
-                f"waiting for the earlier {ObjectId.of(live).short} to finish: delete it if it never will"
-            )
-            raise Obstacle(State.WORKING, "WaitingForJob", message)
 
     async def _take(self, rendered: Rendered, step: Step) -> Manifest:
         live, is_repair = step.live, self._memory.settled.get(rendered.id) == rendered.content_hash
@@ -197,7 +169,7 @@ class Convergence:
 
     def _note(self, live: Manifest) -> None:
         self.live.append(live)
-        if ObjectId.of(live).place in self.finished_jobs and marks.is_set(live, names.RUN_ONCE):
+        if ObjectId.of(live).place in self.jobs.finished and marks.is_set(live, names.RUN_ONCE):
             return
         found = health(live, self._planner.pack.readiness)
         message = f"{ObjectId.of(live).short}: {found.detail}"
@@ -236,7 +208,7 @@ class Convergence:
     async def _delete(self, live: Manifest) -> None:
         change = record(Verb.DELETE, live, None, self._planner.redactor)
         self._require_go_ahead(change)
-        self._require_ended(live)
+        self.jobs.require_ended(live)
         try:
             await self._cluster.delete(live)
         except ApiError as error:

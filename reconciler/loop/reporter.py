@@ -57,8 +57,8 @@ class Reporter:
         self._driver_conditions = list(decision.conditions) if decision else []
 
     def note_convergence(self, convergence: Convergence, manifests: Sequence[Manifest]) -> None:
-        if convergence.finished_jobs:
-            self.fields["finishedJobs"] = convergence.finished_jobs
+        if convergence.jobs.finished:
+            self.fields["finishedJobs"] = convergence.jobs.finished
         if convergence.is_pruned:
             self.fields["ownedKinds"] = status.format_kinds(set(map(Kind.of, manifests)))
         if convergence.changes:

@@ -152,3 +152,18 @@ def test_a_founding_member_that_starts_late_still_joins(kube, etcd, start_loop):
     assert permits() == ("existing", 0)
     for ordinal in range(3):
         etcd.assert_keys_are_there(f"demo-{ordinal}.demo")
+
+
+def test_claims_with_the_first_releases_records_are_taken_as_they_are(kube, etcd, loop, start_loop):
+    members, pods = etcd.member_ids(), etcd.pods()
+    loop.stop()
+    first_release = {"stage", "size", "token", "version", "cluster-id"}
+    for item in kube.list("PersistentVolumeClaim"):
+        ours = (key for key in item["metadata"]["annotations"] if key.startswith("etcd."))
+        later = dict.fromkeys(key for key in ours if key.partition("/")[2] not in first_release)
+        assert later
+        kube.patch("PersistentVolumeClaim", item["metadata"]["name"], {"metadata": {"annotations": later}})
+    start_loop(ETCD)
+    etcd.change(size=2)
+    assert etcd.member_ids().items() < members.items()
+    assert etcd.pods().items() < pods.items()

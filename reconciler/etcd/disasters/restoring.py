@@ -67,11 +67,12 @@ def start_of(found: Survey) -> Start:
 
 def founding(found: Survey, ordinal: int, token: str, time: str) -> dict[str, Json]:
     """What a Job needs to make a cluster of one member on a volume."""
+    can_bump = versions.can_bump_revision(found.current_version or versions.wanted_version(found.resource))
     return {
         "ordinal": ordinal,
         "peerURL": peer_url(found.resource, ordinal, found.is_tls),
         "token": token,
-        "bump": revision_bump(time),
+        "bump": revision_bump(time) if can_bump else None,
     }
 
 
