@@ -1,0 +1,67 @@
+"""The real TLS steps over twelve years, with Secrets in a dict and pods that restart when told."""
+
+import base64
+from dataclasses import replace
+
+from reconciler.etcd.facts import Pod
+from reconciler.etcd.model import settled
+from reconciler.etcd.survey import Survey
+from reconciler.etcd.tls import upkeep
+from reconciler.etcd.tls.certificates import issuers, summary
+from reconciler.etcd.tls.secrets import read_tls_secrets
+from tests.etcd.simulation import PACK
+from tests.support.etcd import etcd_cluster
+from tests.support.packs import admitted
+
+DAY, START = 86_400, 1_800_000_000
+RESOURCE = admitted(PACK, etcd_cluster(size=1, tls={"caOverlap": "20d"}))
+
+
+class Secrets:
+    def __init__(self):
+        self.by_name = {}
+
+    def related(self, kind):
+        return list(self.by_name.values())
+
+    async def read(self, kind, name):
+        return None
+
+    async def create(self, secret):
+        self.by_name[secret["metadata"]["name"]] = secret
+
+    async def patch(self, seen, merge):
+        seen["data"] |= merge["data"]
+        seen["metadata"] |= merge["metadata"]
+
+    def text(self, name, key):
+        return base64.b64decode(self.by_name[name]["data"][key]).decode()
+
+
+async def test_certificates_and_the_ca_are_renewed_in_time_and_every_party_always_trusts_the_other():
+    secrets, facts, authorities = Secrets(), settled(RESOURCE), []
+    trust = earlier_client_trust = None
+    for now in range(START, START + 12 * 365 * DAY, 15 * DAY):
+        while True:
+            tls = await read_tls_secrets(RESOURCE, secrets)
+            presented = tls.in_use and tls.in_use.member.certificate
+            current = replace(
+                facts,
+                now=now,
+                tls=tls,
+                pods={0: Pod("3.5.16", trust=trust)} if trust else {},
+                answers={0: replace(facts.answers[0], certificate=presented)} if trust else {},
+                workload=replace(facts.workload, trust=trust, replicas=int(bool(trust))),
+            )
+            if (step := upkeep.next_step(Survey(RESOURCE, current), [])) is None:
+                break
+            await step.take(secrets)
+        client = secrets.text("demo-client-tls", "tls.crt")
+        for certificate in (presented, client):
+            (authority,) = issuers(certificate, trust or tls.in_use.authorities)
+            assert min(summary(certificate).not_after, summary(authority).not_after) > now + 30 * DAY
+        assert issuers(presented, earlier_client_trust or tls.in_use.authorities)
+        trust, earlier_client_trust = tls.in_use.authorities, secrets.text("demo-client-tls", "ca.crt")
+        authorities += [trust] * (authorities[-1:] != [trust])
+    assert [bundle.count("BEGIN") for bundle in authorities] == [1, 2, 1]
+    assert authorities[0] != authorities[-1]
