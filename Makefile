@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: test quick lint bench soak demo lock config
 
 test: lint
-	$(BIN)/pytest --numprocesses 5 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 quick: lint
 	$(BIN)/pytest --numprocesses 2 -m "not cluster and not slow"

@@ -26,7 +26,9 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f'there is no command "{cmd_name}"{did_you_mean(cmd_name, _COMMANDS)}')
         # Manifests are many small containers and hold no cycles, so frequent collections find nothing.
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        # The loop's connections do, and it must not grow.
+        if cmd_name != "run":
+            gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
         return command
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.actions import Step
+from reconciler.etcd.doors import LOCAL_READ
 from reconciler.etcd.facts import Door, Volume
 from reconciler.etcd.records import PREFIX
 from reconciler.etcd.secrets import SecretWrite
@@ -119,6 +120,8 @@ class Defragment(Command):
         if self.drops_history:
             body = {"revision": str(self.revision), "physical": True}
             await _call_unless(gateway, "has been compacted", "kv/compaction", body)
+        # Any login comes first, so that the time that is waited is the defragmentation's own.
+        await gateway.call("kv/range", LOCAL_READ)
         with suppress(TimeoutError):
             await asyncio.wait_for(gateway.call("maintenance/defragment"), _DEFRAGMENT_SECONDS)
 

@@ -4,6 +4,9 @@ from reconciler.driver import Resource
 from reconciler.etcd.facts import Door, Facts, Passwords
 from reconciler.etcd.names import host_name
 
+# The cheapest request that needs a login where authentication is on.
+LOCAL_READ = {"key": "AA==", "serializable": True, "keys_only": True}
+
 
 def door_to(resource: Resource, facts: Facts, ordinal: int) -> Door:
     pod, answer = facts.pods[ordinal], facts.answers.get(ordinal)

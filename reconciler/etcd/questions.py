@@ -9,6 +9,7 @@ from dataclasses import replace
 import aiohttp
 
 from reconciler.driver import Cluster, Unreachable
+from reconciler.etcd.doors import LOCAL_READ
 from reconciler.etcd.facts import Answer, Door, Member
 from reconciler.etcd.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect
 from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
@@ -72,7 +73,7 @@ async def _members(gateway: Gateway) -> tuple[Member, ...] | None:
 async def is_auth_on(gateway: Gateway) -> bool:
     """A local read, so it needs no quorum. It also hangs, as it should, while the member defragments."""
     try:
-        await gateway.call_as(None, "kv/range", {"key": "AA==", "serializable": True, "keys_only": True})
+        await gateway.call_as(None, "kv/range", LOCAL_READ)
     except Refused as error:
         return bool(NEEDS_LOGIN.search(str(error)))
     return False

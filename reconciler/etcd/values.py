@@ -55,7 +55,12 @@ def replicas(found: Survey) -> int:
         # Only a list that a quorum confirms may stop a pod.
         used = [at for at, record in found.records.items() if record.stage is not Stage.RESERVED]
         return max(running, max([*found.voters, *used], default=-1) + 1)
-    needed = [*found.voters, *found.started, *found.permits]
+    # Also a learner that has lost its claim: its pod's gate is what shows the loss.
+    needed = [
+        *found.voters,
+        *found.permits,
+        *(at for at, member in found.listed.items() if member.has_started),
+    ]
     # Only its pod's gate can tell whether a claim that the StatefulSet made is empty.
     needed += [at for at, item in volumes.items() if at < found.size and not (item.record or item.is_foreign)]
     return max(needed, default=-1) + 1

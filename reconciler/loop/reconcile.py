@@ -45,6 +45,10 @@ class Pass:
 
     async def run(self, rollout: Rollout | None, *, others_wait: bool = False) -> list[Finding]:
         """Raises Superseded, or ApiError if the status cannot be written."""
+        is_new = dig(self._live, "status", "observedGeneration", default=-1) < 0
+        # Once, and set now, as the new objects' events arrive during the pass.
+        may_put_off = others_wait and is_new and not (self._pack.driver or self._memory.has_put_off_status)
+        self._memory.has_put_off_status = may_put_off
         try:
             await self._reconcile(await self._prepare(rollout))
         except Obstacle as obstacle:
@@ -62,20 +66,14 @@ class Pass:
         self._findings = [
             replace(found, message=self._redactor.text(found.message)) for found in self._findings
         ]
-        if others_wait and self._may_put_off_status():
-            self._memory.has_put_off_status = True
+        if may_put_off and {found.reason for found in self._findings} == {"Progressing"}:
+            # The objects have only just been made, and the next pass may well say Ready.
             return [
                 replace(found, state=State.WORKING, again_in=_PUT_OFF_SECONDS) for found in self._findings
             ]
         self._memory.has_put_off_status = False
         await self._reporter.write_status(self._findings)
         return self._findings
-
-    def _may_put_off_status(self) -> bool:
-        """Once, for a new resource whose objects have only just been made. The next pass may say Ready."""
-        is_new = dig(self._live, "status", "observedGeneration", default=-1) < 0
-        is_plain = self._pack.driver is None and not self._memory.has_put_off_status
-        return is_new and is_plain and {found.reason for found in self._findings} == {"Progressing"}
 
     async def _prepare(self, rollout: Rollout | None) -> Resource:
         """The newest schema admits the resource, whichever revision's templates then render it."""

@@ -39,7 +39,7 @@ def test_it_is_alive_first_then_ready_and_only_then_asks_for_the_lease(kube, sta
 
 
 async def test_liveness_fails_for_a_stuck_pass_unless_the_api_server_was_away(kube, monkeypatch):
-    monkeypatch.setattr(Pass, "run", lambda *_: asyncio.Event().wait())
+    monkeypatch.setattr(Pass, "run", lambda *_, **__: asyncio.Event().wait())
     install_crds(kube, WIDGET)
     kube.create(widget())
     options, port = Options(3600, Timing(), [kube.namespace], "", False, load_settings()), free_port()
@@ -130,7 +130,8 @@ def test_prometheus_scrapes_every_metric_that_the_rules_use_and_an_alert_starts(
         *set(re.findall(r"\b[a-z]+(?:_[a-z]+){2,}\b", json.dumps(RULES))),
     ):
         eventually(lambda: query(expression))  # noqa: B023
-    subprocess.run(["promtool", "check", "metrics"], input=fetch(port, "/metrics").content, check=True)
+    served, environment = fetch(port, "/metrics").content, kube.cluster.environment()
+    subprocess.run(["promtool", "check", "metrics"], input=served, env=environment, check=True)
     fleet.write_pack("fatal")
     eventually(lambda: query('ALERTS{alertname="TemplateReconcilerRolloutHalted"}'))
     assert not query('ALERTS{alertname="TemplateReconcilerHasNoLeader"}')

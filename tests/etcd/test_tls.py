@@ -177,4 +177,4 @@ def test_an_address_that_cannot_go_into_a_certificate_stalls_and_holds_up_nothin
     etcd.create(size=1, tls={})
     etcd.edit(size=2, tls={"providerCfg": {"autoCfg": {"altNames": {"ipAddresses": ["10.0.0.256"]}}}})
     assert "10.0.0.256 is no IP address" in etcd.wait_for("CertificateInvalid")
-    assert len(etcd.member_ids()) == 2
+    eventually(lambda: len(etcd.member_ids()) == 2)

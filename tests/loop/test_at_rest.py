@@ -16,7 +16,9 @@ from tests.support.waiting import eventually, steadily
 async def test_ten_resyncs_make_no_request(kube, monkeypatch):
     passes = []
     run = Pass.run
-    monkeypatch.setattr(Pass, "run", lambda self, rollout: passes.append(self) or run(self, rollout))
+    monkeypatch.setattr(
+        Pass, "run", lambda self, *given, **named: passes.append(self) or run(self, *given, **named)
+    )
     install_crds(kube, WIDGET)
     kube.create(widget())
     options = Options(0.05, Timing(), [kube.namespace], "", False, load_settings())

@@ -169,7 +169,9 @@ def test_etcd_before_and_after_it_runs(kube, start_loop):
     eventually(lambda: tree(kube, ETCD, "etcd/demo")[0] == 0)
     loop.stop()
     assert live(kube, ETCD, etcd_cluster(size=1)).exit_code == 0
-    assert live(kube, ETCD, etcd_cluster(size=3)).consequences[0].startswith("refused: spec.size")
+    assert live(kube, ETCD, etcd_cluster(size=3)).consequences[0].startswith("steps: ")
+    older = etcd_cluster(size=1, version="3.4.23")
+    assert live(kube, ETCD, older).consequences[0].startswith("refused: spec.version")
     assert live(kube, ETCD, etcd_cluster(size=1, etcdOptions=["--log-level=warn"])).changes == [
         "update StatefulSet/demo"
     ]
