@@ -13,7 +13,7 @@ from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 from tests.support.writer import Writer
 
-ROUNDS = 3
+ROUNDS = 1
 
 
 def wipe_the_leader(etcd: Etcd) -> None:
