@@ -23,9 +23,8 @@ def _loss(found: Survey, ordinal: int) -> str | None:
     if pod and pod.found_damage:
         return "is corrupt"
     member = found.listed.get(ordinal)
-    is_new = found.stage(ordinal) is Stage.RESERVED or (
-        member and member.is_learner and not member.has_started
-    )
+    is_unused = found.stage(ordinal) is Stage.RESERVED or (member and member.is_learner)
+    is_new = is_unused and not (member and member.has_started)
     return "is empty" if pod and pod.found_no_data and not (is_new or ordinal in found.permits) else None
 
 
