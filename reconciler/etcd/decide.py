@@ -64,7 +64,7 @@ def _progress(found: Survey) -> Verdict:
         return State.WORKING, "Bootstrapping", troubles
     if found.leader is not None and (joining := wanted - found.voters):
         return State.WORKING, "Joining", troubles or f"preparing {pod_names(found.resource, joining)}"
-    is_rolling = any(pod.is_outdated for pod in facts.pods.values())
+    is_rolling = found.has_outdated_pods
     if troubles:
         return (
             (State.WORKING, "Restarting", troubles)

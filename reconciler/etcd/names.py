@@ -43,3 +43,7 @@ def ordinal_at(resource: Resource, url: str) -> int | None:
     digits = url.partition("://")[2].partition(".")[0].removeprefix(f"{resource.name}-")
     is_ours = digits.isdecimal() and url == peer_url(resource, int(digits), url.startswith("https"))
     return int(digits) if is_ours else None
+
+
+def password_store_name(resource: Resource) -> str:
+    return f"{resource.name}-auth-in-use"

@@ -11,7 +11,16 @@ from reconciler.driver import Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.disasters.jobs import read_runs
 from reconciler.etcd.doors import door_to
 from reconciler.etcd.facts import Answer, Facts, Passwords, Volume, Workload
-from reconciler.etcd.names import CLAIM, CONFIG_MAP, POD, STATEFUL_SET, claim_name, ordinal_at, pod_name
+from reconciler.etcd.names import (
+    CLAIM,
+    CONFIG_MAP,
+    POD,
+    STATEFUL_SET,
+    claim_name,
+    ordinal_at,
+    password_store_name,
+    pod_name,
+)
 from reconciler.etcd.pods import TRUST, VERSION_LABEL, is_observed, read_pod
 from reconciler.etcd.records import PREFIX, Record, numbers
 from reconciler.etcd.secrets import find_secret, own_secret, text_in
@@ -116,7 +125,7 @@ def _options(spec: Manifest) -> tuple[str, ...]:
 async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
     name = dig(resource.spec, "auth", "rootSecret")
     source = await find_secret(cluster, name) if name else None
-    store = own_secret(cluster, f"{resource.name}-auth-in-use")
+    store = own_secret(cluster, password_store_name(resource))
     # `echo` and editors end a file with a line break, which nobody types at a prompt.
     wanted = text_in(source, "password").rstrip("\r\n")
     tried = tuple(json.loads(text_in(store, "tried") or "[]"))

@@ -90,7 +90,7 @@ def _alarms(found: Survey) -> Iterator[Stall]:
 
 def _halted_rollout(found: Survey) -> Iterator[Stall]:
     pods, lost = found.facts.pods, losses(found)
-    if not any(pod.is_outdated for pod in pods.values()):
+    if not found.has_outdated_pods:
         return
     for at in sorted(found.voters & pods.keys() - lost.keys()):
         is_stuck = pods[at].has_failed or pods[at].trouble.startswith("cannot be scheduled")
@@ -116,7 +116,7 @@ def _refused_changes(found: Survey) -> Iterator[Stall]:
         return
     if found.size == 0:
         yield _refusal(found, "spec.size of 0 would lose the data, which is ephemeral: set it back")
-    elif found.size == len(found.voters) == 1 and any(pod.is_outdated for pod in found.facts.pods.values()):
+    elif found.size == len(found.voters) == 1 and found.has_outdated_pods:
         yield _refusal(found, "a restart would lose the data, which is ephemeral: revert, or raise spec.size")
 
 

@@ -157,6 +157,10 @@ class Survey:
         return self.leader is not None and self.voters <= self.healthy
 
     @property
+    def has_outdated_pods(self) -> bool:
+        return any(pod.is_outdated for pod in self.facts.pods.values())
+
+    @property
     def is_hibernating(self) -> bool:
         is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
         return self.size == 0 and not is_at_risk and self.phase not in (Phase.UNSURE, Phase.RECOVERING)

@@ -73,9 +73,7 @@ def _min_available(found: Survey, count: int) -> int:
     without_vote = sum(
         at not in found.voters and at < count for at in found.facts.pods.keys() | found.permits
     )
-    is_changing = any(pod.is_outdated for pod in found.facts.pods.values()) or any(
-        at >= found.size for at in found.voters
-    )
+    is_changing = found.has_outdated_pods or any(at >= found.size for at in found.voters)
     return max(found.quorum, min(count, found.quorum + max(without_vote, int(is_changing))))
 
 

@@ -2,6 +2,7 @@
 
 from reconciler.etcd.actions import Step
 from reconciler.etcd.commands import DisableAuth, SetRootPassword
+from reconciler.etcd.names import password_store_name
 from reconciler.etcd.records import PREFIX
 from reconciler.etcd.secrets import SecretWrite
 from reconciler.etcd.steps.leadership import leaders_door
@@ -26,7 +27,7 @@ def authenticate(found: Survey) -> Step | None:
     if passwords.wanted is None or (is_on and is_ours and is_in_force):
         return None
     entries = {"password": passwords.wanted, "tried": None}
-    name, note = f"{resource.name}-auth-in-use", {_TOKEN: found.token or ""}
+    name, note = password_store_name(resource), {_TOKEN: found.token or ""}
     return SetRootPassword(
         reason="RootPasswordSet" if is_on else "AuthEnabled",
         message="set root's password" if is_on else "turned authentication on",

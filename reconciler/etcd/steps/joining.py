@@ -16,6 +16,11 @@ def missing(found: Survey) -> list[int]:
     return [at for at in range(found.size) if at not in found.ordinals]
 
 
+def is_whole_and_healthy(found: Survey) -> bool:
+    """Nobody is missing, joining or sick, which is when a healthy member may be stopped."""
+    return not missing(found) and found.listed.keys() == found.voters and found.are_voters_healthy
+
+
 def join(found: Survey, desired: Sequence[Manifest]) -> Step | None:
     for at, member in sorted(found.listed.items()):
         if not member.has_started and found.stage(at) is not Stage.STARTED:

@@ -5,7 +5,7 @@ from reconciler.etcd.commands import RemoveMember
 from reconciler.etcd.losses import losses
 from reconciler.etcd.names import claim_name, pod_name
 from reconciler.etcd.records import Stage
-from reconciler.etcd.steps.joining import missing
+from reconciler.etcd.steps.joining import is_whole_and_healthy
 from reconciler.etcd.steps.leadership import leaders_door, move_leader_from
 from reconciler.etcd.survey import Survey
 from reconciler.etcd.values import replicas
@@ -65,8 +65,7 @@ def _can_spare(found: Survey, ordinal: int) -> bool:
         return True
     if ordinal not in found.healthy:
         return len(found.voters & found.healthy) >= found.quorum
-    is_whole = not missing(found) and found.listed.keys() == found.voters
-    return is_whole and found.are_voters_healthy and len(found.voters) > 1
+    return is_whole_and_healthy(found) and len(found.voters) > 1
 
 
 def _remove(found: Survey, ordinal: int, why: str) -> Step | None:

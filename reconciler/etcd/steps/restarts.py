@@ -4,7 +4,7 @@ from reconciler.etcd.actions import ReplacePod, Step
 from reconciler.etcd.losses import is_quorum_lost
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.records import Stage
-from reconciler.etcd.steps.joining import missing
+from reconciler.etcd.steps.joining import is_whole_and_healthy
 from reconciler.etcd.steps.leadership import move_leader_from
 from reconciler.etcd.survey import Survey
 from reconciler.etcd.tls.trust import is_cut_off
@@ -55,8 +55,7 @@ def _is_no_loss(found: Survey, ordinal: int) -> bool:
 
 def restart_healthy(found: Survey) -> Step | None:
     """One or two members cannot spare any, and are restarted all the same: that is what their size means."""
-    is_whole = not missing(found) and found.listed.keys() == found.voters
-    if not (is_whole and found.are_voters_healthy and (candidates := _candidates(found))):
+    if not (is_whole_and_healthy(found) and (candidates := _candidates(found))):
         return None
     ordinal = min(candidates, key=lambda at: at == found.leader)
     return move_leader_from(found, ordinal) or _restart(found, ordinal, "")

@@ -30,7 +30,7 @@ def largest_file(found: Survey) -> int:
 
 def disarm(found: Survey) -> Step | None:
     # A quota that was raised counts only once every member has it.
-    is_rolling = any(pod.is_outdated for pod in found.facts.pods.values()) and "CORRUPT" not in found.alarms
+    is_rolling = found.has_outdated_pods and "CORRUPT" not in found.alarms
     if is_rolling or not (found.alarms and found.are_voters_healthy):
         return None
     checksums = {found.answers[at].checksum for at in found.voters}
