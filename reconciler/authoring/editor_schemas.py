@@ -1,7 +1,7 @@
 """JSON Schemas with which editors complete and check pack.yaml and resources."""
 
-from reconciler.manifests.objects import Json
-from reconciler.manifests.schema import INT_OR_STRING, PRESERVE_UNKNOWN, Schema
+from reconciler.manifests.objects import Json, Schema
+from reconciler.manifests.schema import INT_OR_STRING, PRESERVE_UNKNOWN
 from reconciler.packs.crd import resource_schema
 from reconciler.packs.definition import pack_format
 from reconciler.packs.pack import Pack

@@ -7,10 +7,10 @@ from jinja2 import nodes
 
 from reconciler.authoring.examples import run_examples
 from reconciler.manifests.documents import parse_settings, read_file
-from reconciler.manifests.objects import Kind
+from reconciler.manifests.objects import Kind, Schema
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import Problem, did_you_mean
-from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema
+from reconciler.manifests.schema import PRESERVE_UNKNOWN
 from reconciler.packs.loader import DEFINITION
 from reconciler.packs.pack import STATUS_TEMPLATE, Pack
 from reconciler.packs.render import FUNCTIONS, VARIABLES

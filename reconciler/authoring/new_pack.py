@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from reconciler.manifests.documents import write_file
+from reconciler.manifests.names import guess_plural
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.schema import validate
 from reconciler.manifests.yaml_out import dump
@@ -16,13 +17,6 @@ def kind_from(folder: Path) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", folder.resolve().name))
 
 
-def _plural(kind: str) -> str:
-    word = kind.lower()
-    if re.search("[^aeiou]y$", word):
-        return f"{word[:-1]}ies"
-    return f"{word}es" if word.endswith(("s", "x", "z", "ch", "sh")) else f"{word}s"
-
-
 def write_starter(folder: Path, kind: str, group: str) -> None:
     formats = pack_format()["properties"]["resource"]["properties"]
     for option, value in (("kind", kind), ("group", group)):
@@ -33,7 +27,7 @@ def write_starter(folder: Path, kind: str, group: str) -> None:
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(Problem("is not empty: choose a new folder", file=str(folder)))
     # A kind such as "No" needs quotes.
-    words = {"@GROUP@": group, "@KIND@": dump(kind).strip(), "@PLURAL@": dump(_plural(kind)).strip()}
+    words = {"@GROUP@": group, "@KIND@": dump(kind).strip(), "@PLURAL@": dump(guess_plural(kind)).strip()}
     for source in filter(Path.is_file, _STARTER.rglob("*")):
         text = re.sub("@[A-Z]+@", lambda match: words[match[0]], source.read_text("utf-8"))
         write_file(folder / source.relative_to(_STARTER), text)

@@ -9,7 +9,7 @@ import click
 from reconciler.cli import options
 from reconciler.cli.options import Command
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.packs.loader import DEFINITION, bundled_folder, find_packs, load_packs
+from reconciler.packs.loader import DEFINITION, bundled_folder, find_packs, load_packs, no_packs_in
 from reconciler.packs.toolkit import Toolkit
 
 
@@ -27,7 +27,7 @@ def each_pack(
     shared = Toolkit.without_packs(values_file, crd_paths)
     for given in folders or [Path() if Path(DEFINITION).exists() else bundled_folder()]:
         if not find_packs(given):
-            raise InputError(Problem(f"has no {DEFINITION}, nor folders that have one", file=str(given)))
+            raise InputError(no_packs_in(given))
         for folder in find_packs(given):
             packs, mistakes = load_packs([folder])
             problems += mistakes

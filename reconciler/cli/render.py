@@ -10,11 +10,11 @@ from reconciler.cli.output import format_one, print_manifests, report_and_stop_o
 from reconciler.manifests.documents import write_file
 from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.progress import with_progress
 from reconciler.packs.inputs import find_resources
 from reconciler.packs.loader import bundled_folder, load_packs
 from reconciler.packs.sources import STDIN, Reader, is_kustomization
 from reconciler.packs.toolkit import Toolkit, caveats
+from reconciler.preview.progress import with_progress
 from reconciler.preview.side import Side
 
 
@@ -88,11 +88,7 @@ def _inputs_of(
     paths: Sequence[str], pack_folders: Sequence[Path], values_file: Path | None, *, is_built: bool
 ) -> list[Path]:
     places = [*map(Path, paths), *(pack_folders or [bundled_folder()]), *filter(None, [values_file])]
-    places += [
-        Path(pack.origin, place)
-        for pack in load_packs(pack_folders)[0]
-        for place in pack.definition["libraries"].values()
-    ]
+    places += [folder for pack in load_packs(pack_folders)[0] for folder in pack.library_folders]
     # A build may read anything nearby, such as ../base.
     return places + [Path()] * (is_built or any(is_kustomization(Path(path)) for path in paths))
 

@@ -13,7 +13,6 @@ from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.manifests import names
 from reconciler.manifests.documents import Document
-from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import InputError, Problem, printable
 from reconciler.manifests.yaml_tree import Mapping
 from reconciler.packs.inputs import Found
@@ -74,10 +73,7 @@ async def _build(
         live = await client.get(pack.kind, namespace, name)
         if live is None:
             raise InputError(
-                Problem(
-                    f"there is no {ObjectId(pack.kind.group, pack.kind.name, namespace, name)}: "
-                    f"check the name and --namespace"
-                )
+                Problem(f"there is no {pack.kind.object_id(namespace, name)}: check the name and --namespace")
             )
         valid, _ = admit_stored(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))

@@ -10,7 +10,6 @@ from prometheus_client import ProcessCollector, generate_latest
 from reconciler.daemon.gauges import Gauges
 from reconciler.daemon.process import Daemon
 from reconciler.loop.manager import Manager
-from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import InputError, Problem
 
 # Every request, render and driver call has a limit far below this.
@@ -25,7 +24,7 @@ def stuck_pass(manager: Manager) -> str | None:
     for kind, controller in manager.controllers.items():
         for key, began in controller.in_flight.items():
             if began < limit:
-                return f"the pass over {ObjectId(kind.group, kind.name, *key)} does not end"
+                return f"the pass over {kind.object_id(*key)} does not end"
     return None
 
 

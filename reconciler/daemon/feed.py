@@ -58,9 +58,7 @@ class Feed:
 
     def _folders(self) -> list[Path]:
         packs = self._last.packs if self._last and self._pack_folders else ()
-        libraries = [
-            Path(pack.origin, place) for pack in packs for place in pack.definition["libraries"].values()
-        ]
+        libraries = [folder for pack in packs for folder in pack.library_folders]
         return [*self._pack_folders, *libraries, *filter(None, [self._resources])]
 
     async def _read(self) -> Content:

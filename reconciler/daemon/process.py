@@ -14,8 +14,8 @@ from reconciler.kube.client import Client
 from reconciler.kube.lease import Elector
 from reconciler.loop.controller import Outcome
 from reconciler.loop.manager import Manager, Options
-from reconciler.loop.revisions import REVISION
 from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.kinds import REVISION
 from reconciler.manifests.objects import ObjectId
 from reconciler.packs.loader import not_servable_by_namespace
 from reconciler.packs.pack import Pack
@@ -98,8 +98,8 @@ class Daemon:
             await revisions.cache.wait_until_tried([REVISION])
             with suppress(ApiError):
                 earlier = await revisions.newest_of_each_kind()
-        loaded = {(pack.kind.group, pack.kind.name) for pack in content.packs}
-        return [pack for pack in earlier if (pack.kind.group, pack.kind.name) not in loaded]
+        loaded = {pack.kind.group_kind for pack in content.packs}
+        return [pack for pack in earlier if pack.kind.group_kind not in loaded]
 
     async def _serve(self) -> None:
         await first_of(self._warm_up(), self._is_stopping.wait())

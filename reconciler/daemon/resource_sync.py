@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from reconciler.daemon.content import Content
 from reconciler.kube.errors import with_remedy
 from reconciler.loop.manager import Manager
-from reconciler.loop.workspace import intent
+from reconciler.loop.triggers import intent
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import is_builtin
@@ -63,7 +63,7 @@ class ResourceSync:
         return mistakes, failures
 
     async def _apply(self, found: Found) -> None:
-        body, kind, key = _body(found), found.pack.kind, found.id[2:]
+        body, kind, key = _body(found), found.pack.kind, found.id.key
         if not self._cache.covers(body):
             return
         if error := self._cache.why_unfilled(kind, key[0]):
@@ -96,7 +96,7 @@ class ResourceSync:
             self._cache.get(kind, key)
             for kind in self._manager.controllers
             for key in self._cache.all_keys(kind)
-            if ObjectId(kind.group, kind.name, *key) not in wanted
+            if kind.object_id(*key) not in wanted
         )
         return [
             live

@@ -13,7 +13,7 @@ from reconciler.kube.cache import Subscriber
 from reconciler.kube.errors import KindNotInstalled, with_remedy
 from reconciler.kube.store import Entry
 from reconciler.loop.manager import Manager, Options
-from reconciler.loop.workspace import intent
+from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import Problem
 
@@ -52,7 +52,7 @@ class Upkeep:
             )
 
     def _on_resource(self, old: Entry | None, new: Entry | None) -> None:
-        if self._sync and not (old and new and intent(old.load()) == intent(new.load())):
+        if self._sync and changes_intent(old, new):
             self._is_due.set()
 
     async def run(self) -> None:

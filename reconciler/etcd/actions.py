@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from reconciler.driver import Action, ApiError, Cluster
 from reconciler.etcd.facts import Pod, Volume
-from reconciler.etcd.names import POD
 from reconciler.etcd.records import Record
 from reconciler.etcd.secrets import SecretWrite
+from reconciler.manifests.kinds import POD
 from reconciler.manifests.objects import Json, Manifest, dig
 
 

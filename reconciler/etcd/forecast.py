@@ -14,15 +14,15 @@ from reconciler.etcd.values import values
 from reconciler.manifests.objects import Manifest
 
 _MAX_PASSES = 500
-# The steps that are shown, by the word that their Events begin with. The rest is bookkeeping.
+# The steps that are shown, with the verb that replaces their Event's past tense. The rest is bookkeeping.
 _SHOWN = {
-    "added": "add",
-    "promoted": "promote",
-    "removed": "remove",
-    "deleted": "delete",
-    "moved": "move",
-    "restarted": "restart",
-    "grew": "grow",
+    "LearnerAdded": "add",
+    "LearnerPromoted": "promote",
+    "MemberRemoved": "remove",
+    "VolumeDiscarded": "delete",
+    "LeadershipMoved": "move",
+    "MemberRestarted": "restart",
+    "ClaimGrown": "grow",
 }
 
 
@@ -43,8 +43,8 @@ def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) 
         model.apply(values(current))
         if isinstance(step := decide(current, desired).action, Step):
             model.take(step)
-            verb, _space, rest = step.message.partition(" ")
-            steps += [PlannedStep(step.reason, f"{_SHOWN[verb]} {rest}")] if verb in _SHOWN else []
+            if verb := _SHOWN.get(step.reason):
+                steps.append(PlannedStep(step.reason, f"{verb} {step.message.partition(' ')[2]}"))
         lowest = min(lowest, model.tolerance)
         model.run_controllers()
         if step is None and model.facts() == facts:

@@ -1,20 +1,12 @@
-"""The names, ports and kinds of a cluster's parts."""
+"""The names and ports of a cluster's parts."""
 
 from collections.abc import Iterable
 
 from reconciler.driver import Resource
-from reconciler.manifests.objects import Kind
 
 CLIENT_PORT = 2379
 PEER_PORT = 2380
 METRICS_PORT = 2381
-
-CLAIM = Kind("v1", "PersistentVolumeClaim")
-CONFIG_MAP = Kind("v1", "ConfigMap")
-JOB = Kind("batch/v1", "Job")
-POD = Kind("v1", "Pod")
-SECRET = Kind("v1", "Secret")
-STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 
 
 def pod_name(resource: Resource, ordinal: int) -> str:

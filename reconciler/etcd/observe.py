@@ -11,22 +11,14 @@ from reconciler.driver import Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.disasters.jobs import read_runs
 from reconciler.etcd.doors import door_to
 from reconciler.etcd.facts import Answer, Facts, Passwords, Volume, Workload
-from reconciler.etcd.names import (
-    CLAIM,
-    CONFIG_MAP,
-    POD,
-    STATEFUL_SET,
-    claim_name,
-    ordinal_at,
-    password_store_name,
-    pod_name,
-)
+from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
 from reconciler.etcd.pods import TRUST, VERSION_LABEL, is_observed, read_pod
 from reconciler.etcd.records import PREFIX, Record, numbers
 from reconciler.etcd.secrets import find_secret, own_secret, text_in
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.tls.secrets import read_tls_secrets
-from reconciler.manifests.objects import Manifest, annotation, dig, is_being_deleted
+from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
+from reconciler.manifests.objects import Manifest, annotation, controller_of, dig, is_being_deleted
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
@@ -59,8 +51,7 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
 
 def _is_current(stateful_set: Manifest, resource: Resource) -> bool:
     """As opposed to one that a deleted resource of this name left to the garbage collector."""
-    owners = stateful_set["metadata"].get("ownerReferences", ())
-    is_ours = all(owner["uid"] == resource.uid for owner in owners if owner.get("controller"))
+    is_ours = dig(controller_of(stateful_set), "uid") in (None, resource.uid)
     return is_ours and stateful_set["metadata"]["name"] == resource.name
 
 

@@ -5,7 +5,7 @@ import re
 from reconciler.etcd.facts import Pod
 from reconciler.etcd.records import PREFIX
 from reconciler.etcd.troubles import why_unscheduled, why_waiting
-from reconciler.manifests.objects import Manifest, annotation, condition, dig, is_being_deleted
+from reconciler.manifests.objects import Manifest, annotation, condition, controller_of, dig, is_being_deleted
 
 VERSION_LABEL = "app.kubernetes.io/version"
 TRUST = PREFIX + "trusted-cas"
@@ -43,11 +43,7 @@ def read_pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
         is_outdated=is_observed(stateful_set)
         and labels.get("controller-revision-hash") != dig(stateful_set, "status", "updateRevision"),
         is_being_deleted=is_being_deleted(pod),
-        is_left_over=any(
-            owner["uid"] != dig(stateful_set, "metadata", "uid")
-            for owner in pod["metadata"].get("ownerReferences", ())
-            if owner.get("controller")
-        ),
+        is_left_over=dig(controller_of(pod), "uid") not in (None, dig(stateful_set, "metadata", "uid")),
         trouble="is stopping" if is_being_deleted(pod) else why_unscheduled(pod) or failure or _STARTING,
         has_failed=bool(failure) and not is_being_deleted(pod),
         trust=annotation(pod, TRUST),

@@ -1,18 +1,18 @@
 """Reads and writes Secrets. Those that the driver makes last as long as the claims."""
 
-import base64
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reconciler.driver import ApiError, Cluster, Resource
-from reconciler.etcd.names import SECRET
+from reconciler.manifests.kinds import SECRET
 from reconciler.manifests.names import NO_PRUNE
 from reconciler.manifests.objects import Manifest, dig
+from reconciler.manifests.secrets import decode, encode
 
 
 def text_in(secret: Manifest | None, key: str) -> str:
-    return base64.b64decode(dig(secret, "data", key, default="")).decode(errors="replace")
+    return decode(dig(secret, "data", key, default=""))
 
 
 def own_secret(cluster: Cluster, name: str) -> Manifest | None:
@@ -37,10 +37,7 @@ class SecretWrite:
     annotations: Mapping[str, str] = field(default_factory=dict)
 
     async def carry_out(self, cluster: Cluster) -> Manifest:
-        data = {
-            key: text and base64.b64encode(text.encode()).decode()
-            for key, text in self.make_entries().items()
-        }
+        data = {key: text and encode(text) for key, text in self.make_entries().items()}
         metadata = {"labels": dict(self.resource.labels), "annotations": {**NO_PRUNE, **self.annotations}}
         if self.seen:
             return await cluster.patch(self.seen, {"metadata": metadata, "data": data})

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Informer, Scope, Timing
-from reconciler.kube.store import Entry, Key, Listener, Store
+from reconciler.kube.store import Entry, Listener, Store
 from reconciler.manifests import selectors
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.objects import Key, Kind, Manifest
 
 
 class Subscriber(NamedTuple):

@@ -15,11 +15,11 @@ from reconciler.kube.errors import with_remedy
 from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.kube.store import Entry, Store
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, dig
+from reconciler.manifests.kinds import LEASE
+from reconciler.manifests.objects import Manifest, dig
 
 log = logging.getLogger(__name__)
 
-LEASE = Kind("coordination.k8s.io/v1", "Lease")
 # Shares of the lease's duration. The rest after the mandate is for requests that are on their way.
 _MANDATE = 2 / 3
 _BETWEEN_RENEWALS = 2 / 15

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 import orjson
 
 from reconciler.kube.depth import cut_value
-from reconciler.manifests.objects import Manifest, is_being_deleted
-
-# Namespace and name.
-Key = tuple[str, str]
+from reconciler.manifests.objects import Key, Manifest, is_being_deleted
 
 
 @dataclass(frozen=True, slots=True)

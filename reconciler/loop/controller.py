@@ -11,7 +11,7 @@ from functools import partial
 from reconciler.driver import State
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber
-from reconciler.kube.store import Entry, Key
+from reconciler.kube.store import Entry
 from reconciler.loop.findings import Finding, Superseded, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
@@ -19,10 +19,11 @@ from reconciler.loop.reading import Reader
 from reconciler.loop.reconcile import Pass
 from reconciler.loop.revisions import Revisions
 from reconciler.loop.rollout import Limits, Rollout
+from reconciler.loop.services import Services
 from reconciler.loop.slots import held_slot
-from reconciler.loop.workspace import Services, intent
+from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import ObjectId, is_being_deleted
+from reconciler.manifests.objects import Key, ObjectId, is_being_deleted
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
@@ -143,9 +144,7 @@ class Controller:
 
     def _on_resource(self, old: Entry | None, new: Entry | None) -> None:
         # A status write must not trigger a pass: a failing one would escape its backoff.
-        if old and new and intent(old.load()) == intent(new.load()):
-            return
-        if entry := new or old:
+        if (entry := new or old) and changes_intent(old, new):
             self.wake(entry.key)
 
     def _on_child(self, old: Entry | None, new: Entry | None) -> None:
@@ -160,7 +159,7 @@ class Controller:
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
         self.in_flight[key] = time.monotonic()
-        current_resource.set(ObjectId(self.pack.kind.group, self.pack.kind.name, *key))
+        current_resource.set(self.pack.kind.object_id(*key))
         try:
             if not self._is_stopping:
                 await self._serve(key)
@@ -205,7 +204,7 @@ class Controller:
         remedy = " (apply the output of reconciler crd)" * ("field not declared in schema" in str(error))
         found = failure(f"cannot write the status{remedy}", error)
         if key not in self.outcomes or self.outcomes[key].headline.message != found.message:
-            log.warning("%s: %s", ObjectId(self.pack.kind.group, self.pack.kind.name, *key), found.message)
+            log.warning("%s: %s", self.pack.kind.object_id(*key), found.message)
         return found
 
     def _schedule(self, key: Key, findings: list[Finding]) -> None:

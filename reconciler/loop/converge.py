@@ -6,21 +6,21 @@ from enum import Enum, auto
 
 from reconciler.driver import State
 from reconciler.kube.errors import KindNotInstalled
-from reconciler.kube.store import Key
 from reconciler.loop import order
 from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
 from reconciler.loop.memory import Contest, Memory
 from reconciler.loop.objects import Objects
 from reconciler.loop.once_only import OnceOnlyJobs
 from reconciler.loop.planner import Planner, Step
+from reconciler.loop.refusals import failure_to_apply, refusal
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
+from reconciler.manifests.kinds import JOB
+from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId, dig
 from reconciler.packs.rendered import Rendered
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.health import Phase, health
-from reconciler.plan.jobs import JOB
 from reconciler.plan.ownership import may_prune
 
 _ATTEMPTS = 4
@@ -47,6 +47,7 @@ class Convergence:
         self.has_waves = self.is_pruned = False
         self.obstacles: list[Finding] = []
         self.unready: list[Finding] = []
+        self.failed: dict[ObjectId, str] = {}
         self.live: list[Manifest] = []
         self.jobs = OnceOnlyJobs(cluster, self._resource, waits=pace is Pace.WAVE_BY_WAVE)
 
@@ -87,11 +88,12 @@ class Convergence:
                 cause.reason == "NamespaceTerminating" for cause in error.causes
             ):
                 raise Superseded from None
-            self.obstacles.append(self._planner.failure_to_apply(rendered, error))
+            plural = self._planner.client.discovery.known_plural(Kind.of(rendered.manifest))
+            self.obstacles.append(failure_to_apply(rendered, plural, self._planner.pack, error))
             if error.code in (0, 401, 429):
                 return False
         with suppress(ApiError):
-            self.live += filter(None, [self._cluster.cached(Kind.of(rendered.manifest), *rendered.id[2:])])
+            self.live += filter(None, [self._cluster.cached(Kind.of(rendered.manifest), *rendered.id.key)])
         return True
 
     async def _converge(self, rendered: Rendered) -> Manifest | None:
@@ -114,7 +116,7 @@ class Convergence:
             except ApiError as error:
                 attempts += 1
                 if error.code != 409 or attempts == _ATTEMPTS:
-                    raise self._planner.refusal(rendered, error) from None
+                    raise refusal(rendered, error) from None
                 # The object has changed, or exists without our label.
                 live = await self._cluster.get(kind, name, namespace)
 
@@ -175,11 +177,12 @@ class Convergence:
         message = f"{ObjectId.of(live).short}: {found.detail}"
         if found.phase is Phase.FAILED:
             self.unready.append(Finding(State.STALLED, "ObjectFailed", message))
+            self.failed[ObjectId.of(live)] = message
         elif found.phase is Phase.PROGRESSING:
             self.unready.append(Finding(State.WAITING, "Progressing", message))
 
     def _rendered_keys(self, kind: Kind) -> frozenset[Key]:
-        return frozenset(id_[2:] for id_ in self._ids if id_[:2] == (kind.group, kind.name))
+        return frozenset(id_.key for id_ in self._ids if id_.group_kind == kind.group_kind)
 
     async def _prune(self) -> None:
         recorded = owned_kinds(self._resource.manifest)

@@ -9,10 +9,10 @@ import orjson
 
 from reconciler.kube.client import Client
 from reconciler.kube.errors import with_remedy
-from reconciler.loop.status import clip, timestamp
+from reconciler.loop.status import clip
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER, shorten
-from reconciler.manifests.objects import Manifest, ObjectId
+from reconciler.manifests.objects import Manifest, ObjectId, timestamp
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,16 @@ from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.kube.informer import Timing
-from reconciler.kube.store import Key
 from reconciler.loop.controller import Controller, Outcome
 from reconciler.loop.events import Recorder
 from reconciler.loop.metrics import Metrics
 from reconciler.loop.revisions import Installation, Revisions
 from reconciler.loop.rollout import Limits
-from reconciler.loop.workspace import Services, owner_of_child, resource_as_owner
+from reconciler.loop.services import Services
+from reconciler.loop.triggers import owner_of_child, resource_as_owner
 from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, ObjectId
+from reconciler.manifests.objects import Key, Kind, ObjectId
 from reconciler.packs.pack import Pack
 from reconciler.packs.settings import Settings
 
@@ -132,7 +132,7 @@ class Manager:
 
     def outcomes(self) -> dict[ObjectId, Outcome]:
         return {
-            ObjectId(controller.pack.kind.group, controller.pack.kind.name, *key): outcome
+            controller.pack.kind.object_id(*key): outcome
             for controller in self.controllers.values()
             for key, outcome in controller.outcomes.items()
         }

@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from reconciler.kube.store import Key
-from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.objects import Key, Kind, Manifest
 
 
 class Objects(Protocol):

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.driver import Resource, State
-from reconciler.kube.store import Key
 from reconciler.loop.findings import Obstacle
 from reconciler.loop.objects import Objects
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, ObjectId, is_being_deleted
+from reconciler.manifests.kinds import JOB
+from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
 from reconciler.packs.rendered import Rendered
 from reconciler.plan import jobs
 from reconciler.plan.ownership import Ownership, ownership
@@ -46,5 +46,5 @@ class OnceOnlyJobs:
             raise Obstacle(State.WORKING, "WaitingForJob", message)
 
     async def _owned(self, besides: frozenset[Key]) -> list[Manifest]:
-        found = await self._cluster.labelled(jobs.JOB, besides)
+        found = await self._cluster.labelled(JOB, besides)
         return [job for job in found if ownership(job, self._resource) is Ownership.OURS]

@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 from reconciler.driver import Resource, State
 from reconciler.kube.client import Client
-from reconciler.kube.errors import rule_to_add
-from reconciler.loop.findings import Finding, Obstacle, failure
+from reconciler.loop.findings import Obstacle
+from reconciler.loop.refusals import refusal
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, is_being_deleted
-from reconciler.manifests.paths import FieldPath, format_path, parse_path
-from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.rendered import Rendered
@@ -64,7 +62,7 @@ class Planner:
             step = await self._update(body, live)
         except ApiError as error:
             if not immutable.is_about_immutable_fields(error):
-                raise self.refusal(rendered, error) from None
+                raise refusal(rendered, error) from None
             return await self._recreate(rendered, body, live, error)
         if step is None:
             self.verdicts[rendered.id] = doubt.fingerprint
@@ -77,40 +75,6 @@ class Planner:
             self.verdicts[step.change.id] = doubt.fingerprint
         else:
             self.verdicts.pop(step.change.id, None)
-
-    def refusal(self, rendered: Rendered, error: ApiError) -> Exception:
-        """An Obstacle if the server will never accept the object, otherwise the error itself."""
-        if not error.is_invalid:
-            return error
-        # The shipped schemas may be older than the server, so they only explain what it has refused.
-        if not error.causes and (problems := list(Catalog().check(rendered.manifest))):
-            located = "; ".join(str(rendered.locate(problem)) for problem in problems)
-            return Obstacle(State.STALLED, "Invalid", f"{rendered.id.short} was refused: {located}")
-        place = rendered.locate(Problem("", _first_field(error)))
-        source = f"{place.file}:{place.line}" if place.file else format_path(place.path)
-        message = f"{rendered.id.short} ({source}) was refused: {error}"
-        return Obstacle(State.STALLED, "Invalid", message)
-
-    def failure_to_apply(self, rendered: Rendered, error: ApiError) -> Finding:
-        """Names the rule to add also where the server's own message does not."""
-        found, kind = failure(f"cannot apply {rendered.id.short}", error), Kind.of(rendered.manifest)
-        plural = self.client.discovery.known_plural(kind)
-        for words, rule in {
-            "cannot set blockOwnerDeletion": (
-                self.pack.kind.group,
-                f"{self.pack.plural}/finalizers",
-                "update",
-            ),
-            "cannot set an ownerRef": (kind.group, plural, "delete"),
-        }.items():
-            if error.code == 403 and words in str(error):
-                return replace(
-                    found, message=f"{found.message}: {rule_to_add(*rule, self.resource.namespace)}"
-                )
-        if error.code == 403 and str(error).endswith(("is forbidden: ", "403 Forbidden")):
-            remedy = rule_to_add(kind.group, plural, "create", rendered.id.namespace)
-            return replace(found, message=f"{found.message.removesuffix(': ')}: {remedy}")
-        return found
 
     def _assess(self, body: Manifest, live: Manifest) -> NeedsDryRun | None:
         return assess(body, live, keep_manual_additions=self.pack.keeps_manual_additions)
@@ -192,12 +156,5 @@ class Planner:
         except ApiError as refused:
             # The name is checked last, so 409 shows that the replacement would be accepted.
             if refused.code != 409:
-                raise self.refusal(rendered, refused) from None
+                raise refusal(rendered, refused) from None
         return Step(replace(change, verb=Verb.RECREATE), fresh, live)
-
-
-def _first_field(error: ApiError) -> FieldPath:
-    try:
-        return parse_path(error.causes[0].field)
-    except (IndexError, ValueError):
-        return ("kind",)

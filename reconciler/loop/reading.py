@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
-from reconciler.kube.store import Entry, Key, as_number
-from reconciler.manifests.objects import Kind, Manifest
+from reconciler.kube.store import Entry, as_number
+from reconciler.manifests.objects import Key, Kind, Manifest
 
 Target = tuple[Kind, Key]
 

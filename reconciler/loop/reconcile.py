@@ -13,7 +13,8 @@ from reconciler.loop.reading import Reader
 from reconciler.loop.rendering import gather_inputs, random_text, render_for_cluster, without_blocking
 from reconciler.loop.reporter import Reporter
 from reconciler.loop.rollout import Rollout, Turn
-from reconciler.loop.workspace import Services, Workspace
+from reconciler.loop.services import Services
+from reconciler.loop.workspace import Workspace
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, ObjectId, dig, without_nulls

@@ -15,8 +15,9 @@ from reconciler.loop.objects import Objects
 from reconciler.loop.slots import slot_lent_out
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.kinds import SECRET
 from reconciler.manifests.objects import Json, Manifest
-from reconciler.manifests.secrets import SECRET, Redactor
+from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.reads import wanted_reads
 from reconciler.packs.render import Inputs, render

@@ -8,7 +8,7 @@ from reconciler.loop import status
 from reconciler.loop.converge import Convergence
 from reconciler.loop.findings import Finding, headline
 from reconciler.loop.rollout import Turn
-from reconciler.loop.workspace import Services
+from reconciler.loop.services import Services
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig
 from reconciler.manifests.problems import Problem

@@ -12,14 +12,13 @@ import orjson
 from reconciler.kube.cache import Cache, Subscriber
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Timing
-from reconciler.loop.status import timestamp
 from reconciler.manifests import names
-from reconciler.manifests.objects import Kind, Manifest, annotation, dig
+from reconciler.manifests.kinds import REVISION
+from reconciler.manifests.objects import Manifest, annotation, dig, timestamp
 from reconciler.manifests.problems import InputError
 from reconciler.packs.loader import load_pack
 from reconciler.packs.pack import Pack
 
-REVISION = Kind("apps/v1", "ControllerRevision")
 _INSTALLATION = names.PREFIX + "installation"
 _KIND = names.PREFIX + "pack-kind"
 _DIGEST = names.PREFIX + "pack-digest"

@@ -15,12 +15,11 @@ from itertools import islice
 from reconciler.driver import Condition
 from reconciler.kube.cache import Cache
 from reconciler.kube.errors import with_remedy
-from reconciler.kube.store import Key
-from reconciler.loop.revisions import REVISION, Revisions
-from reconciler.loop.status import timestamp
+from reconciler.loop.revisions import Revisions
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, ObjectId, condition, dig, is_being_deleted
+from reconciler.manifests.kinds import REVISION
+from reconciler.manifests.objects import Key, Manifest, ObjectId, condition, dig, is_being_deleted, timestamp
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
@@ -123,7 +122,7 @@ class Rollout:
     async def _count_holders(self) -> None:
         """Past the cache, which may not show the last writes of the leader before."""
         for resource in await self._resources.list_now(self._pack.kind):
-            key = ObjectId.of(resource)[2:]
+            key = ObjectId.of(resource).key
             if key not in self.holders and (holder := _as_holder(resource)):
                 self.holders[key] = holder
                 self._wake(key)
@@ -138,7 +137,7 @@ class Rollout:
         """Raises ApiError if the revision that the resource has cannot be looked up."""
         while not self._is_tended.is_set():
             await self._is_tended.wait()
-        key, current = ObjectId.of(resource)[2:], self._pack
+        key, current = ObjectId.of(resource).key, self._pack
         has, slot = revision_of(resource), dig(resource, "status", "rollout")
         earlier = None if has in (None, current.digest) else self._earlier(has)
         if earlier is None:

@@ -1,11 +1,10 @@
 """Builds a resource's status, and tells whether it has to be written."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 
 from reconciler.driver import Condition, State
 from reconciler.loop.findings import Finding
-from reconciler.manifests.objects import Json, Kind, Manifest, condition, dig, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, condition, dig, timestamp, without_nulls
 from reconciler.manifests.problems import printable
 from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
@@ -13,10 +12,6 @@ from reconciler.plan.compare import doubts
 MAX_MESSAGE_LENGTH = 1024
 _OURS = ("Ready", "Reconciling", "Stalled", "Paused", "Deprecated", "IgnoredFields", "Pinned")
 _STATUS_WORDS = {True: "True", False: "False", None: "Unknown"}
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def clip(message: str) -> str:

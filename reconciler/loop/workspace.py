@@ -1,55 +1,14 @@
-"""What the passes of one process share, and one pass's view of the objects that belong to its resource."""
+"""One pass's view of the objects that belong to its resource."""
 
-from collections.abc import Hashable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
 
 from reconciler.driver import Resource
-from reconciler.kube.cache import Cache
-from reconciler.kube.client import Client
-from reconciler.kube.dialer import Dialer
-from reconciler.kube.store import Key
-from reconciler.loop.events import Recorder
 from reconciler.loop.findings import Superseded
-from reconciler.loop.metrics import Metrics
 from reconciler.loop.reading import Reader, Target
+from reconciler.loop.services import Services
+from reconciler.loop.triggers import intent, resource_as_owner
 from reconciler.manifests import names
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
-from reconciler.packs.settings import Settings
-
-
-@dataclass(frozen=True)
-class Services:
-    client: Client
-    resources: Cache
-    children: Cache
-    # The names and versions of all objects of the kinds that packs read.
-    readable: Cache
-    dialer: Dialer
-    recorder: Recorder
-    settings: Settings
-    metrics: Metrics
-    # The commit that each resource was applied from, or None where that was a folder.
-    commits: dict[ObjectId, str | None] = field(default_factory=dict)
-
-
-def owner_of_child(child: Manifest) -> Hashable:
-    labels = child["metadata"].get("labels") or {}
-    return labels.get(names.OWNER_KIND), labels.get(names.OWNER_NAME)
-
-
-def resource_as_owner(resource: Manifest) -> Hashable:
-    group, kind, _, name = ObjectId.of(resource)
-    return names.owner_kind_label(group, kind), names.shorten(name)
-
-
-def intent(resource: Manifest) -> list[object]:
-    """All that a pass depends on in a resource, other than its status."""
-    metadata = resource["metadata"]
-    return [
-        metadata.get(key) or None
-        for key in ("uid", "generation", "labels", "annotations", "deletionTimestamp")
-    ]
+from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId, dig
 
 
 def _progress(resource: Manifest) -> Manifest:
@@ -85,7 +44,7 @@ class Workspace:
             return self.related(kind, besides)
         selector = ",".join(f"{key}={value}" for key, value in self._resource.labels.items())
         found = await self._client.list_all(kind, self._resource.namespace, selector)
-        return [item for item in found if ObjectId.of(item)[2:] not in besides]
+        return [item for item in found if ObjectId.of(item).key not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
         target = kind, (self._resource.namespace, name)

@@ -8,17 +8,10 @@ from typing import Any
 import orjson
 
 from reconciler.manifests import cel
-from reconciler.manifests.objects import Json, Kind, Manifest, dig, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, Schema, dig, without_nulls
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.schema import (
-    LIST_KEYS,
-    PRESERVE_UNKNOWN,
-    Schema,
-    field_schema,
-    validate,
-    with_defaults,
-)
+from reconciler.manifests.schema import LIST_KEYS, PRESERVE_UNKNOWN, field_schema, validate, with_defaults
 
 BUILTIN_FILE = Path(__file__).with_name("builtin_schemas.json")
 MERGE_KEY = "x-kubernetes-patch-merge-key"
@@ -91,7 +84,7 @@ class Catalog:
 
     def plural(self, kind: Kind) -> str | None:
         entry = _builtin_entry(kind)
-        return entry["plural"] if entry else self._plurals.get((kind.group, kind.name))
+        return entry["plural"] if entry else self._plurals.get(kind.group_kind)
 
     def check(self, manifest: Manifest) -> Iterator[Problem]:
         kind = Kind.of(manifest)

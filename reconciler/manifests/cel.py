@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.schema import LIST_KEYS, Schema, field_schema, item_key
+from reconciler.manifests.schema import LIST_KEYS, field_schema, item_key
 
 RULES = "x-kubernetes-validations"
 _ESCAPES = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")]

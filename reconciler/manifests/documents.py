@@ -13,6 +13,7 @@ from reconciler.manifests.objects import Json
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.yaml_out import quote
+from reconciler.manifests.yaml_values import construct
 
 MAX_FILE_BYTES = 32 << 20
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -81,7 +82,7 @@ def parse_documents(data: bytes, file: str, problems: list[Problem]) -> Iterator
             found: list[Problem] = []
             if isinstance(node, Problem):
                 found.append(node)
-            elif (value := yaml_tree.construct(node, found)) is not None:
+            elif (value := construct(node, found)) is not None:
                 yield from _open_lists(Document(value, file, node))
             problems += [replace(problem, file=file) for problem in found]
 

@@ -46,3 +46,10 @@ def owner_kind_label(group: str, kind: str) -> str:
 
 def owner_labels(group: str, kind: str, name: str) -> dict[str, str]:
     return {OWNER_KIND: owner_kind_label(group, kind), OWNER_NAME: shorten(name)}
+
+
+def guess_plural(kind: str) -> str:
+    word = kind.lower()
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if word.endswith(("s", "x", "z", "ch", "sh")) else f"{word}s"

@@ -1,12 +1,18 @@
 """What identifies an object, and small helpers for objects held as plain dicts."""
 
 import hashlib
+import time
 from typing import Any, NamedTuple
 
 import orjson
 
 Json = Any
 Manifest = dict[str, Any]
+Schema = dict[str, Any]
+# Namespace and name.
+Key = tuple[str, str]
+# Group and kind, which is the same in every version.
+GroupKind = tuple[str, str]
 
 
 class Kind(NamedTuple):
@@ -20,6 +26,13 @@ class Kind(NamedTuple):
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return self.group, self.name
+
+    def object_id(self, namespace: str, name: str) -> "ObjectId":
+        return ObjectId(self.group, self.name, namespace, name)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.api_version})"
@@ -38,6 +51,14 @@ class ObjectId(NamedTuple):
         metadata = manifest["metadata"]
         group = manifest["apiVersion"].rpartition("/")[0]
         return cls(group, manifest["kind"], metadata.get("namespace") or "", metadata["name"])
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return self.group, self.kind
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
 
     @property
     def short(self) -> str:
@@ -70,6 +91,16 @@ def condition(manifest: Manifest, type_: str) -> Manifest:
     conditions = dig(manifest, "status", "conditions")
     listed = conditions if isinstance(conditions, list) else []
     return next((item for item in listed if dig(item, "type") == type_), {})
+
+
+def controller_of(manifest: Manifest) -> Manifest | None:
+    references = manifest["metadata"].get("ownerReferences") or ()
+    return next((reference for reference in references if reference.get("controller")), None)
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """Now, unless a time is given."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def is_being_deleted(manifest: Manifest) -> bool:

@@ -6,17 +6,12 @@ and has list types and int-or-string.
 
 import json
 from collections.abc import Iterator
-from fractions import Fraction
-from functools import cache
-from typing import Any
 
-from reconciler.manifests.formats import format_mismatch
-from reconciler.manifests.objects import Json, canonical, clone, same
+from reconciler.manifests.constraints import CONSTRAINTS, broken_constraints
+from reconciler.manifests.objects import Json, Schema, canonical, clone
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.quantity import parse_quantity
-
-Schema = dict[str, Any]
 
 INT_OR_STRING = "x-kubernetes-int-or-string"
 PRESERVE_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
@@ -35,10 +30,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "boolean": (bool,),
 }
 _ANY_STRING = {"type": "string"}
-_CONSTRAINTS = frozenset(
-    ["enum", "pattern", "format", "minimum", "maximum", "multipleOf"]
-    + [bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")]
-)
 _ALTERNATIVES = frozenset(["allOf", "anyOf", "oneOf", "not"])
 _NOUNS = {
     dict: "a map",
@@ -98,8 +89,8 @@ def _check(value: Json, schema: Schema, path: FieldPath, strict: bool, problems:
         _check_fields(value, schema, path, strict, problems)
     elif isinstance(value, list):
         _check_items(value, schema, path, strict, problems)
-    if type_ is int or not _CONSTRAINTS.isdisjoint(schema):
-        problems += (Problem(message, path) for message in _broken_constraints(value, schema))
+    if type_ is int or not CONSTRAINTS.isdisjoint(schema):
+        problems += (Problem(message, path) for message in broken_constraints(value, schema))
     if not _ALTERNATIVES.isdisjoint(schema):
         problems += _check_alternatives(value, schema, path)
 
@@ -163,44 +154,6 @@ def _check_items(
             problems.append(Problem(message, (*path, index)))
 
 
-def _broken_constraints(value: Json, schema: Schema) -> Iterator[str]:
-    if "enum" in schema and not any(same(value, choice) for choice in schema["enum"]):
-        hint = did_you_mean(str(value), map(str, schema["enum"]))
-        yield f"must be one of {', '.join(map(json.dumps, schema['enum']))}{hint}"
-    if isinstance(value, str):
-        yield from _broken_length(len(value), schema, "Length", "characters")
-        if "pattern" in schema and not compile_pattern(schema["pattern"]).search(value):
-            example = f", as {json.dumps(schema['example'])} does" if "example" in schema else ""
-            yield f"must match {schema['pattern']}{example}"
-        if expected := format_mismatch(value, schema.get("format", "")):
-            yield f"must be {expected}"
-    elif isinstance(value, list):
-        yield from _broken_length(len(value), schema, "Items", "items")
-    elif isinstance(value, dict):
-        yield from _broken_length(len(value), schema, "Properties", "entries")
-    elif type(value) in (int, float):
-        yield from _broken_bounds(value, schema)
-
-
-def _broken_length(length: int, schema: Schema, keyword: str, unit: str) -> Iterator[str]:
-    if length < (least := schema.get(f"min{keyword}", 0)):
-        yield "must not be empty" if least == 1 else f"must have at least {least} {unit}"
-    if length > (most := schema.get(f"max{keyword}", length)):
-        yield f"must have at most {most} {unit}"
-
-
-def _broken_bounds(number: float, schema: Schema) -> Iterator[str]:
-    low, high = schema.get("minimum"), schema.get("maximum")
-    if low is not None and (number <= low if schema.get("exclusiveMinimum") else number < low):
-        yield f"must be {'more than' if schema.get('exclusiveMinimum') else 'at least'} {low}"
-    if high is not None and (number >= high if schema.get("exclusiveMaximum") else number > high):
-        yield f"must be {'less than' if schema.get('exclusiveMaximum') else 'at most'} {high}"
-    if (step := schema.get("multipleOf")) and Fraction(str(number)) % Fraction(str(step)):
-        yield f"must be a multiple of {step}"
-    if schema.get("type") == "integer" and not -(2**63) <= number < 2**63:
-        yield "must fit in 64 bits"
-
-
 def _check_alternatives(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
     def problems(alternative: Schema) -> list[Problem]:
         return list(validate(value, alternative, path, strict=False))
@@ -216,16 +169,3 @@ def _check_alternatives(value: Json, schema: Schema, path: FieldPath) -> Iterato
             yield Problem(f"fits none of its alternatives ({choices})", path)
         elif keyword == "oneOf" and failures.count([]) > 1:
             yield Problem(f"must fit only one of {json.dumps(schema[keyword])}", path)
-
-
-@cache
-def compile_pattern(pattern: str) -> Any:
-    """RE2 is the API server's dialect, and takes linear time whatever the pattern."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        raise ValueError(f"not an RE2 regular expression: {error.args[0].decode()}") from None

@@ -5,9 +5,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from reconciler.manifests.objects import Json, Kind, Manifest, dig, without_nulls
+from reconciler.manifests.objects import Json, Manifest, dig, without_nulls
 
-SECRET = Kind("v1", "Secret")
 MASK = "(hidden)"
 CHANGED = "(hidden, changed)"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

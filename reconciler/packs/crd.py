@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from reconciler.manifests.names import NO_PRUNE
-from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.objects import Kind, Manifest, Schema
 from reconciler.manifests.paths import parse_path
-from reconciler.manifests.schema import Schema, validate, with_defaults
+from reconciler.manifests.schema import validate, with_defaults
 from reconciler.packs.pack import Pack
 from reconciler.packs.spec_schema import for_crd
 from reconciler.packs.status_schema import STATUS_FIELDS

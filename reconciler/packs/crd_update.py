@@ -1,7 +1,7 @@
 """Updates an installed CRD without dropping anything. The server would prune a dropped field's values."""
 
-from reconciler.manifests.objects import Manifest, dig
-from reconciler.manifests.schema import PRESERVE_UNKNOWN, Schema
+from reconciler.manifests.objects import Manifest, Schema, dig
+from reconciler.manifests.schema import PRESERVE_UNKNOWN
 
 
 def updated_spec(installed: Manifest, wanted: Manifest) -> Manifest:

@@ -23,7 +23,7 @@ class Found:
 
     def readings(self) -> Readings:
         ids = {
-            read: ObjectId(read.kind.group, read.kind.name, self.resource.namespace, read.name)
+            read: read.kind.object_id(self.resource.namespace, read.name)
             for read in wanted_reads(self.pack, self.resource)
         }
         return {read: self.neighbours[id_] for read, id_ in ids.items() if id_ in self.neighbours}
@@ -77,9 +77,5 @@ def _readable(
         if mistakes := [item for item in Catalog().check(value) if item.path[:1] == ("metadata",)]:
             problems += map(document.locate, mistakes)
         elif name := dig(value, "metadata", "name"):
-            found[
-                ObjectId(
-                    Kind.of(value).group, value["kind"], value["metadata"].get("namespace") or namespace, name
-                )
-            ] = value
+            found[Kind.of(value).object_id(value["metadata"].get("namespace") or namespace, name)] = value
     return found

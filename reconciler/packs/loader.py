@@ -36,7 +36,7 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
     for given in dict.fromkeys(folders or [bundled_folder()]):
         found = find_packs(given)
         if not found:
-            problems.append(Problem(f"has no {DEFINITION}, nor folders that have one", file=str(given)))
+            problems.append(no_packs_in(given))
         for folder in found:
             shown = folder.relative_to(inside) if inside and folder.is_relative_to(inside) else folder
             try:
@@ -44,11 +44,15 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
             except InputError as error:
                 problems += error.problems
                 continue
-            first = packs.setdefault((pack.kind.group, pack.kind.name), pack)
+            first = packs.setdefault(pack.kind.group_kind, pack)
             if first.digest != pack.digest:
                 message = f"{first.origin} also defines {pack.kind.name}: load only one of them"
                 problems.append(Problem(message, file=str(folder / DEFINITION)))
     return list(packs.values()), problems
+
+
+def no_packs_in(folder: Path) -> Problem:
+    return Problem(f"has no {DEFINITION}, nor folders that have one", file=str(folder))
 
 
 def not_servable_by_namespace(packs: Sequence[Pack]) -> list[Problem]:

@@ -1,9 +1,9 @@
 """Merge patches, which merge lists by their Kubernetes keys and delete with `$patch: delete`."""
 
 from reconciler.manifests.catalog import MERGE_KEY
-from reconciler.manifests.objects import Json, canonical, dig
+from reconciler.manifests.objects import Json, Schema, canonical, dig
 from reconciler.manifests.paths import FieldPath, Item, format_path
-from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, Schema, field_schema
+from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, field_schema
 
 DIRECTIVE = "$patch"
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from reconciler.driver import Driver
-from reconciler.manifests.objects import Kind, Manifest
-from reconciler.manifests.schema import Schema
+from reconciler.manifests.objects import Kind, Manifest, Schema
 from reconciler.packs.templating.engine import Engine
 
 STATUS_TEMPLATE = "_status.yaml.j2"
@@ -58,6 +58,11 @@ class Pack:
     @property
     def plural(self) -> str:
         return str(self.definition["resource"]["plural"])
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """Of a pack that was loaded from a folder that its origin names."""
+        return [Path(self.origin, place) for place in self.definition["libraries"].values()]
 
     @property
     def is_namespaced(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from reconciler.manifests.kinds import EVENT
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.packs.pack import Pack
 
@@ -28,7 +29,7 @@ def needs_of(pack: Pack) -> Iterator[Need]:
     yield Need(pack.kind, ("patch",), "status")
     # An owner reference that blocks deletion needs the right to update the owner's finalizers.
     yield Need(pack.kind, ("update",), "finalizers")
-    yield Need(Kind("v1", "Event"), ("create",))
+    yield Need(EVENT, ("create",))
     yield from (Need(kind, READ + WRITE) for kind in pack.owns)
     yield from (Need(Kind.of(entry), (*READ, *entry["verbs"])) for entry in pack.definition["observes"])
     yield from (Need(kind, READ) for kind in pack.read_kinds)

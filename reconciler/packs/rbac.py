@@ -1,10 +1,11 @@
 """The roles and bindings of an installation."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from reconciler.manifests.kinds import CRD, LEASE, POD, REVISION
+from reconciler.manifests.names import guess_plural
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.problems import Problem
 from reconciler.packs.pack import Pack
@@ -52,8 +53,7 @@ class Grants:
         found += self._role("-state", self._account.namespace, list(self._in_own_namespace()))
         if Feature.INSTALL_CRDS in self._features:
             names = tuple(sorted(f"{pack.plural}.{pack.kind.group}" for pack in self._packs))
-            kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-            found += self._role("-crds", "", [Need(kind, ("get", "create", "patch"), names=names)])
+            found += self._role("-crds", "", [Need(CRD, ("get", "create", "patch"), names=names)])
         return found
 
     def _to_serve(self, pack: Pack) -> Iterator[Need]:
@@ -61,13 +61,13 @@ class Grants:
         if self._features & {Feature.RESOURCES, Feature.PRUNE}:
             yield Need(pack.kind, WRITE if Feature.PRUNE in self._features else ("create", "patch"))
         if Feature.PORT_FORWARD in self._features and pack.driver:
-            yield Need(Kind("v1", "Pod"), ("get", "create"), "portforward")
+            yield Need(POD, ("get", "create"), "portforward")
 
     def _in_own_namespace(self) -> Iterator[Need]:
         if Feature.LEADER_ELECT in self._features:
-            yield Need(Kind("coordination.k8s.io/v1", "Lease"), (*READ, "create", "patch"))
+            yield Need(LEASE, (*READ, "create", "patch"))
         if Feature.MAX_UPDATING in self._features:
-            yield Need(Kind("apps/v1", "ControllerRevision"), ("list", "watch", *WRITE))
+            yield Need(REVISION, ("list", "watch", *WRITE))
 
     def _role(self, suffix: str, namespace: str, needs: Sequence[Need]) -> list[Manifest]:
         if not needs:
@@ -102,8 +102,7 @@ class Grants:
     def _plural(self, kind: Kind) -> str:
         if known := self._catalog.plural(kind) or self._plurals.get(kind):
             return known
-        singular = re.sub(r"(?<=[^aeiou])y$", "ie", kind.name.lower())
-        guess = singular + ("es" if singular.endswith(("s", "x", "ch", "sh")) else "s")
+        guess = guess_plural(kind.name)
         message = f"the plural of {kind} is guessed to be {guess}: give it in pack.yaml, or pass --crds"
         self.warnings.append(Problem(message, is_warning=True))
         return guess

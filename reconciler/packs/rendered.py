@@ -9,6 +9,7 @@ import orjson
 from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.catalog import Catalog
+from reconciler.manifests.kinds import JOB
 from reconciler.manifests.marks import check_marks
 from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, canonical, dig, without_nulls
 from reconciler.manifests.problems import Problem, did_you_mean
@@ -76,7 +77,7 @@ def _check_namespace(value: Manifest, resource: Resource) -> Iterator[Problem]:
 
 
 def _check_job(value: Manifest) -> Iterator[Problem]:
-    is_job, runs_once = Kind.of(value) == ("batch/v1", "Job"), marks.is_set(value, names.RUN_ONCE)
+    is_job, runs_once = Kind.of(value) == JOB, marks.is_set(value, names.RUN_ONCE)
     if runs_once and not is_job:
         yield Problem("is only for Jobs: remove it", ("metadata", "annotations", names.RUN_ONCE))
     if is_job and not runs_once and dig(value, "spec", "ttlSecondsAfterFinished") is not None:

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from reconciler.driver import Resource
 from reconciler.manifests import cel, marks, names
 from reconciler.manifests.documents import Document
-from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.objects import Json, Manifest, Schema, dig
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schema import (
     EMBEDDED_RESOURCE,
     PRESERVE_UNKNOWN,
-    Schema,
     field_schema,
     validate,
     with_defaults,

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from reconciler.manifests import cel
+from reconciler.manifests.constraints import compile_pattern
+from reconciler.manifests.objects import Schema
 from reconciler.manifests.paths import FieldPath, format_path
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schema import (
@@ -11,8 +13,6 @@ from reconciler.manifests.schema import (
     LIST_KEYS,
     LIST_TYPE,
     PRESERVE_UNKNOWN,
-    Schema,
-    compile_pattern,
     field_schema,
     validate,
     with_defaults,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from reconciler.manifests import catalog
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schema import (
@@ -12,7 +12,6 @@ from reconciler.manifests.schema import (
     LIST_TYPE,
     PRESERVE_UNKNOWN,
     QUANTITY,
-    Schema,
     field_schema,
 )
 

@@ -1,6 +1,7 @@
 """The status fields that every resource has."""
 
-from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, Schema
+from reconciler.manifests.objects import Schema
+from reconciler.manifests.schema import LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN
 
 
 def _string(description: str) -> Schema:

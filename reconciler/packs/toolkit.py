@@ -9,7 +9,8 @@ from typing import Any
 
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.documents import Document
-from reconciler.manifests.objects import Kind, dig
+from reconciler.manifests.kinds import CRD
+from reconciler.manifests.objects import dig
 from reconciler.manifests.paths import select
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.secrets import Redactor
@@ -24,8 +25,6 @@ from reconciler.packs.rendered import Rendered
 from reconciler.packs.settings import Settings, load_settings
 from reconciler.packs.sources import Reader
 from reconciler.packs.templating import unknown
-
-_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
 @dataclass(frozen=True)
@@ -138,9 +137,9 @@ def about(found: Found, redactor: Redactor) -> Iterator[None]:
 
 def _read_crds(path: str, problems: list[Problem]) -> list[Document]:
     documents = Reader().read(path, problems)
-    crds = [item for item in documents if (dig(item.value, "apiVersion"), dig(item.value, "kind")) == _CRD]
+    crds = [item for item in documents if (dig(item.value, "apiVersion"), dig(item.value, "kind")) == CRD]
     if not crds:
-        problems.append(Problem(f"has no {_CRD}", file=path))
+        problems.append(Problem(f"has no {CRD}", file=path))
     for crd in crds:
         problems += map(crd.locate, Catalog().check(crd.value))
         for keys in (("group",), ("names", "kind"), ("scope",), ("versions",)):

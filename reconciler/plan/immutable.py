@@ -64,7 +64,7 @@ def name_fields(error: ApiError, changed: Sequence[FieldChange]) -> list[str]:
 
 def deletion_loses_data(live: Manifest) -> bool:
     deletes_claims = dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
-    return ObjectId.of(live)[:2] in _HOLDS_DATA or deletes_claims
+    return ObjectId.of(live).group_kind in _HOLDS_DATA or deletes_claims
 
 
 def why_not_recreate(body: Manifest, live: Manifest) -> str | None:

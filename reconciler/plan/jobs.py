@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.manifests.objects import Manifest, ObjectId, dig, is_being_deleted
 from reconciler.plan import fieldsets
 from reconciler.plan.health import Phase, health
 
-JOB = Kind("batch/v1", "Job")
 _TIME_TO_LIVE = "ttlSecondsAfterFinished"
 _MAX_REMEMBERED = 100
 

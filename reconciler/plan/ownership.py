@@ -4,7 +4,7 @@ from enum import Enum
 
 from reconciler.driver import Resource
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Kind, Manifest, dig, is_being_deleted
+from reconciler.manifests.objects import Kind, Manifest, controller_of, dig, is_being_deleted
 from reconciler.plan import fieldsets
 
 
@@ -16,11 +16,6 @@ class Ownership(Enum):
     NOBODYS = "nobody's"
 
 
-def controller_of(live: Manifest) -> Manifest | None:
-    references = live["metadata"].get("ownerReferences") or ()
-    return next((reference for reference in references if reference.get("controller")), None)
-
-
 def _was_applied_by_us(live: Manifest) -> bool:
     return any(map(fieldsets.is_ours, fieldsets.entries(live)))
 
@@ -29,12 +24,8 @@ def ownership(live: Manifest, resource: Resource) -> Ownership:
     if controller := controller_of(live):
         if controller["uid"] == resource.uid:
             return Ownership.OURS
-        theirs, ours = Kind.of(controller), Kind.of(resource.manifest)
-        is_namesake = (theirs.group, theirs.name, controller["name"]) == (
-            ours.group,
-            ours.name,
-            resource.name,
-        )
+        is_same_kind = Kind.of(controller).group_kind == Kind.of(resource.manifest).group_kind
+        is_namesake = is_same_kind and controller["name"] == resource.name
         return Ownership.PREDECESSORS if is_namesake else Ownership.ANOTHER_CONTROLLERS
     if not _was_applied_by_us(live):
         return Ownership.NOBODYS

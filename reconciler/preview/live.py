@@ -2,30 +2,24 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from reconciler.driver import Action, Resource, State
-from reconciler.kube.errors import KindNotInstalled
 from reconciler.loop.converge import Convergence, Pace
 from reconciler.loop.findings import Finding, Obstacle, Superseded
 from reconciler.loop.memory import Memory
 from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Json, Manifest, condition, is_being_deleted
+from reconciler.manifests.objects import Json, condition
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.progress import progress
-from reconciler.manifests.schema import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.inputs import Found
-from reconciler.packs.render import render
 from reconciler.packs.rendered import Rendered
-from reconciler.packs.resources import admit_stored
 from reconciler.packs.toolkit import Toolkit, about
 from reconciler.preview import steps
-from reconciler.preview.applied import applied_over
+from reconciler.preview.admission import Admission
 from reconciler.preview.consequences import consequences_of
+from reconciler.preview.progress import progress
 from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
 from reconciler.preview.revisions import from_problems
@@ -74,7 +68,8 @@ class LivePreview:
     async def run(self, stored: Resource | None = None) -> ResourceDiff:
         """With `stored`, the resource is taken as it is in the cluster."""
         try:
-            if resource := stored or await self._as_applied():
+            admission = Admission(self._snapshot, self._toolkit, self._found, self._redactor, self._say)
+            if resource := stored or await admission.as_stored():
                 await self._rehearse(resource)
         except InputError as error:
             self._consequences += from_problems(error.problems)
@@ -92,71 +87,6 @@ class LivePreview:
 
     def _say(self, concern: Concern, message: str) -> None:
         self._consequences.append(Consequence(concern, self._redactor.text(message)))
-
-    async def _as_applied(self) -> Resource | None:
-        """The resource as the cluster would store it, or None if it would not."""
-        given = self._found.resource
-        listing = await self._snapshot.listing(self._pack.kind, given.namespace, selector="")
-        if isinstance(listing, KindNotInstalled):
-            self._say(Concern.NOTE, f"{listing}, with reconciler crd")
-            return replace(given, manifest=_new(given.manifest))
-        if isinstance(listing, ApiError):
-            raise listing
-        live = listing.by_key.get((given.namespace, given.name))
-        if live and is_being_deleted(live):
-            self._say(Concern.NOTE, "it is being deleted, so nothing is applied")
-            return None
-        wanted = _new(given.manifest)
-        if live:
-            await self._learn_what_it_reads(live)
-            wanted = applied_over(live, self._found.document.value)
-            wanted["spec"] = with_defaults(wanted.get("spec", {}), self._pack.spec_schema)
-        accepted = wanted if wanted == live else await self._dry_run(wanted, live)
-        if accepted is None:
-            return None
-        resource, problems = admit_stored(accepted, self._pack)
-        self._consequences += from_problems(problem for problem in problems if not problem.is_warning)
-        return resource
-
-    async def _learn_what_it_reads(self, live: Manifest) -> None:
-        """Its objects may hold what the stored spec made of Secrets that the new one no longer names."""
-        stored, _ = admit_stored(live, self._pack) if self._pack.read_kinds else (None, [])
-        with suppress(InputError, Obstacle):
-            if stored:
-                rehearsal = Rehearsal(self._snapshot, stored)
-                values = (
-                    driver.values(stored, driver.settled(stored)) if (driver := self._pack.driver) else {}
-                )
-                render(
-                    self._pack,
-                    await gather_inputs(
-                        self._pack, stored, rehearsal, self._toolkit.settings, values, self._redactor
-                    ),
-                )
-
-    async def _dry_run(self, wanted: Manifest, live: Manifest | None) -> Manifest | None:
-        client = self._snapshot.client
-        try:
-            request = (
-                client.rewrite(live, wanted, dry_run=True) if live else client.create(wanted, dry_run=True)
-            )
-            result = await self._snapshot.if_allowed(request)
-        except ApiError as error:
-            if "unknown field" in str(error):
-                self._say(
-                    Concern.NOTE,
-                    "the installed CRD lacks fields of this resource: apply reconciler crd first",
-                )
-                return wanted
-            if error.code == 409:
-                raise Superseded from None
-            if not error.is_invalid and error.code != 403:
-                raise
-            self._redactor.learn(item.manifest for item in self._toolkit.render(self._found))
-            self._say(Concern.REFUSED, f"the API server will not accept the resource: {error}")
-            return None
-        # Admission may have changed the spec. A dry run's UID is not the one that it will get.
-        return wanted | {"spec": result["spec"]} if result else wanted
 
     async def _rehearse(self, resource: Resource) -> None:
         pack, snapshot, digest = self._pack, self._snapshot, resource.status.get("packDigest")
@@ -185,12 +115,10 @@ class LivePreview:
         self._tell_steps(resource, objects, self.convergence)
         for obstacle in self.convergence.obstacles:
             self._say(*_explain(obstacle))
-        changed = tuple(f"{change.id.short}:" for change in self.convergence.changes)
-        for finding in self.convergence.unready if changed and self.convergence.has_waves else ():
-            if finding.state is State.STALLED and not finding.message.startswith(changed):
-                self._say(
-                    Concern.REFUSED, f"later waves and pruning wait while this has failed: {finding.message}"
-                )
+        changed = {change.id for change in self.convergence.changes}
+        for id_, message in self.convergence.failed.items() if changed and self.convergence.has_waves else ():
+            if id_ not in changed:
+                self._say(Concern.REFUSED, f"later waves and pruning wait while this has failed: {message}")
         if self.convergence.changes and pack.uses_last_ready:
             self._say(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
 
@@ -243,12 +171,3 @@ def _explain(obstacle: Finding) -> tuple[Concern, str]:
     error = ApiError(403 if obstacle.reason == "Forbidden" else 0, obstacle.message)
     is_admission = error.code == 403 and not missing_permission(error)
     return (Concern.REFUSED, obstacle.message) if is_admission else (Concern.ERROR, _cannot_tell(error))
-
-
-def _new(given: Manifest) -> Manifest:
-    metadata = {
-        key: value
-        for key, value in given["metadata"].items()
-        if key in ("name", "namespace", "labels", "annotations")
-    }
-    return {key: given[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}

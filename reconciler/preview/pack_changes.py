@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from reconciler.manifests.cel import RULES
-from reconciler.manifests.objects import Json, same
+from reconciler.manifests.objects import Json, Schema, same
 from reconciler.manifests.paths import FieldPath, Item, format_path
-from reconciler.manifests.schema import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, Schema
+from reconciler.manifests.schema import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN
 from reconciler.packs.pack import Pack
 from reconciler.packs.permissions import needed_permissions
 from reconciler.preview.report import Concern, Consequence
@@ -29,7 +29,7 @@ _OTHER_CONSTRAINTS = (
 
 
 def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Consequence]:
-    old, new = ({(pack.kind.group, pack.kind.name): pack for pack in packs} for packs in (before, after))
+    old, new = ({pack.kind.group_kind: pack for pack in packs} for packs in (before, after))
     for key, pack in old.items():
         if key not in new:
             message = (

@@ -9,13 +9,12 @@ from reconciler.driver import Resource
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.kube.errors import DENIED
-from reconciler.kube.store import Key
 from reconciler.loop.planner import Planner, Step
-from reconciler.loop.workspace import owner_of_child, resource_as_owner
+from reconciler.loop.triggers import owner_of_child, resource_as_owner
 from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.catalog import Catalog
-from reconciler.manifests.objects import Kind, Manifest, ObjectId
+from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId
 from reconciler.preview.applied import applied_over
 
 _ALSO_ABOUT_THE_CALLER = {
@@ -40,7 +39,7 @@ class Listing:
     """The labelled objects of one kind in one namespace."""
 
     def __init__(self, objects: list[Manifest]) -> None:
-        self.by_key = {ObjectId.of(item)[2:]: item for item in objects}
+        self.by_key = {ObjectId.of(item).key: item for item in objects}
         self.by_owner: dict[object, list[Manifest]] = {}
         for item in objects:
             self.by_owner.setdefault(owner_of_child(item), []).append(item)
@@ -107,10 +106,10 @@ class Rehearsal:
 
     async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
         await self._snapshot.listing(kind, self._resource.namespace)
-        return [item for item in self.related(kind) if ObjectId.of(item)[2:] not in besides]
+        return [item for item in self.related(kind) if ObjectId.of(item).key not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
-        given = self._files.get(ObjectId(kind.group, kind.name, self._resource.namespace, name))
+        given = self._files.get(kind.object_id(self._resource.namespace, name))
         live = await self.get(kind, name)
         return applied_over(live, given) if live and given else live or given
 

@@ -12,7 +12,6 @@ from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
 from reconciler.manifests.paths import remove
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.progress import with_progress
 from reconciler.manifests.secrets import Redactor, as_stored
 from reconciler.packs.inputs import Found
 from reconciler.packs.toolkit import Toolkit
@@ -22,6 +21,7 @@ from reconciler.plan.desired import left_paths
 from reconciler.plan.normal_form import normal_form
 from reconciler.preview import steps
 from reconciler.preview.consequences import consequences_of
+from reconciler.preview.progress import with_progress
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
 from reconciler.preview.side import Side
 
@@ -42,9 +42,9 @@ def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
 
 def compare_sides(path: str, base: Side, head: Side) -> Environment:
     old, new = ({found.id: found for found in side.resources} for side in (base, head))
-    served = {(pack.kind.group, pack.kind.name) for pack in head.toolkit.packs}
+    served = {pack.kind.group_kind for pack in head.toolkit.packs}
     # A resource that has an error, or no pack, is missing from `new` without having been removed.
-    removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_[:2] in served]
+    removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_.group_kind in served]
     diffs = [
         _Comparison(base.toolkit, head.toolkit, old.get(id_), new.get(id_)).run(id_)
         for id_ in with_progress("comparing", sorted([*new, *removed]))

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from reconciler.driver import Resource
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
+from reconciler.manifests.kinds import CLAIM, JOB, POD
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, controller_of, dig
 from reconciler.packs.inputs import Found
 from reconciler.packs.toolkit import Toolkit
 from reconciler.plan.changes import Change, Verb, describe_field
 from reconciler.plan.health import Health, health
-from reconciler.plan.ownership import Ownership, controller_of, ownership
+from reconciler.plan.ownership import Ownership, ownership
 from reconciler.preview.live import LivePreview, lacking_permissions
 from reconciler.preview.rehearsal import Rehearsal, Snapshot, missing_permission
 from reconciler.preview.report import Concern, Consequence
 
-POD, CLAIM = Kind("v1", "Pod"), Kind("v1", "PersistentVolumeClaim")
 _MAKES = {
     "Deployment": Kind("apps/v1", "ReplicaSet"),
-    "CronJob": Kind("batch/v1", "Job"),
+    "CronJob": JOB,
     **dict.fromkeys(["ReplicaSet", "StatefulSet", "DaemonSet", "Job"], POD),
 }
 _SHOWN = (Concern.ERROR, Concern.REFUSED, Concern.NOTE)

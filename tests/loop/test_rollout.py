@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reconciler.loop.status import timestamp
+from reconciler.manifests.objects import timestamp
 from tests.support.packs import cli, sample
 from tests.support.waiting import eventually, steadily
 

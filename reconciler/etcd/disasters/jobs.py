@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from reconciler.driver import ApiError, Cluster
-from reconciler.etcd.names import JOB, POD
 from reconciler.etcd.records import PREFIX
 from reconciler.etcd.troubles import why_unscheduled, why_waiting
+from reconciler.manifests.kinds import JOB, POD
 from reconciler.manifests.objects import Json, Manifest, condition, dig, digest, is_being_deleted
 
 _TASK_LABEL = PREFIX + "task"

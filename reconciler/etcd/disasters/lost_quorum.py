@@ -1,14 +1,12 @@
 """What a person is told when a majority's data is gone, and whether they have asked for a recovery."""
 
-from datetime import UTC, datetime
-
 from reconciler.etcd.disasters import backups, recovery
 from reconciler.etcd.losses import is_quorum_lost, losses
 from reconciler.etcd.names import pod_name, pod_names
 from reconciler.etcd.records import PREFIX
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Json, Manifest, annotation, dig
+from reconciler.manifests.objects import Json, Manifest, annotation, dig, timestamp
 
 RECOVER = PREFIX + "recover"
 _REMEMBERED_REQUESTS = 10
@@ -73,7 +71,7 @@ def _begun(found: Survey) -> Manifest:
     earlier = found.recovery
     return {
         "phase": "Fencing",
-        "startTime": datetime.fromtimestamp(found.facts.now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "startTime": timestamp(found.facts.now),
         # Also those that seem empty: their data may be set aside already.
         "candidates": sorted(found.voters - corrupt),
         "lineages": backups.own_lineages(found),

@@ -11,11 +11,11 @@ from typing import Any
 from jinja2 import TemplateRuntimeError, Undefined
 
 from reconciler.manifests import names, secrets, yaml_out
+from reconciler.manifests.constraints import compile_pattern
 from reconciler.manifests.documents import parse_documents
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.quantity import format_quantity, parse_quantity
-from reconciler.manifests.schema import compile_pattern
 from reconciler.packs.templating.budget import require_fits
 from reconciler.packs.templating.fragments import as_data, to_text
 

@@ -10,9 +10,9 @@ from jinja2.runtime import Context, LoopContext, TemplateReference
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 from jinja2.utils import Namespace, missing
 
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.problems import did_you_mean
-from reconciler.manifests.schema import Schema, field_schema
+from reconciler.manifests.schema import field_schema
 from reconciler.packs.templating import budget, fragments, operations, tracing
 from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
 from reconciler.packs.templating.filters import FILTERS

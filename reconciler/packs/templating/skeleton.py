@@ -9,6 +9,7 @@ from reconciler.manifests import yaml_tree
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.scalars import as_text
+from reconciler.manifests.yaml_values import OMITTED, construct
 
 # Unicode reserves these for a program's own use. A template may not contain them.
 OPEN, CLOSE = "\ufdd0", "\ufdd1"
@@ -42,7 +43,7 @@ class Skeleton:
             pieces = _MARKER.split(scalar.value)
             found = [values[int(number)] for number in pieces[1::2]]
             if scalar.is_plain and not is_key and pieces[::2] == ["", ""]:
-                return yaml_tree.OMITTED if found[0] is None else found[0]
+                return OMITTED if found[0] is None else found[0]
             if any(isinstance(value, dict | list) for value in found):
                 message = (
                     "a list or map cannot be part of a string: leave out the quotes, or use tojson or join"
@@ -51,12 +52,10 @@ class Skeleton:
             pieces[1::2] = map(as_text, found)
             return "".join(pieces)
 
-        documents = [(yaml_tree.construct(node, problems, fill_scalar), node) for node in self._nodes]
+        documents = [(construct(node, problems, fill_scalar), node) for node in self._nodes]
         if problems:
             raise InputError(*map(self.trace, problems))
-        return [
-            Output(value, node, self) for value, node in documents if value not in (None, yaml_tree.OMITTED)
-        ]
+        return [Output(value, node, self) for value, node in documents if value not in (None, OMITTED)]
 
     def trace(self, problem: Problem) -> Problem:
         """From a line of the parsed text to the template file and line that wrote it."""

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from reconciler.manifests import progress
+from reconciler.preview import progress
 
 
 @pytest.mark.parametrize(("is_terminal", "expected"), [(True, "\r\x1b[Ksorting 1 of 1\r\x1b[K"), (False, "")])

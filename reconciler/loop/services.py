@@ -1,0 +1,26 @@
+"""What the passes of one process share."""
+
+from dataclasses import dataclass, field
+
+from reconciler.kube.cache import Cache
+from reconciler.kube.client import Client
+from reconciler.kube.dialer import Dialer
+from reconciler.loop.events import Recorder
+from reconciler.loop.metrics import Metrics
+from reconciler.manifests.objects import ObjectId
+from reconciler.packs.settings import Settings
+
+
+@dataclass(frozen=True)
+class Services:
+    client: Client
+    resources: Cache
+    children: Cache
+    # The names and versions of all objects of the kinds that packs read.
+    readable: Cache
+    dialer: Dialer
+    recorder: Recorder
+    settings: Settings
+    metrics: Metrics
+    # The commit that each resource was applied from, or None where that was a folder.
+    commits: dict[ObjectId, str | None] = field(default_factory=dict)

@@ -1,0 +1,14 @@
+"""The built-in kinds that the reconciler itself handles."""
+
+from reconciler.manifests.objects import Kind
+
+CLAIM = Kind("v1", "PersistentVolumeClaim")
+CONFIG_MAP = Kind("v1", "ConfigMap")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+EVENT = Kind("v1", "Event")
+JOB = Kind("batch/v1", "Job")
+LEASE = Kind("coordination.k8s.io/v1", "Lease")
+POD = Kind("v1", "Pod")
+REVISION = Kind("apps/v1", "ControllerRevision")
+SECRET = Kind("v1", "Secret")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
