@@ -17,13 +17,14 @@ from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
 from reconciler.loop.reading import Reader
 from reconciler.loop.reconcile import Pass
+from reconciler.loop.rest import surroundings
 from reconciler.loop.revisions import Revisions
 from reconciler.loop.rollout import Limits, Rollout
 from reconciler.loop.services import Services
 from reconciler.loop.slots import held_slot
 from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Key, ObjectId, is_being_deleted
+from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,8 @@ class Controller:
         self.has_started = False
         self._services, self._resync, self._staging = services, resync, staging
         self._memories: dict[Key, Memory] = {}
+        # Those that an event has queued since their last pass began.
+        self._woken: set[Key] = set()
         self._earlier_packs: list[Pack] = []
         self._is_stopping = False
         self._reader = Reader(services.client, services.readable, self.wake)
@@ -83,9 +86,10 @@ class Controller:
     def has_backlog(self) -> bool:
         return len(self.queue) > _PASSES and not self._is_stopping
 
-    def wake(self, key: Key) -> None:
+    def wake(self, key: Key, priority: Priority = Priority.CHANGE) -> None:
         if self.has_started:
-            self.queue.add(key)
+            self._woken.add(key)
+            self.queue.add(key, priority)
 
     async def run(self) -> None:
         """For one term as the leader."""
@@ -112,6 +116,7 @@ class Controller:
             # Another leader may change anything before the next term.
             self.outcomes.clear()
             self._memories.clear()
+            self._woken.clear()
 
     async def finish(self) -> None:
         """Lets the passes in flight end, and starts no more."""
@@ -155,7 +160,7 @@ class Controller:
             for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
                 # Its status is all that is due, and that waits until the others have their objects.
                 may_wait = new and (memory := self._memories.get(owner.key)) and memory.has_put_off_status
-                self.queue.add(owner.key, Priority.RESYNC if may_wait else Priority.CHANGE)
+                self.wake(owner.key, Priority.RESYNC if may_wait else Priority.CHANGE)
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
         self.in_flight[key] = time.monotonic()
@@ -171,7 +176,8 @@ class Controller:
             slots.release()
 
     async def _serve(self, key: Key) -> None:
-        live = self._services.resources.get(self.pack.kind, key)
+        live, is_woken = self._services.resources.get(self.pack.kind, key), key in self._woken
+        self._woken.discard(key)
         if live is None or is_being_deleted(live):
             self._memories.pop(key, None)
             self.outcomes.pop(key, None)
@@ -180,9 +186,7 @@ class Controller:
         if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
-            findings = await Pass(self._services, self.pack, self._reader, live, self._memories[key]).run(
-                self.rollout, others_wait=self.has_backlog
-            )
+            findings = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
         except (Superseded, ApiError) as error:
             findings = [await self._recover(key, error)]
         except Exception:  # whatever one resource provokes, the others go on
@@ -192,6 +196,16 @@ class Controller:
             ]
         self._services.metrics.count_pass(self.pack, findings, time.monotonic() - self.in_flight[key])
         self._schedule(key, findings)
+
+    async def _pass_unless_at_rest(self, live: Manifest, memory: Memory, *, is_woken: bool) -> list[Finding]:
+        around = surroundings(self._services, self.pack, self._reader, live)
+        if not is_woken and memory.at_rest_with == (live["metadata"]["resourceVersion"], around):
+            return []
+        memory.at_rest_with, one_pass = None, Pass(self._services, self.pack, self._reader, live, memory)
+        findings = await one_pass.run(self.rollout, others_wait=self.has_backlog)
+        if version := one_pass.version_at_rest:
+            memory.at_rest_with = version, around
+        return findings
 
     async def _recover(self, key: Key, error: Superseded | ApiError) -> Finding:
         resources = self._services.resources

@@ -44,7 +44,7 @@ class Convergence:
         # What a pause or an earlier wave holds back.
         self.held: list[Change] = []
         self.is_only_drift = True
-        self.has_waves = self.is_pruned = False
+        self.has_waves = self.is_pruned = self.has_found_work = False
         self.obstacles: list[Finding] = []
         self.unready: list[Finding] = []
         self.failed: dict[ObjectId, str] = {}
@@ -148,6 +148,7 @@ class Convergence:
 
     def _require_go_ahead(self, change: Change, *, is_repair: bool = False) -> None:
         """Waves order changes. What was already in place is repaired whatever the earlier ones do."""
+        self.has_found_work = True
         if self._is_paused:
             self.held.append(change)
             raise Obstacle(State.WAITING, "Paused", f"paused, so {change.id.short} is not {change.verb}d")

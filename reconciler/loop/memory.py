@@ -47,6 +47,8 @@ class Memory:
     contests: dict[ObjectId, Contest] = field(default_factory=dict)
     driver_reads: set[Target] = field(default_factory=set)
     has_put_off_status: bool = False
+    # The resource's version and its surroundings, if the last pass found nothing to do with those.
+    at_rest_with: tuple[str, int] | None = None
     gauges: Mapping[str, float] = field(default_factory=dict)
 
     def keep_only(self, objects: set[ObjectId]) -> None:

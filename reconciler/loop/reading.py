@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
 from reconciler.kube.store import Entry, as_number
-from reconciler.manifests.objects import Key, Kind, Manifest
+from reconciler.manifests.objects import Key, Kind, Manifest, dig
 
 Target = tuple[Kind, Key]
 
@@ -42,6 +42,12 @@ class Reader:
     def also_follow(self, resource: Key, target: Target) -> None:
         self._targets.setdefault(resource, set()).add(target)
         self._readers.setdefault(target, set()).add(resource)
+
+    def versions_read_by(self, resource: Key) -> frozenset[tuple[Target, str | None]]:
+        return frozenset(
+            (target, dig(self._versions.get(*target), "metadata", "resourceVersion"))
+            for target in self._targets.get(resource, ())
+        )
 
     async def read(self, kind: Kind, key: Key) -> Manifest | None:
         if error := self._versions.why_unfilled(kind, key[0]):

@@ -43,8 +43,14 @@ class Pass:
         self._redactor = Redactor()
         self._reporter = Reporter(services, pack, live, self._redactor)
         self._findings: list[Finding] = []
+        self._may_rest = not pack.driver
 
-    async def run(self, rollout: Rollout | None, *, others_wait: bool = False) -> list[Finding]:
+    @property
+    def version_at_rest(self) -> str | None:
+        """The resource's version after the pass, if another pass over the same state would do nothing."""
+        return self._reporter.resource_version if self._may_rest and not self._findings else None
+
+    async def run(self, rollout: Rollout | None, *, others_wait: bool) -> list[Finding]:
         """Raises Superseded, or ApiError if the status cannot be written."""
         is_new = dig(self._live, "status", "observedGeneration", default=-1) < 0
         # Once, and set now, as the new objects' events arrive during the pass.
@@ -89,6 +95,7 @@ class Pass:
             errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
             raise Obstacle(State.STALLED, "InvalidResource", errors)
         if turn.pack is not self._pack:
+            self._may_rest = False  # whether its turn has come depends on the others
             self._pack, spec = turn.pack, with_defaults(resource.spec, turn.pack.spec_schema)
             resource = replace(resource, manifest=resource.manifest | {"spec": spec})
         await self._services.children.wait_until_tried(self._pack.owns + self._pack.observes)
@@ -121,6 +128,7 @@ class Pass:
             await convergence.run(objects)
         finally:
             self._reporter.note_convergence(convergence, manifests)
+        self._may_rest &= not convergence.has_found_work
         self._findings += convergence.obstacles
         if decision:
             await self._follow(decision, workspace, objects_applied=not convergence.obstacles)

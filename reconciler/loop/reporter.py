@@ -29,6 +29,7 @@ class Reporter:
         self._remarks: list[Condition] = []
         self._announced = ""
         self._slot: Manifest | None = dig(live, "status", "rollout")
+        self.resource_version: str = live["metadata"]["resourceVersion"]
 
     def note_warnings(self, problems: Sequence[Problem]) -> None:
         for type_, reason, words in (
@@ -126,4 +127,5 @@ class Reporter:
             return None
         written = await self._services.client.apply(body, self._live, subresource="status")
         self._services.resources.record(written)
+        self.resource_version = written["metadata"]["resourceVersion"]
         return written
