@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test quick lint bench soak demo lock config
+.PHONY: test quick lint bench soak demo lock config bytecode
 
-test: lint
+test: lint bytecode
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 quick: lint
@@ -18,10 +18,10 @@ lint: $(INSTALLED)
 
 # One of them: make bench BENCHMARKS=render
 BENCHMARKS ?= render loop scale repair failover etcd etcd_fleet
-bench: $(INSTALLED)
+bench: bytecode
 	for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 
-soak: $(INSTALLED)
+soak: bytecode
 	$(BIN)/python -m benchmarks.soak $(SOAK)
 
 demo: $(INSTALLED)
@@ -36,6 +36,10 @@ lock:
 
 config: $(INSTALLED)
 	$(BIN)/python -m scripts.generate_config
+
+# As pip does on installing. Under PYTHONDONTWRITEBYTECODE each process would compile the package anew.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q reconciler
 
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

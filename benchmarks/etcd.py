@@ -13,17 +13,11 @@ from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 from tests.support.writer import Writer
 
-ROUNDS = 1
+ROUNDS = 3
 
 
-def wipe_the_leader(etcd: Etcd) -> None:
-    members, ordinal = etcd.member_ids(), int(etcd.leader()[-1])
-    etcd.lose(ordinal)
-    etcd.wait_for_new_member(ordinal, members)
-
-
-def wipe_a_follower(etcd: Etcd) -> None:
-    members, ordinal = etcd.member_ids(), (int(etcd.leader()[-1]) + 1) % 3
+def wipe(etcd: Etcd, places_after_the_leader: int) -> None:
+    members, ordinal = etcd.member_ids(), (int(etcd.leader()[-1]) + places_after_the_leader) % 3
     etcd.lose(ordinal)
     etcd.wait_for_new_member(ordinal, members)
 
@@ -49,8 +43,8 @@ CHANGES: dict[str, Callable[[Etcd], None]] = {
     "an option": lambda etcd: etcd.change(etcdOptions=["--snapshot-count=5000"]),
     "a certificate renewal": renew,
     "a CA rotation": rotate,
-    "a wiped follower": wipe_a_follower,
-    "a wiped leader": wipe_the_leader,
+    "a wiped follower": lambda etcd: wipe(etcd, 1),
+    "a wiped leader": lambda etcd: wipe(etcd, 0),
 }
 
 

@@ -1,9 +1,9 @@
 """A pass over each of 50 real etcd clusters, with all answering and with ten frozen."""
 
-import statistics
 import time
 from contextlib import ExitStack
 
+from benchmarks.figures import Figures
 from benchmarks.stage import fresh_cluster, say, seconds_until
 from tests.support.etcd import Etcd, etcd_cluster
 from tests.support.kube import Kube
@@ -11,6 +11,7 @@ from tests.support.loop import Loop
 from tests.support.packs import ETCD
 
 COUNT, FROZEN, ROUNDS = 50, 10, 5
+WORK = "a pass over the other 40, s, by how many are frozen"
 # So that one small node takes them all.
 SMALL = {
     "target": {"kind": "StatefulSet"},
@@ -38,6 +39,7 @@ def seconds_for_the_others(kube: Kube) -> float:
 
 
 def main() -> None:
+    figures = Figures()
     with fresh_cluster() as (kube, folder), ExitStack() as stack:
         stack.callback(Loop(kube, [ETCD], folder / "loop.log", inside=True).kill)
         clusters = [Etcd(kube, f"etcd{number:02}") for number in range(COUNT)]
@@ -46,11 +48,15 @@ def main() -> None:
         say(f"starting {COUNT} clusters")
         for etcd in clusters:
             etcd.wait_for()
-        print(f"all answer: {statistics.median(seconds_for_the_others(kube) for _ in range(ROUNDS)):.2f} s")
+        for _ in range(ROUNDS):
+            figures.add(WORK, "none", seconds_for_the_others(kube))
         for etcd in clusters[:FROZEN]:
             stack.enter_context(etcd.frozen(0))
-        time.sleep(15)
-        print(f"ten frozen: {statistics.median(seconds_for_the_others(kube) for _ in range(ROUNDS)):.2f} s")
+        for etcd in clusters[:FROZEN]:
+            etcd.wait_for("MembersUnhealthy")
+        for _ in range(ROUNDS):
+            figures.add(WORK, "ten", seconds_for_the_others(kube))
+    figures.print()
 
 
 if __name__ == "__main__":

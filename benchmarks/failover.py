@@ -1,9 +1,9 @@
 """How long after the leader's end a standby holds the Lease and has repaired an object."""
 
-import statistics
 import time
 from pathlib import Path
 
+from benchmarks.figures import Figures
 from benchmarks.stage import fresh_cluster, seconds_until
 from tests.support.kube import Kube
 from tests.support.loop import Loop
@@ -14,7 +14,8 @@ ROUNDS = 5
 SECONDS_BETWEEN_PHASES = 0.4
 
 
-def one_failover(kube: Kube, folder: Path, end: str, delay: float) -> float:
+def one_failover(kube: Kube, folder: Path, end: str, delay: float) -> tuple[float, float]:
+    """The seconds until the standby leads, and until it has repaired an object."""
     flags = ["--leader-elect", "--installation=default/one"]
     leader = Loop(kube, [WIDGET], folder / "leader.log", flags=flags)
     leader.wait_for_line("leading as")
@@ -24,10 +25,10 @@ def one_failover(kube: Kube, folder: Path, end: str, delay: float) -> float:
         time.sleep(delay)
         began = time.perf_counter()
         getattr(leader.process, end)()
-        seconds_until(lambda: "leading as" in standby.log)
+        takeover = seconds_until(lambda: "leading as" in standby.log)
         kube.delete("Service", "one")
         seconds_until(lambda: kube.get("Service", "one"))
-        return time.perf_counter() - began
+        return takeover, time.perf_counter() - began
     finally:
         leader.kill()
         standby.stop()
@@ -39,10 +40,13 @@ def main() -> None:
         kube.create(widget())
         kube.wait_for("Widget", "one")
         first.stop()
-        print("| The leader gets | Median | Worst |\n| --- | --- | --- |")
+        figures = Figures()
         for signal, end in (("SIGTERM", "terminate"), ("SIGKILL", "kill")):
-            times = [one_failover(kube, folder, end, at * SECONDS_BETWEEN_PHASES) for at in range(ROUNDS)]
-            print(f"| {signal} | {statistics.median(times):.2f} s | {max(times):.2f} s |")
+            for at in range(ROUNDS):
+                takeover, repair = one_failover(kube, folder, end, at * SECONDS_BETWEEN_PHASES)
+                figures.add("until the standby leads, s", signal, takeover)
+                figures.add("until it has repaired an object, s", signal, repair)
+    figures.print()
 
 
 if __name__ == "__main__":

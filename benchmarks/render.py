@@ -1,6 +1,5 @@
 """`render` beside `helm template`, for the same objects."""
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.figures import Figures
 from benchmarks.stage import seconds_to_run
 from benchmarks.widgets import widget
 from testbed import tools
@@ -41,22 +41,21 @@ def objects_from(command: list) -> list[dict]:
 
 
 def main() -> None:
-    for count in (1, 1000):
+    figures, limits = Figures(), {}
+    for count, limit in ((1, 3.5), (1000, 1.5)):
+        limits[work := f"render of {count:,}, s"] = limit
         with tempfile.TemporaryDirectory() as folder:
             write_inputs(Path(folder), count)
-            ours = [
-                Path(sys.executable).with_name("reconciler"),
-                "render",
-                f"--packs={WIDGET}",
-                f"{folder}/widgets.yaml",
-            ]
+            reconciler = Path(sys.executable).with_name("reconciler")
+            ours = [reconciler, "render", f"--packs={WIDGET}", f"{folder}/widgets.yaml"]
             helm = [tools.install_clients() / "helm", "template", f"{folder}/chart"]
             assert objects_from(ours) == objects_from(helm)
-            pairs = [(seconds_to_run(ours), seconds_to_run(helm)) for _ in range(ROUNDS)]
-        our_time, their_time = map(statistics.median, zip(*pairs, strict=True))
-        print(
-            f"{count:,}: render {our_time:.3f} s, helm {their_time:.3f} s, {our_time / their_time:.2f} times"
-        )
+            for _ in range(ROUNDS):
+                figures.add(work, "ours", seconds_to_run(ours))
+                figures.add(work, "helm", seconds_to_run(helm))
+    figures.print()
+    for work, limit in limits.items():
+        figures.judge(work, limit, beside="helm")
 
 
 if __name__ == "__main__":

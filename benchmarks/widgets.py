@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.peers.widget import PATHS
 from benchmarks.stage import fresh_cluster, seconds_until
+from tests.support import packs
 from tests.support.kube import Kube
 from tests.support.loop import install_crds
 from tests.support.packs import ROOT, WIDGET
@@ -31,13 +32,7 @@ COMMANDS = {
 
 
 def widget(number: int) -> dict:
-    metadata = {"name": f"w{number}"}
-    return {
-        "apiVersion": "bench.test/v1",
-        "kind": "Widget",
-        "metadata": metadata,
-        "spec": {"greeting": "hello"},
-    }
+    return packs.widget(f"w{number}", greeting="hello")
 
 
 def create_widgets(kube: Kube, count: int) -> None:
@@ -83,14 +78,14 @@ def seconds_until_converged(kube: Kube, count: int) -> float:
     return seconds_until(lambda: all(map(has_all, reversed(PATHS))), poll=count / 10_000)
 
 
-def wait_until_ready(kube: Kube) -> None:
+def seconds_until_ready(kube: Kube) -> float:
     def is_ready(item: dict) -> bool:
         return any(
             part["type"] == "Ready" and part["status"] == "True"
             for part in item["status"].get("conditions", ())
         )
 
-    seconds_until(lambda: all(map(is_ready, kube.list("Widget"))), poll=2)
+    return seconds_until(lambda: all(map(is_ready, kube.list("Widget"))), poll=1)
 
 
 def repair_times(kube: Kube, samples: int) -> list[float]:

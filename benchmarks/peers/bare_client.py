@@ -1,4 +1,4 @@
-"""The floor: one list, and then the applies, 16 at a time, with no watch, status or Event."""
+"""The floor: one list, the applies, 16 at a time, and then one watch. It has no cache, status or Event."""
 
 import asyncio
 import json
@@ -34,6 +34,18 @@ async def apply(session: aiohttp.ClientSession, child: dict) -> None:
         await response.read()
 
 
+async def heal(session: aiohttp.ClientSession) -> None:
+    path = PATHS["StatefulSet"].format("default", "").rstrip("/")
+    async with session.get(path, params={"limit": 1}) as response:
+        since = (await response.json())["metadata"]["resourceVersion"]
+    query = {"watch": 1, "resourceVersion": since}
+    async with session.get(path, params=query, timeout=aiohttp.ClientTimeout()) as response:
+        async for line in response.content:
+            if line.startswith(b'{"type":"DELETED"'):
+                (owner,) = json.loads(line)["object"]["metadata"]["ownerReferences"]
+                await apply(session, children(owner["name"], owner["uid"], "")[-1])
+
+
 async def main() -> None:
     async with open_session() as session:
         async with session.get(WIDGETS) as response:
@@ -46,9 +58,8 @@ async def main() -> None:
                     await apply(session, child)
 
         await asyncio.gather(*(work() for _ in range(AT_A_TIME)))
+        await heal(session)
 
 
 if __name__ == "__main__":
     asyncio.run(main())
-    # Stays to have its memory read.
-    input()

@@ -24,6 +24,7 @@ def inflict(world: World, seed: int, seconds: float) -> list[float]:
     """Returns the first replica's memory at each fault."""
     faults, began, memory, done = Faults(world, seed), time.monotonic(), [], Counter()
     due = [(start, at, name, length) for at, (start, name, length) in enumerate(faults.plan(seconds))]
+    planned = Counter(name for _, _, name, _ in due)
     while due:
         start, at, fault, length = heapq.heappop(due)
         time.sleep(max(0, began + start - time.monotonic()))
@@ -39,6 +40,12 @@ def inflict(world: World, seed: int, seconds: float) -> list[float]:
             done[fault] += 1
             say(f"{start:4.0f} s: {fault.replace('_', ' ')}")
     print(f"{done.total()} faults: {dict(sorted(done.items()))}")
+    # A fault that is always skipped, such as through a mistake in it, would prove nothing.
+    assert not [name for name, times in planned.items() if times >= 5 and not done[name]]
+    terms = [replica.log.count("leading as") for replica in world.all_replicas]
+    print(
+        f"{sum(terms)} terms as the leader, {terms[0]} of the first replica; {faults.leaders_killed} killed"
+    )
     return memory
 
 

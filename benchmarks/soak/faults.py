@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 
 from benchmarks.soak.world import WIDGETS, World
 
@@ -16,6 +17,7 @@ class Faults:
         self._world, self._kube, self._proxy = world, world.kube, world.proxy
         self._random, self._of_requests = random.Random(seed), random.Random(seed)
         self._wiped_ids: set[str] = set()
+        self.leaders_killed = 0
 
     def _widget(self) -> str:
         return f"w{self._random.randrange(WIDGETS)}"
@@ -24,6 +26,8 @@ class Faults:
         return self._random.choice(self._world.clusters), self._random.randrange(3)
 
     def _kill_the_second_replica(self) -> None:
+        with suppress(AssertionError, OSError):
+            self.leaders_killed += self._world.leader() is self._world.replicas[1]
         self._world.replicas[1].kill()
         self._world.replicas[1] = self._world.start_replica()
 
