@@ -17,9 +17,7 @@ ROUNDS = 3
 
 
 def wipe(etcd: Etcd, places_after_the_leader: int) -> None:
-    members, ordinal = etcd.member_ids(), (int(etcd.leader()[-1]) + places_after_the_leader) % 3
-    etcd.lose(ordinal)
-    etcd.wait_for_new_member(ordinal, members)
+    etcd.lose_and_wait_for_new_member((int(etcd.leader()[-1]) + places_after_the_leader) % 3)
 
 
 def renew(etcd: Etcd) -> None:

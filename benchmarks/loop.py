@@ -9,10 +9,11 @@ from pathlib import Path
 
 from benchmarks import widgets
 from benchmarks.figures import Figures
-from benchmarks.stage import cpu_seconds, mebibytes, say, seconds_to_run, seconds_until
+from benchmarks.stage import say, seconds_to_run, seconds_until
 from tests.support.kube import Kube
+from tests.support.network import socket_in
 from tests.support.packs import WIDGET, cli
-from tests.support.writer import socket_in
+from tests.support.processes import cpu_seconds, mebibytes
 
 ROUNDS, COUNT = 3, 1000
 CONVERGENCE, READY, MEMORY = "first convergence, s", "until all are Ready, s", "peak memory, MiB"

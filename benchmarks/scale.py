@@ -2,7 +2,8 @@
 
 from benchmarks import widgets
 from benchmarks.figures import Figures
-from benchmarks.stage import cpu_seconds, mebibytes, say
+from benchmarks.stage import say
+from tests.support.processes import cpu_seconds, mebibytes
 
 ROUNDS = 3
 TIME, PROCESSOR_TIME, MEMORY = "first convergence, s", "our processor time, s", "peak memory, MiB"

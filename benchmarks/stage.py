@@ -1,7 +1,5 @@
 """What the benchmarks share."""
 
-import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -39,16 +37,6 @@ def seconds_until(is_done: Callable[[], object], poll: float = 0.002) -> float:
 
 def say(text: str) -> None:
     print(f"{time.strftime('%H:%M:%S')} {text}", file=sys.stderr, flush=True)
-
-
-def mebibytes(pid: int, field: str = "VmHWM") -> float:
-    """At the peak, or with VmRSS now."""
-    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def seconds_to_run(command: list, **options) -> float:

@@ -117,9 +117,9 @@ def clients(monkeypatch):
 def repo(tmp_path, monkeypatch):
     """An empty git repository, which is the current folder."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    (tmp_path / "repo").mkdir()
-    monkeypatch.chdir(tmp_path / "repo")
-    return Repo(tmp_path / "repo")
+    repo = Repo(tmp_path / "repo")
+    monkeypatch.chdir(repo.folder)
+    return repo
 
 
 @pytest.fixture

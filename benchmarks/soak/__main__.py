@@ -12,10 +12,12 @@ import click
 from benchmarks.soak import checks
 from benchmarks.soak.faults import Faults
 from benchmarks.soak.world import World
-from benchmarks.stage import fresh_cluster, mebibytes, say
+from benchmarks.stage import fresh_cluster, say
+from tests.support.network import socket_in
+from tests.support.processes import mebibytes
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
-from tests.support.writer import Writer, socket_in
+from tests.support.writer import Writer
 
 SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 120, 50, 1.15
 

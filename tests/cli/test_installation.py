@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.packs import ROOT
+from tests.support.repo import Repo
 
 
 def run(*command, **options):
@@ -23,9 +24,7 @@ def test_an_installed_copy_renders_what_the_server_accepts(kube, tmp_path, sourc
         run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", cwd=copy)
         (requirement,) = (copy / "dist").glob("*.whl")
     else:
-        git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-        for arguments in (["init"], ["add", "."], ["commit", "--message=test"]):
-            run(*git, *arguments)
+        Repo(copy).commit()
         requirement = f"git+{copy.as_uri()}"
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     run(

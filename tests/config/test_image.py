@@ -13,8 +13,6 @@ from tests.support.loop import install_crds
 from tests.support.packs import ROOT, write_files
 from tests.support.waiting import eventually
 
-RESTRICTED = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
-
 
 @pytest.fixture(scope="session")
 def image(testbed):
@@ -70,7 +68,7 @@ class Installation:
 
 @pytest.mark.parametrize("base", [".", "overlays/namespace"])
 def test_it_runs_and_heals_etcd_and_its_upgrade_and_removal_restart_no_member(image, kube, tmp_path, base):
-    kube.patch("Namespace", kube.namespace, RESTRICTED)
+    kube.enforce_restricted_pods()
     install_crds(kube)
     installation = Installation(
         kube, tmp_path, base, f"{kube.namespace}-system" if base == "." else kube.namespace

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.fleet import fetch, free_port
+from tests.support.network import fetch, free_port
 from tests.support.packs import WIDGET, widget
 from tests.support.waiting import eventually, steadily
 

@@ -16,8 +16,8 @@ from reconciler.kube.informer import Timing
 from reconciler.loop.manager import Options
 from reconciler.loop.reconcile import Pass
 from reconciler.packs.settings import load_settings
-from tests.support.fleet import fetch, free_port
 from tests.support.loop import install_crds
+from tests.support.network import fetch, free_port
 from tests.support.packs import ROOT, WIDGET, widget
 from tests.support.waiting import eventually, steadily
 

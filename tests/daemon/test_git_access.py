@@ -12,9 +12,9 @@ import pytest
 from aiohttp import web
 
 from reconciler.daemon.git_remote import Checkout, Repository
-from tests.support.fleet import free_port
+from tests.support.network import free_port
 from tests.support.packs import cli, write_files
-from tests.support.remote import Remote
+from tests.support.repo import Repo
 from tests.support.waiting import eventually
 
 TOKEN = "canary-token-8f3a"
@@ -23,7 +23,7 @@ TOKEN = "canary-token-8f3a"
 @pytest.fixture
 def remote(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    remote = Remote(tmp_path / "remote")
+    remote = Repo(tmp_path / "remote")
     remote.head = remote.commit({"file": "1"})
     return remote
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.fleet import versioned_pack
 from tests.support.loop import install_crds
 from tests.support.packs import sample, write_files
-from tests.support.remote import Remote
+from tests.support.repo import Repo
 from tests.support.waiting import eventually, steadily
 
 
@@ -21,7 +21,7 @@ def resource(name, **spec):
 @pytest.fixture
 def remote(kube, fleet, tmp_path):
     install_crds(kube, fleet.write_pack("unused"))
-    remote = Remote(tmp_path / "remote")
+    remote = Repo(tmp_path / "remote")
     remote.commit(pack("good1") | resource("a", text="1") | resource("b") | {"elsewhere.yaml": "{broken"})
     return remote
 

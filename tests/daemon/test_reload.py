@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from tests.support.fleet import fetch, free_port, versioned_pack
+from tests.support.fleet import versioned_pack
 from tests.support.loop import install_crds
+from tests.support.network import fetch, free_port
 from tests.support.packs import sample, write_files, write_pack
 from tests.support.waiting import eventually
 

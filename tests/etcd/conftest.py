@@ -10,11 +10,7 @@ from tests.support.stores import ClaimStore, S3Server, S3Store
 
 @pytest.fixture
 def etcd(kube):
-    kube.patch(
-        "Namespace",
-        kube.namespace,
-        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
-    )
+    kube.enforce_restricted_pods()
     yield Etcd(kube)
     # All tests share one node.
     for kind in ("EtcdCluster", "StatefulSet", "CronJob", "Job"):

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.etcd import etcd_cluster, secret
+from tests.support.etcd import etcd_cluster
+from tests.support.objects import secret
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 

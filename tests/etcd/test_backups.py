@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.etcd import NEVER
-from tests.support.fleet import fetch, free_port
+from tests.support.network import fetch, free_port
 from tests.support.packs import ETCD, cli
 from tests.support.runbook import spec_under
 from tests.support.stores import SECRET_KEY

@@ -4,12 +4,6 @@ from tests.support.waiting import eventually
 from tests.support.writer import Writer
 
 
-def replace_wiped(etcd, ordinal):
-    members = etcd.member_ids()
-    etcd.lose(ordinal)
-    etcd.wait_for_new_member(ordinal, members)
-
-
 def test_scaling_upgrading_changing_and_repairing(kube, etcd, any_loop):
     etcd.create(size=1, version="3.4.23")
     with Writer(etcd):
@@ -30,7 +24,7 @@ def test_scaling_upgrading_changing_and_repairing(kube, etcd, any_loop):
         etcd.change(etcdOptions=["--snapshot-count=500"])
         assert all("--snapshot-count=500" in pod["spec"]["containers"][0]["args"] for pod in kube.list("Pod"))
         assert etcd.member_ids() == members
-        replace_wiped(etcd, 0)
+        etcd.lose_and_wait_for_new_member(0)
     etcd.assert_keys_are_there("demo-0.demo")
 
 
@@ -47,7 +41,7 @@ def test_the_same_with_tls_and_authentication(kube, etcd, any_loop):
         eventually(lambda: etcd.secret("demo-ca")["tls.crt"] == etcd.secret("demo-client-tls")["ca.crt"], 300)
         eventually(lambda: first["ca.crt"].splitlines()[3] not in str(kube.list("Pod")))
         etcd.wait_for()
-        replace_wiped(etcd, 1)
+        etcd.lose_and_wait_for_new_member(1)
         etcd.change(size=2)
         assert len(etcd.member_ids()) == 2
     assert etcd.password not in any_loop.log + str(kube.events()) + str(etcd.status())

@@ -1,18 +1,13 @@
-import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.support.etcd import NEVER, Etcd, etcd_cluster
 from tests.support.packs import ETCD
+from tests.support.processes import mebibytes
 from tests.support.runbook import run_commands_under, spec_under
 from tests.support.waiting import eventually, steadily
 from tests.support.writer import Client
-
-
-def peak_megabytes(loop):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{loop.process.pid}/status").read_text())[1]) / 1024
 
 
 @pytest.mark.parametrize("store", ["claim", "s3"], indirect=True)
@@ -52,7 +47,7 @@ def test_500_megabytes_come_back_and_never_pass_through_the_reconciler(kube, etc
     etcd.create(size=1, backup=store.spec | NEVER)
     with closing(Client(etcd)) as client:
         client.fill([f"big{number % 10}/{number}" for number in range(500)], 1000)
-    before, memory = digest(), peak_megabytes(loop)
+    before, memory = digest(), mebibytes(loop.process.pid)
     assert len(set(before)) == 10
     etcd.back_up()
     run_commands_under("Restore", kube)
@@ -61,7 +56,7 @@ def test_500_megabytes_come_back_and_never_pass_through_the_reconciler(kube, etc
     etcd.wait_for()
     assert digest() == before
     assert (etcd.volume(1) / "data/member/snap/db").stat().st_size > 500e6
-    assert peak_megabytes(loop) < memory + 15
+    assert mebibytes(loop.process.pid) < memory + 15
 
 
 def test_a_new_cluster_asks_about_backups_and_a_bad_snapshot_starts_nothing(kube, etcd, store, start_loop):

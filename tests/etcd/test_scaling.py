@@ -54,9 +54,7 @@ def test_kubectl_scale_hibernates_wakes_and_brings_an_ordinal_back_empty(kube, e
 
 
 def test_growth_survives_a_restart_of_the_first_member_after_each_step(kube, etcd, stepper):
-    stepper.keep_going()
-    etcd.create(size=1)
-    stepper.stop()
+    stepper.create(etcd, size=1)
     etcd.edit(size=3)
     promotions = 0
     while promotions < 2:
@@ -70,9 +68,7 @@ def test_growth_survives_a_restart_of_the_first_member_after_each_step(kube, etc
 
 
 def test_an_add_whose_reply_is_lost_and_a_spec_that_turns_back_leave_no_phantom(kube, etcd, stepper):
-    stepper.keep_going()
-    etcd.create(size=1)
-    stepper.stop()
+    stepper.create(etcd, size=1)
     etcd.edit(size=3)
     stepper.step_until("LearnerAdded")
     assert stepper.step() == "JoinPermitted"
@@ -84,9 +80,7 @@ def test_an_add_whose_reply_is_lost_and_a_spec_that_turns_back_leave_no_phantom(
 
 
 def test_a_slow_join_finishes_while_the_others_serve(kube, etcd, stepper, start_loop):
-    stepper.keep_going()
-    etcd.create(size=1)
-    stepper.stop()
+    stepper.create(etcd, size=1)
     etcd.edit(size=2)
     stepper.step_until("MembersStarted")
     pods = etcd.pods()
@@ -100,9 +94,7 @@ def test_a_slow_join_finishes_while_the_others_serve(kube, etcd, stepper, start_
 
 
 def test_the_budget_does_not_refill_during_a_replacement_and_eviction_keeps_ids(kube, etcd, stepper):
-    stepper.keep_going()
-    etcd.create(size=5)
-    stepper.stop()
+    stepper.create(etcd, size=5)
     members = etcd.member_ids()
     etcd.lose(4)
     stepper.step_until("MembersStarted")

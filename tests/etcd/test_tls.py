@@ -6,13 +6,15 @@ from contextlib import closing
 import pytest
 
 from tests.support.cert_manager import certificate_crd
-from tests.support.etcd import Etcd, etcd_cluster, secret
+from tests.support.etcd import Etcd, etcd_cluster
 from tests.support.kube import Kube
+from tests.support.network import socket_in
+from tests.support.objects import secret
 from tests.support.packs import ETCD
 from tests.support.pki import Authority
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually, steadily
-from tests.support.writer import Client, Writer, socket_in
+from tests.support.writer import Client, Writer
 
 
 def presented(etcd, ordinal=0):

@@ -178,7 +178,7 @@ def test_the_gitlab_recipe_passes_on_differences_and_fails_on_errors(repo, clien
     repo.write({"base/etcd.yaml": (repo.folder / "base/etcd.yaml").read_text() + addition})
     (script,) = yaml.safe_load((repo.folder / ".gitlab-ci.yml").read_text())["preview"]["script"]
     variables = {
-        "CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "HEAD").strip(),
+        "CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "HEAD"),
         "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}",
     }
     assert subprocess.run(["bash", "-ec", script], env=os.environ | variables).returncode == exit_status

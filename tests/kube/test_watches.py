@@ -12,11 +12,9 @@ from reconciler.kube.credentials import Credentials
 from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.kube.store import Store
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Kind
+from reconciler.manifests.kinds import SECRET
 from tests.support.objects import config_map, secret
-from tests.support.waiting import eventually
-
-SECRET = Kind("v1", "Secret")
+from tests.support.waiting import until
 
 
 @asynccontextmanager
@@ -28,10 +26,6 @@ async def watching(kube, kubeconfig, listener=lambda old, new: None, **timing):
         yield informer
         assert not task.done()
         task.cancel()
-
-
-async def until(check):
-    return await asyncio.to_thread(eventually, check)
 
 
 def names(informer):

@@ -13,10 +13,10 @@ from reconciler.loop.controller import Controller
 from reconciler.loop.manager import Options
 from reconciler.loop.reconcile import Pass
 from reconciler.packs.settings import load_settings
-from tests.support.etcd import secret
 from tests.support.loop import install_crds
+from tests.support.objects import secret
 from tests.support.packs import WIDGET, sample, widget, write_pack
-from tests.support.waiting import eventually, steadily
+from tests.support.waiting import steadily, until
 
 COPIES_A_SECRET = """
 apiVersion: v1
@@ -40,10 +40,6 @@ def calls(monkeypatch):
     count(Controller, "_serve")
     count(Pass, "run")
     return counted
-
-
-async def until(check):
-    await asyncio.to_thread(eventually, check)
 
 
 async def resyncs(calls, count):

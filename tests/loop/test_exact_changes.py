@@ -13,6 +13,7 @@ from tests.support.objects import (
     claim,
     config_map,
     gadget,
+    in_pod,
     job,
     manifest,
     secret,
@@ -31,10 +32,6 @@ HTTP = {"name": "http", "port": 80}
 
 def container(kube, index=0):
     return kube.get("Deployment", "child")["spec"]["template"]["spec"]["containers"][index]
-
-
-def in_pod(**spec):
-    return {"spec": {"template": {"spec": spec}}}
 
 
 def test_other_spellings_and_defaults_are_no_difference(kube, settled):
@@ -304,11 +301,7 @@ def test_creating_and_pruning_are_previewed(settled):
 
 def test_an_admission_refusal_is_previewed(kube, settled):
     operator = settled(config_map(), owns=["v1/Pod"])
-    kube.patch(
-        "Namespace",
-        kube.namespace,
-        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
-    )
+    kube.enforce_restricted_pods()
     assert (
         operator.change(config_map(), manifest("v1", "Pod", spec=workload()["spec"]["template"]["spec"]))
         == []

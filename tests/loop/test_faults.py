@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import pytest
 
-from testbed.control_plane import kubeconfig
 from tests.support.loop import install_crds
 from tests.support.objects import config_map, crd, manifest
 from tests.support.packs import ANY_SPEC, WIDGET, sample, widget, write_files, write_pack
@@ -62,8 +61,7 @@ def test_a_missing_permission_shows_in_status(kube, operate, tmp_path):
     read = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}
     status = {"apiGroups": ["tests.example.com"], "resources": ["samples/status"], "verbs": ["patch"]}
     token = kube.service_account("limited", read, status)
-    (tmp_path / "limited").write_text(json.dumps(kubeconfig(kube.server, kube.authority, {"token": token})))
-    operator = operate(config_map(), kubeconfig=tmp_path / "limited")
+    operator = operate(config_map(), kubeconfig=kube.kubeconfig_for(token, tmp_path / "limited"))
     assert 'cannot patch resource "configmaps"' in operator.wait_for("Forbidden")
 
 

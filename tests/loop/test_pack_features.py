@@ -1,10 +1,10 @@
 import json
 import re
-from pathlib import Path
 
 from tests.support.loop import install_crds
 from tests.support.objects import GADGET_CRD, claim, config_map, crd, gadget, manifest, secret
 from tests.support.packs import ANY_SPEC, cli, sample, write_pack
+from tests.support.processes import mebibytes
 from tests.support.repo import Preview
 from tests.support.waiting import eventually
 
@@ -128,21 +128,16 @@ def test_a_read_value_is_seen_by_templates_and_by_no_log_or_status(kube, start_l
 
 
 def test_memory_does_not_grow_with_unrelated_secrets(kube, start_loop, tmp_path):
-    def resident_mebibytes():
-        return (
-            int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{loop.process.pid}/status").read_text())[1]) / 1024
-        )
-
     loop = start_loop(write_pack(tmp_path / "pack", COPY, reads=READS))
     kube.create(sample({"source": "last"}))
     kube.wait_for("Sample", "one")
-    before, text = resident_mebibytes(), "x" * 200_000
+    before, text = mebibytes(loop.process.pid, "VmRSS"), "x" * 200_000
     for number in range(100):
         kube.create(manifest("v1", "Secret", f"big-{number}", {"copy": text}, stringData={"key": text}))
     kube.create(secret("last", key="arrived"))
     eventually(lambda: kube.get("ConfigMap", "child")["data"] == {"copy": "arrived"})
     # Their annotations alone are 19 MiB, and their data 25 MiB.
-    assert resident_mebibytes() - before < 8
+    assert mebibytes(loop.process.pid, "VmRSS") - before < 8
 
 
 def test_a_cluster_scoped_resource_owns_objects_anywhere(kube, start_loop, tmp_path):

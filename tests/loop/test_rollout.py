@@ -57,7 +57,7 @@ def test_pinned_resources_are_healed_from_their_revision_also_after_a_kill(kube,
     eventually(lambda: kube.get("ConfigMap", name)["data"] == {"version": "good1", "text": "new"})
     steadily(lambda: fleet.on("fatal") == broken)
 
-    flags = ["--packs", fleet.folder, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace]
+    flags = ["--packs", fleet.folder, *kube.flags]
     output = cli("diff", "-", "--live", *flags, stdin=json.dumps(sample({"text": "new"}, name))).stdout
     assert "it is pinned" in output
     assert "did not become Ready" in output

@@ -31,11 +31,7 @@ STOP_FAST = {
 class App:
     def __init__(self, kube):
         self.kube = kube
-        kube.patch(
-            "Namespace",
-            kube.namespace,
-            {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
-        )
+        kube.enforce_restricted_pods()
 
     def manifest(self, **spec):
         spec = {"image": V1, "command": SERVE, "patches": [STOP_FAST]} | spec
@@ -53,24 +49,9 @@ class App:
         return self.kube.wait_for("WebApp", "shop", reason)["message"]
 
     def preview(self, *beside, pack=PACK, **spec):
-        flags = [
-            "--packs",
-            pack,
-            "--kubeconfig",
-            self.kube.cluster.kubeconfig,
-            "-n",
-            self.kube.namespace,
-            "--format=json",
-        ]
-        return Preview(
-            cli(
-                "diff",
-                "-",
-                "--live",
-                *flags,
-                stdin="".join(map(json.dumps, [self.manifest(**spec), *beside])),
-            )
-        )
+        files = "".join(map(json.dumps, [self.manifest(**spec), *beside]))
+        flags = ["--live", "--format=json", "--packs", pack, *self.kube.flags]
+        return Preview(cli("diff", "-", *flags, stdin=files))
 
     def page(self):
         fetch = (

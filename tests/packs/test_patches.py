@@ -8,7 +8,7 @@ from reconciler.manifests.objects import Kind, clone
 from reconciler.manifests.problems import InputError
 from reconciler.packs.merging import merge
 from tests.support.etcd import etcd_cluster
-from tests.support.objects import config_map, gadget, secret, service, workload
+from tests.support.objects import config_map, gadget, in_pod, secret, service, workload
 from tests.support.packs import cli, make_pack, render_spec
 
 DELETE = {"$patch": "delete"}
@@ -16,10 +16,6 @@ PACK = make_pack(
     owns=["v1/ConfigMap", "v1/Secret", "v1/Service", "apps/v1/Deployment", "others.example.com/v1/Gadget"]
 )
 APP = {"env": [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}], "args": ["-a"], "tty": True}
-
-
-def in_pod(**spec):
-    return {"spec": {"template": {"spec": spec}}}
 
 
 def patched(value, *patches):

@@ -18,45 +18,13 @@ from reconciler.preview.report import Concern, Consequence, Environment, Report,
 from tests.support.objects import config_map, workload
 
 OUR_TAGS = {
-    "h3",
-    "h4",
-    "p",
-    "ul",
-    "li",
-    "strong",
-    "em",
-    "code",
-    "pre",
-    "details",
-    "summary",
-    "table",
-    "thead",
-    "tbody",
-    "tr",
-    "th",
-    "td",
-}
+    "h3", "h4", "p", "ul", "li", "strong", "em", "code", "pre", "details", "summary", "table", "thead",
+    "tbody", "tr", "th", "td",
+}  # fmt: skip
 MARKUP = [
-    "`",
-    "``",
-    "```",
-    "\n```\n",
-    "~~~",
-    "</details>",
-    "</code>",
-    "<img src=x>",
-    "<!--",
-    "|",
-    "\\",
-    "@octocat",
-    "[a](b)",
-    "\n# a",
-    "\x1b[2J",
-    "\r",
-    "\u202e",
-    " ",
-    "&lt;",
-]
+    "`", "``", "```", "\n```\n", "~~~", "</details>", "</code>", "<img src=x>", "<!--", "|", "\\",
+    "@octocat", "[a](b)", "\n# a", "\x1b[2J", "\r", "\u202e", " ", "&lt;",
+]  # fmt: skip
 hostile = st.lists(st.sampled_from(MARKUP), max_size=5).map(lambda pieces: "".join(pieces) + "@X")
 
 

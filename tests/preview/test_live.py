@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from testbed.control_plane import kubeconfig
 from tests.support.etcd import Etcd, etcd_cluster
 from tests.support.objects import claim, config_map, secret, service, workload
 from tests.support.packs import ETCD, cli, sample, write_pack
@@ -32,16 +31,18 @@ def live(kube, pack, resource, config=None, namespace=None):
 
 def tree(kube, pack, target):
     result = cli(
-        "tree", target, "--packs", pack, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace
+        "tree",
+        target,
+        "--packs",
+        pack,
+        *kube.flags,
     )
     return result.exit_code, [re.sub(r"(?<=\w) {2,}", "  ", line) for line in result.output.splitlines()]
 
 
 def reader(kube, tmp_path, *resources, verbs=("get", "list")):
     rule = {"apiGroups": ["*"], "resources": resources, "verbs": verbs}
-    config = kubeconfig(kube.server, kube.authority, {"token": kube.service_account("reader", rule)})
-    (tmp_path / "reader").write_text(json.dumps(config))
-    return tmp_path / "reader"
+    return kube.kubeconfig_for(kube.service_account("reader", rule), tmp_path / "reader")
 
 
 def test_unchanged_objects_cost_only_lists(kube, settled):

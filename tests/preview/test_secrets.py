@@ -69,7 +69,7 @@ def test_offline(repo, after, check):
 
 def test_in_a_cluster(kube, operate):
     operator = operate(*with_copy(OLD))
-    flags = ["--packs", operator.pack, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace]
+    flags = ["--packs", operator.pack, *kube.flags]
     operator.wait_for()
     seen = []
 
@@ -132,7 +132,7 @@ def test_a_value_stays_hidden_when_its_read_is_dropped(kube, start_loop, tmp_pat
     kube.create(secret("db", key=NEW))
     kube.kubectl("apply", "-f-", stdin=json.dumps(sample({"secret": "db"})))
     kube.wait_for("Sample", "one")
-    flags = ["--packs", pack, "--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace]
+    flags = ["--packs", pack, *kube.flags]
     preview = cli("diff", "-", "--live", *flags, stdin=json.dumps(sample())).output
     kube.kubectl("apply", "-f-", stdin=json.dumps(sample()))
     kube.wait_for("Sample", "one")

@@ -2,6 +2,8 @@
 
 from cloudcoil.models.cert_manager.v1 import CertificateSpec
 
+from tests.support.objects import crd
+
 
 def _structural(schema, definitions):
     if "$ref" in schema:
@@ -21,17 +23,4 @@ def _structural(schema, definitions):
 
 def certificate_crd():
     schema = CertificateSpec.model_json_schema(by_alias=True)
-    root = {"type": "object", "properties": {"spec": _structural(schema, schema["$defs"])}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "certificates.cert-manager.io"},
-        "spec": {
-            "group": "cert-manager.io",
-            "scope": "Namespaced",
-            "names": {"kind": "Certificate", "plural": "certificates"},
-            "versions": [
-                {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
-            ],
-        },
-    }
+    return crd("Certificate", _structural(schema, schema["$defs"]), "cert-manager.io")

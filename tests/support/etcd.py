@@ -11,6 +11,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.objects import secret
 from tests.support.packs import ROOT, write_files
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually
@@ -134,6 +135,11 @@ class Etcd:
         eventually(lambda: voters()[name] != old_ids[name], 300)
         self.wait_for()
 
+    def lose_and_wait_for_new_member(self, ordinal):
+        members = self.member_ids()
+        self.lose(ordinal)
+        self.wait_for_new_member(ordinal, members)
+
     def back_up(self):
         """The snapshot's name."""
         before = self.status().get("backup", {}).get("lastSnapshot")
@@ -209,10 +215,6 @@ class Etcd:
         ]
         assert len(found) == 1
         return found[0]
-
-
-def secret(name, **entries):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries}
 
 
 def _command_line(folder):

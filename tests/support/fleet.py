@@ -1,9 +1,5 @@
 """A pack of one ConfigMap whose readiness a test controls, and many resources of it."""
 
-import socket
-
-import requests
-
 from tests.support.packs import pack_files, sample, write_files
 from tests.support.waiting import eventually
 
@@ -58,18 +54,3 @@ class Fleet:
 
     def label(self, name, key, value="yes"):
         self.kube.patch("ConfigMap", name, {"metadata": {"labels": {key: value}}})
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def fetch(port, path):
-    """A refused connection counts as a failed assertion, so that `eventually` tries again."""
-    with requests.Session() as session:
-        session.trust_env = False
-        try:
-            return session.get(f"http://127.0.0.1:{port}{path}", timeout=60)
-        except requests.ConnectionError as error:
-            raise AssertionError(error) from None

@@ -23,6 +23,11 @@ def pod_template(**container):
     return {"metadata": {"labels": {"app": "child"}}, "spec": {"containers": containers}}
 
 
+def in_pod(**spec):
+    """A patch for a workload."""
+    return {"spec": {"template": {"spec": spec}}}
+
+
 def workload(kind="Deployment", container=None, annotations=None, **spec):
     """It starts no pod, unless `spec` says so."""
     base = {

@@ -52,14 +52,7 @@ class SettledOperator:
         self.kube, self.objects, self._annotations = kube, objects, annotations or {}
         kinds = sorted({*owns, *(f"{item['apiVersion']}/{item['kind']}" for item in objects)})
         self.pack = write_pack(folder / "pack", owns=kinds, **pack_options or {})
-        self._flags = [
-            "--packs",
-            self.pack,
-            "--kubeconfig",
-            kube.cluster.kubeconfig,
-            "--namespace",
-            kube.namespace,
-        ]
+        self._flags = ["--packs", self.pack, *kube.flags]
         install_crds(kube, self.pack)
         kube.create(sample({"objects": objects}, annotations=self._annotations))
         assert self._run_once() == 0

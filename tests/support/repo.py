@@ -1,37 +1,35 @@
 """A git repository of resources and packs, and previews of its changes."""
 
 import json
+import os
 import subprocess
 
 from tests.support.packs import cli, pack_files, sample, write_files
+
+_SETTINGS = ("user.name=test", "user.email=test@example.com", "protocol.file.allow=always")
 
 
 class Repo:
     def __init__(self, folder):
         self.folder = folder
+        folder.mkdir(exist_ok=True)
         self.git("init", "--initial-branch=main")
 
     def git(self, *arguments):
-        identity = [
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.com",
-            "-c",
-            "protocol.file.allow=always",
-        ]
+        command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+        environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
         return subprocess.run(
-            ["git", *identity, *arguments], cwd=self.folder, check=True, text=True, capture_output=True
-        ).stdout
+            command, cwd=self.folder, env=environment, check=True, text=True, capture_output=True
+        ).stdout.strip()
 
     def write(self, files):
-        write_files(
-            self.folder,
-            {
-                name: text if isinstance(text, str) else json.dumps(text, indent=1)
-                for name, text in files.items()
-            },
-        )
+        """None removes a file, and what is not text is written as JSON."""
+        for name, content in files.items():
+            if content is None:
+                (self.folder / name).unlink()
+            else:
+                text = content if isinstance(content, str) else json.dumps(content, indent=1)
+                write_files(self.folder, {name: text})
 
     def write_pack(self, *arguments, **options):
         self.write({f"pack/{name}": text for name, text in pack_files(*arguments, **options).items()})
@@ -40,6 +38,7 @@ class Repo:
         self.write(files or {})
         self.git("add", "--all")
         self.git("commit", "--allow-empty", "--message=test")
+        return self.git("rev-parse", "HEAD")
 
     def diff(self, *arguments, format_="text"):
         return cli("diff", "--base=main", "--packs=pack", f"--format={format_}", *arguments or ["apps"])

@@ -39,6 +39,12 @@ class Stepper:
         self._thread = threading.Thread(target=run)
         self._thread.start()
 
+    def create(self, etcd, **spec):
+        """Ready, and with no reconciler running."""
+        self.keep_going()
+        etcd.create(**spec)
+        self.stop()
+
     def stop(self):
         self._is_stopping.set()
         if self._thread:

@@ -6,8 +6,7 @@ import subprocess
 
 from testbed import tools
 from testbed.control_plane import NODE_IP
-from tests.support.etcd import secret
-from tests.support.objects import claim
+from tests.support.objects import claim, secret
 from tests.support.waiting import eventually
 
 SECRET_KEY = "a-secret-key-for-tests"

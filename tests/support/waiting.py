@@ -1,3 +1,4 @@
+import asyncio
 import os
 import time
 
@@ -25,3 +26,7 @@ def steadily(check, seconds=1.5):
     while time.monotonic() < deadline:
         assert check()
         time.sleep(0.1)
+
+
+async def until(check):
+    return await asyncio.to_thread(eventually, check)

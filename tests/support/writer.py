@@ -1,38 +1,22 @@
 """A client that writes to etcd's Service all the time, and remembers what was acknowledged."""
 
 import base64
-import ctypes
 import http.client
 import json
 import os
-import socket
 import ssl
 import threading
 import time
 from contextlib import closing, suppress
 from itertools import count, pairwise
-from pathlib import Path
 
 from tests.support.etcd import Etcd
 from tests.support.kube import Kube
+from tests.support.network import socket_in
 from tests.support.waiting import eventually
 
 _REQUEST_SECONDS = 0.5
 _LOGIN_SECONDS = 2
-
-
-def socket_in(cluster):
-    """A socket stays in the network namespace that it was made in."""
-
-    def enter(handle):
-        assert ctypes.CDLL(None).setns(handle.fileno(), 0) == 0
-
-    with Path("/proc/thread-self/ns/net").open() as home, cluster.network.open() as there:
-        enter(there)
-        try:
-            return socket.socket()
-        finally:
-            enter(home)
 
 
 class Client:
