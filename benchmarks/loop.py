@@ -15,7 +15,7 @@ from tests.support.network import socket_in
 from tests.support.packs import WIDGET, cli
 from tests.support.processes import cpu_seconds, mebibytes
 
-ROUNDS, COUNT = 3, 1000
+ROUNDS, COUNT = 5, 1000
 CONVERGENCE, READY, MEMORY = "first convergence, s", "until all are Ready, s", "peak memory, MiB"
 REPAIR, BUSY_REPAIR = "repair, ms", "repair during resyncs, 99th percentile, ms"
 RESYNC_TIME, RESYNC_REQUESTS = "processor time of a resync, s", "requests in five resyncs"
