@@ -63,6 +63,9 @@ def test_the_newest_of_two_survivors_wins_and_its_old_data_waits_for_a_healthy_c
     with etcd.frozen(0) as (behind,):
         eventually(lambda: etcd.status()["readyReplicas"] == 4)
         eventually(lambda: etcd.etcdctl("put", "newer", "yes"))
+        # A member's disk says that a write is committed only with the next write, or 100 ms later.
+        etcd.dump("demo-3.demo")
+        etcd.write_keys()
         etcd.dump("demo-3.demo")
         with etcd.frozen(3) as (newest,):
             etcd.lose(1, 2, 4)
