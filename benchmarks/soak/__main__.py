@@ -22,6 +22,11 @@ from tests.support.writer import Writer
 SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 120, 50, 1.15
 
 
+def _heap_of_the_first_replica(world: World) -> float:
+    """Without its libraries' pages: the kernel may drop those, which would hide a leak."""
+    return mebibytes(world.replicas[0].process.pid, "RssAnon")
+
+
 def inflict(world: World, seed: int, seconds: float) -> list[float]:
     """Returns the first replica's memory at each fault."""
     faults, began, memory, done = Faults(world, seed), time.monotonic(), [], Counter()
@@ -33,7 +38,7 @@ def inflict(world: World, seed: int, seconds: float) -> list[float]:
         if not isinstance(fault, str):
             next(fault, None)
             continue
-        memory.append(mebibytes(world.replicas[0].process.pid, "VmRSS"))
+        memory.append(_heap_of_the_first_replica(world))
         # Its target may be down through another fault.
         with suppress(AssertionError, OSError, LookupError, TypeError):
             if lasting := getattr(faults, fault)():
@@ -73,7 +78,7 @@ def soak(world: World, seed: int, seconds: float) -> None:
     time.sleep(QUIET_SECONDS)
     assert [write for write in audit.writes() if "leases/" not in write] == []
     checks.assert_all_is_as_wanted(world)
-    early, late = max(memory[: len(memory) // 3 + 1]), mebibytes(world.replicas[0].process.pid, "VmRSS")
+    early, late = max(memory[: len(memory) // 3 + 1]), _heap_of_the_first_replica(world)
     print(
         f"no write in {QUIET_SECONDS} s; memory {early:.0f} MiB in the first third, {late:.0f} MiB at the end"
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def mebibytes(pid: int, field: str = "VmHWM") -> float:
-    """At the peak, or with VmRSS now."""
+    """At the peak, unless another field of the process's status is named."""
     return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
