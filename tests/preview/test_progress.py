@@ -44,3 +44,9 @@ def test_short_work_shows_nothing(shown):
 
 def test_a_pipe_gets_no_counter(shown):
     assert shown(10, is_terminal=False) == ""
+
+
+def test_the_items_pass_through_and_stdout_stays_empty(shown, capsys):
+    assert list(progress.with_progress("sorting", ["b", "a"])) == ["b", "a"]
+    assert shown(1)
+    assert capsys.readouterr().out == ""
