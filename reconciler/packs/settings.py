@@ -23,6 +23,8 @@ _SCHEMA: Schema = {
             "example": "mirror.example.com/cache",
         },
         "images": {"type": "object", "additionalProperties": {"type": "string"}, "default": {}},
+        # True where admission gives each pod its user and groups, and refuses a pod that names others.
+        "assignsUsers": {"type": "boolean", "default": False},
     },
 }
 
