@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test quick lint bench soak demo lock config bytecode
+.PHONY: test test-long quick lint bench soak demo lock config bytecode
 
 test: lint bytecode
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not long"
+
+test-long: bytecode
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m long
 
 quick: lint
-	$(BIN)/pytest --numprocesses 2 -m "not cluster and not slow"
+	$(BIN)/pytest --numprocesses 2 -m "not cluster and not slow and not long"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

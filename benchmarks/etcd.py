@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from benchmarks.stage import fresh_cluster, say
-from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.etcd import NEW, OLD, Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.loop import Loop
 from tests.support.packs import ETCD
@@ -37,7 +37,7 @@ CHANGES: dict[str, Callable[[Etcd], None]] = {
     "1 to 3 members": lambda etcd: etcd.change(size=3),
     "3 to 5": lambda etcd: etcd.change(size=5),
     "5 to 3": lambda etcd: etcd.change(size=3),
-    "3.4.23 to 3.5.16": lambda etcd: etcd.change(version="3.5.16"),
+    f"{OLD} to {NEW}": lambda etcd: etcd.change(version=NEW),
     "an option": lambda etcd: etcd.change(etcdOptions=["--snapshot-count=5000"]),
     "a certificate renewal": renew,
     "a CA rotation": rotate,
@@ -53,7 +53,7 @@ def one_round(kube: Kube, name: str, results: dict[str, list[tuple[float, float]
     results["a bootstrap of 3"].append((time.perf_counter() - began, 0))
     kube.delete("EtcdCluster", name)
     etcd = Etcd(kube, f"{name}-tls")
-    etcd.create(size=1, version="3.4.23", tls={"caOverlap": "1s"})
+    etcd.create(size=1, version=OLD, tls={"caOverlap": "1s"})
     for title, change in CHANGES.items():
         say(f"{name}: {title}")
         with Writer(etcd) as writer:

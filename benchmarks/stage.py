@@ -15,12 +15,12 @@ _LONGEST_WAIT_SECONDS = 900
 
 
 @contextmanager
-def fresh_cluster(*, has_node: bool = True) -> Iterator[tuple[Kube, Path]]:
+def fresh_cluster(*, nodes: int = 1) -> Iterator[tuple[Kube, Path]]:
     """Its default namespace, and a scratch folder."""
     with tempfile.TemporaryDirectory() as folder:
         cluster = Cluster(Path(folder, "cluster"))
         try:
-            cluster.up(has_node=has_node)
+            cluster.up(nodes)
             yield Kube(cluster, "default"), Path(folder)
         finally:
             cluster.down()

@@ -48,7 +48,7 @@ def create_widgets(kube: Kube, count: int) -> None:
 
 @contextmanager
 def control_plane_with(count: int) -> Iterator[tuple[Kube, Path]]:
-    with fresh_cluster(has_node=False) as (kube, folder):
+    with fresh_cluster(nodes=0) as (kube, folder):
         create_widgets(kube, count)
         yield kube, folder
 

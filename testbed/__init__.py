@@ -1,5 +1,5 @@
-"""A real one-node Kubernetes in private Linux namespaces, with no Docker and no image registry.
+"""A real Kubernetes in private Linux namespaces, with no Docker and no image registry.
 
-Its network has no route out, its kubelet cannot change machine-wide settings, its pods' cgroups
+Its network has no route out, its kubelets cannot change machine-wide settings, its pods' cgroups
 nest under the caller's, and killing one process ends all of it.
 """

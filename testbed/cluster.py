@@ -1,5 +1,6 @@
 """Starts, enters and stops a cluster, from outside it."""
 
+import json
 import os
 import shutil
 import signal
@@ -10,7 +11,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import tools
+from testbed import network, tools
+from testbed.node import Node, nodes_in
+from testbed.shell import wait_for
 
 NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc"]
 
@@ -28,7 +31,13 @@ class Cluster:
     def audit_log(self) -> Path:
         return self.home / "logs/audit.jsonl"
 
+    @property
+    def nodes(self) -> list[str]:
+        """The names of those that are not lost: node-1 is in zone-1, and so on."""
+        return [node.name for node in nodes_in(self.home)]
+
     def volume(self, claim_uid: str) -> Path:
+        """Exists once the claim has a volume."""
         return self.home / "volumes" / claim_uid
 
     def environment(self) -> dict[str, str]:
@@ -47,24 +56,39 @@ class Cluster:
     def inside(self, *command: str) -> list[str]:
         """The command line that runs `command` on the pods' network, with the cluster's DNS."""
         enter = 'mount --bind "$0/resolv.conf" /etc/resolv.conf; KUBECONFIG="$0/kubeconfig-inside" exec "$@"'
-        network = ["nsenter", f"--net={self.network}"]
-        return [*network, "unshare", "--mount", "sh", "-ec", enter, str(self.home), *command]
+        join = ["nsenter", f"--net={self.network}"]
+        return [*join, "unshare", "--mount", "sh", "-ec", enter, str(self.home), *command]
 
     def import_image(self, archive: Path) -> None:
-        """containerd's socket is in the cluster's own /run."""
+        self.ctr("images", "import", str(archive.resolve()))
+
+    def ctr(self, *arguments: str) -> None:
+        """Runs on every node that is not stopped. containerd's sockets are in the cluster's own /run."""
         enter = ["nsenter", f"--mount=/proc/{self._pid()}/ns/mnt"]
-        command = [*enter, "ctr", "--namespace", "k8s.io", "images", "import", str(archive)]
-        subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.DEVNULL)
+        for node in nodes_in(self.home):
+            if node.pid_file.exists():
+                socket_flag = f"--address={node.run_folder}/containerd/containerd.sock"
+                command = [*enter, "ctr", socket_flag, "--namespace=k8s.io", *arguments]
+                subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.DEVNULL)
 
     def is_up(self) -> bool:
         return (self.home / "ready").exists() and self._pid() is not None
 
-    def up(self, *, has_node: bool = True) -> None:
+    def up(self, nodes: int = 1, has_default_class: bool = True) -> None:
+        if not 0 <= nodes <= network.MAX_NODES:
+            raise ValueError(f"a cluster has 0 to {network.MAX_NODES} nodes")
         if self.home.exists() and any(self.home.iterdir()):
             raise RuntimeError(f"{self.home} is not empty: choose a new folder")
         tools.install()
         (self.home / "logs").mkdir(parents=True)
         log_path = self.home / "logs/init.log"
+        settings = {
+            "KUBECONFIG": str(self.home / "kubeconfig-components"),
+            "KUBECACHEDIR": str(self.home / "kubectl-cache"),
+            "PYTHONPATH": str(Path(__file__).parent.parent),
+        }
+        if extra_releases := os.environ.get("TESTBED_ETCD"):
+            settings["TESTBED_ETCD"] = str(Path(extra_releases).resolve())
         with socket.create_server(("127.0.0.1", 0)) as listener, log_path.open("w") as log:
             init = [
                 sys.executable,
@@ -72,12 +96,13 @@ class Cluster:
                 "testbed.init",
                 str(self.home),
                 str(listener.fileno()),
-                str(has_node),
+                str(nodes),
+                str(has_default_class),
             ]
             process = subprocess.Popen(
                 ["unshare", *NAMESPACES, "--fork", "--kill-child", *init],
-                cwd=Path(__file__).parent.parent,
-                env=self.environment() | {"KUBECONFIG": str(self.home / "kubeconfig-components")},
+                cwd=self.home,
+                env=self.environment() | settings,
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -94,6 +119,38 @@ class Cluster:
         """Kills it, and does not wait for the new one."""
         (self.home / "restart-api-server").touch()
 
+    def stop_node(self, name: str) -> None:
+        """As in a power cut: its processes end at once, and its disks stay."""
+        node = self._node(name)
+        node.off_switch.touch()
+        wait_for(f"test ! -e {node.pid_file}")
+
+    def start_node(self, name: str) -> None:
+        """Returns when its kubelet has been started, which is before the node is Ready."""
+        node = self._node(name)
+        node.off_switch.unlink(missing_ok=True)
+        wait_for(f"test -e {node.pid_file}")
+
+    def cut_off_node(self, name: str) -> None:
+        """It and its pods go on running, and every packet to or from them is dropped."""
+        subprocess.run(self.inside("ip", "link", "set", self._node(name).name, "nomaster"), check=True)
+
+    def reconnect_node(self, name: str) -> None:
+        command = self.inside("ip", "link", "set", self._node(name).name, "master", network.BRIDGE)
+        subprocess.run(command, check=True)
+
+    def lose_node(self, name: str) -> None:
+        """Its machine and its volumes' files go for good, and the Node is deleted, as a cloud does."""
+        self.stop_node(name)
+        # In one step, or the node would be started again once its off switch is deleted.
+        shutil.rmtree(self._node(name).folder.rename(self.home / f"lost-{name}"))
+        for volume in json.loads(self._kubectl("get", "persistentvolumes", "--output=json"))["items"]:
+            if json.dumps(name) in json.dumps(volume["spec"].get("nodeAffinity")):
+                folder = self.volume(volume["metadata"]["name"].removeprefix("pvc-"))
+                if folder.exists():
+                    subprocess.run(["find", f"{folder}/", "-mindepth", "1", "-delete"], check=True)
+        self._kubectl("delete", "node", name)
+
     def down(self) -> None:
         if not (self.home / "pid").exists():
             return
@@ -105,6 +162,15 @@ class Cluster:
             shutil.rmtree(self.home, ignore_errors=True)
             if not self.home.exists():
                 return
+
+    def _node(self, name: str) -> Node:
+        if name not in self.nodes:
+            raise ValueError(f"there is no node {name}, only {self.nodes}")
+        return Node(self.home, name)
+
+    def _kubectl(self, *arguments: str) -> bytes:
+        command = ["kubectl", f"--cache-dir={self.home}/kubectl-cache", *arguments]
+        return subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.PIPE).stdout
 
     def _pid(self) -> int | None:
         """Checks the command line, because the number may have gone to another process."""

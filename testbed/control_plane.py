@@ -4,11 +4,9 @@ import secrets
 import subprocess
 from pathlib import Path
 
+from testbed.network import CONTROL_PLANE_IP, SERVICE_NETWORK
 from testbed.shell import sh, start_daemon, wait_for, write_json
 
-NODE_IP = "10.244.0.1"
-POD_NETWORK = "10.244.0.0/16"
-SERVICE_NETWORK = "10.96.0.0/16"
 API_PORT = 6443
 
 
@@ -24,15 +22,8 @@ def kubeconfig(server: str, authority: Path | None, user: dict[str, str]) -> dic
     }
 
 
-def start(home: Path, outside_port: int) -> "subprocess.Popen[bytes]":
+def start(home: Path, outside_port: int, nodes: int) -> "subprocess.Popen[bytes]":
     """Returns the API server."""
-    sh(f"""
-        ip link set lo up
-        ip link add cni0 type bridge
-        ip address add {NODE_IP}/16 dev cni0
-        ip link set cni0 address 02:00:00:00:00:01 up
-        ip route add {SERVICE_NETWORK} dev cni0
-    """)
     _write_credentials(home, outside_port)
     rules = [{"level": "None", "users": ["system:apiserver", "components"]}, {"level": "Metadata"}]
     write_json(
@@ -50,19 +41,21 @@ def start(home: Path, outside_port: int) -> "subprocess.Popen[bytes]":
     """)
     api_server = start_api_server()
     wait_for("kubectl get --raw /readyz")
-    start_daemon("""
+    # Tests of several nodes wait for one to be missed. A lone node must not be, however busy the machine.
+    start_daemon(f"""
         kube-controller-manager --kubeconfig kubeconfig-components --leader-elect=false --secure-port 0
         --service-account-private-key-file tls.key --root-ca-file tls.crt
         --kube-api-qps 200 --kube-api-burst 400
+        --node-monitor-period 2s --node-monitor-grace-period {"15s" if nodes > 1 else "5m"}
     """)
-    wait_for("kubectl get serviceaccount default")
     return api_server
 
 
 def start_api_server() -> "subprocess.Popen[bytes]":
     return start_daemon(f"""
         kube-apiserver --etcd-servers http://127.0.0.1:12379
-        --advertise-address {NODE_IP} --secure-port {API_PORT} --service-cluster-ip-range {SERVICE_NETWORK}
+        --advertise-address {CONTROL_PLANE_IP} --secure-port {API_PORT}
+        --service-cluster-ip-range {SERVICE_NETWORK}
         --tls-cert-file tls.crt --tls-private-key-file tls.key
         --token-auth-file tokens.csv --authorization-mode RBAC
         --service-account-issuer https://testbed
@@ -74,19 +67,21 @@ def start_api_server() -> "subprocess.Popen[bytes]":
 
 
 def _write_credentials(home: Path, outside_port: int) -> None:
+    names = f"IP:127.0.0.1,IP:{CONTROL_PLANE_IP},IP:10.96.0.1,DNS:kubernetes.default.svc"
     sh(f"""
         openssl req -x509 -newkey rsa:2048 -nodes -days 30 -keyout tls.key -out tls.crt -subj /CN=testbed \
             -addext keyUsage=digitalSignature,keyEncipherment,keyCertSign \
-            -addext subjectAltName=IP:127.0.0.1,IP:{NODE_IP},IP:10.96.0.1,DNS:kubernetes.default.svc 2>&1
+            -addext subjectAltName={names} 2>&1
     """)
     # Kubernetes' own components have a user of their own, which the audit log leaves out.
     tokens = {user: secrets.token_hex(16) for user in ("admin", "components")}
     Path("tokens.csv").write_text(
         "".join(f"{t},{user},{user},system:masters\n" for user, t in tokens.items())
     )
-    for file, port, user in [
-        ("kubeconfig", outside_port, "admin"),
-        ("kubeconfig-inside", API_PORT, "admin"),
-        ("kubeconfig-components", API_PORT, "components"),
+    for file, address, user in [
+        ("kubeconfig", f"127.0.0.1:{outside_port}", "admin"),
+        ("kubeconfig-inside", f"127.0.0.1:{API_PORT}", "admin"),
+        ("kubeconfig-components", f"127.0.0.1:{API_PORT}", "components"),
+        ("kubeconfig-nodes", f"{CONTROL_PLANE_IP}:{API_PORT}", "components"),
     ]:
-        write_json(file, kubeconfig(f"https://127.0.0.1:{port}", home / "tls.crt", {"token": tokens[user]}))
+        write_json(file, kubeconfig(f"https://{address}", home / "tls.crt", {"token": tokens[user]}))

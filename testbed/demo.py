@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from testbed import tools
+from testbed import etcd_releases, tools
 from testbed.cluster import Cluster
 
 Environment = dict[str, str]
@@ -41,7 +41,11 @@ def run() -> None:
 
 def _story(environment: Environment) -> None:
     wait = f"kubectl wait --for=condition=Ready etcdcluster/demo --timeout={_WAIT_SECONDS}s"
-    _show(f"kubectl apply -f {shlex.quote(os.path.relpath(EXAMPLE))}", environment)
+    # The throwaway cluster cannot pull the example's version.
+    version = "" if tools.why_unavailable() else etcd_releases.default_version()
+    example = shlex.quote(os.path.relpath(EXAMPLE))
+    replaced = f"sed 's/version: .*/version: v{version}/' {example} | kubectl apply -f -"
+    _show(replaced if version else f"kubectl apply -f {example}", environment)
     _show(wait, environment)
     _show("kubectl exec demo-0 -- etcdctl put greeting hello", environment)
     _show("kubectl delete statefulset demo --cascade=foreground", environment)

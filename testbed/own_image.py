@@ -7,34 +7,39 @@ from pathlib import Path
 
 from testbed import tools
 from testbed.cluster import Cluster
+from testbed.shell import locked
 
 NAME = "docker.io/library/template-reconciler"
 _ROOT = Path(__file__).parent.parent
 _BASE = tools.TOOLS / "base-image"
+# Keeps the layers, so a step runs again only when it or its files have changed, as with Docker.
+_STORAGE = tools.TOOLS / "buildah"
 # Both tools mount /dev and /proc into folders that are deleted afterwards. No such mount may outlive them.
 _OWN_MOUNTS = ["unshare", "--mount", "--propagation=private"]
 
 
 def build_and_import(cluster: Cluster, tags: list[str]) -> None:
-    scratch = cluster.home / "buildah"
-    command = ["buildah", "--storage-driver=vfs", f"--root={scratch}/root", f"--runroot={scratch}/run"]
+    archive = cluster.home / "image.tar"
+    archive.unlink(missing_ok=True)
+    with locked(_STORAGE.with_suffix(".lock")):
+        if "localhost/base" not in _buildah("images", "--format={{.Name}}").split():
+            container = _buildah("from", "scratch")
+            _buildah("copy", "--quiet", container, _base_folder(), "/")
+            _buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
+            _buildah("commit", "--quiet", "--rm", container, "localhost/base")
+        base = "--build-arg=BASE_IMAGE=localhost/base"
+        _buildah("build", "--layers", "--isolation=chroot", base, "--tag=built", _ROOT)
+        _buildah("push", "--quiet", "built", f"docker-archive:{archive}:{NAME}:{tags[0]}")
+    cluster.import_image(archive)
+    archive.unlink()
+    for tag in tags[1:]:
+        cluster.ctr("images", "tag", "--force", f"{NAME}:{tags[0]}", f"{NAME}:{tag}")
 
-    def buildah(*arguments: object) -> str:
-        line = [*_OWN_MOUNTS, *command, *map(str, arguments)]
-        return subprocess.run(line, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
 
-    try:
-        container = buildah("from", "scratch")
-        buildah("copy", "--quiet", container, _base_folder(), "/")
-        buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
-        buildah("commit", "--quiet", "--rm", container, "localhost/base")
-        buildah("build", "--isolation=chroot", "--build-arg=BASE_IMAGE=localhost/base", "--tag=built", _ROOT)
-        for tag in tags:
-            archive = scratch / f"{tag}.tar"
-            buildah("push", "--quiet", "built", f"docker-archive:{archive}:{NAME}:{tag}")
-            cluster.import_image(archive)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _buildah(*arguments: object) -> str:
+    storage = ["--storage-driver=overlay", f"--root={_STORAGE}/root", f"--runroot={_STORAGE}/run"]
+    line = [*_OWN_MOUNTS, "buildah", *storage, *map(str, arguments)]
+    return subprocess.run(line, check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
 
 
 def _base_folder() -> Path:

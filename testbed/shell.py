@@ -1,8 +1,11 @@
 """Running programs, and waiting for them to be ready."""
 
+import fcntl
 import json
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -22,6 +25,15 @@ def start_daemon(command: str) -> "subprocess.Popen[bytes]":
     words = command.split()
     with Path(f"logs/{words[0]}.log").open("a") as log:
         return subprocess.Popen(words, stdout=log, stderr=log)
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Parallel tests, and other work trees, share what is built once."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def write_json(path: str | Path, value: object) -> None:

@@ -1,7 +1,6 @@
 """Installs the programs that the cluster runs, once for each user."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from testbed.shell import sh
+from testbed.shell import locked, sh
 
 TOOLS = Path(os.environ.get("TESTBED_TOOLS", Path.home() / ".cache/template-reconciler"))
 PATH = [TOOLS / folder for folder in ("kubernetes/bin", "trixie/usr/bin", "bookworm/usr/sbin")]
@@ -60,6 +59,22 @@ def why_unavailable() -> str | None:
 
 
 def install() -> None:
+    with locked(TOOLS / "lock"):
+        _install_cluster_programs()
+    install_testing_etcd()
+
+
+def install_testing_etcd() -> Path:
+    """Returns the folder of its programs. Delete `testing-installed` to get a newer one."""
+    stamp = TOOLS / "testing-installed"
+    with locked(TOOLS / "testing-lock"):
+        if not stamp.exists():
+            _unpack_debian("testing", ["etcd-server", "etcd-client"])
+            stamp.touch()
+    return TOOLS / "testing/usr/bin"
+
+
+def _install_cluster_programs() -> None:
     missing = [package for program, package in SYSTEM_PACKAGES.items() if not shutil.which(program)]
     stamp, wanted = TOOLS / "installed", repr((CONDA_PACKAGES, DEBIAN_PACKAGES))
     if not missing and stamp.exists() and stamp.read_text() == wanted:
@@ -77,9 +92,7 @@ def install() -> None:
 def install_clients() -> Path:
     """Programs that tests without a cluster use. They need no root."""
     stamp = TOOLS / "clients-installed"
-    TOOLS.mkdir(parents=True, exist_ok=True)
-    with (TOOLS / "clients-lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(TOOLS / "clients-lock"):
         if not stamp.exists() or stamp.read_text() != repr(CLIENT_PACKAGES):
             install_conda("clients", CLIENT_PACKAGES)
             stamp.write_text(repr(CLIENT_PACKAGES))
@@ -101,7 +114,9 @@ def install_conda(folder: str, packages: list[str]) -> Path:
 
 
 def debian_mirror() -> str:
-    configured = sh("apt-get indextargets --format '$(REPO_URI)' 'Label: Debian'").split()
+    query = "apt-get indextargets --format '$(REPO_URI)' 'Label: Debian'"
+    # On a new machine, apt knows no labels until it has fetched its lists.
+    configured = (sh(query) or sh(f"apt-get update -qq; {query}")).split()
     mirror = os.environ.get("TESTBED_DEBIAN_MIRROR") or next(iter(configured), None)
     if mirror is None:
         raise RuntimeError("apt knows no Debian mirror: set TESTBED_DEBIAN_MIRROR to the address of one")
@@ -123,6 +138,8 @@ def _unpack_debian(suite: str, packages: list[str]) -> None:
             "Dir::State::lists": state / "lists",
             "Dir::State::status": state / "status",
             "Dir::Cache": state / "cache",
+            # Testing's index expires within a week, which a mirror may lag by. Its signature is checked.
+            "Acquire::Check-Valid-Until": "false" if suite == "testing" else "true",
         }
         apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in options.items())]
         subprocess.run([*apt, "update"], check=True)

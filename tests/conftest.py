@@ -1,4 +1,3 @@
-import fcntl
 import os
 import secrets
 import shutil
@@ -8,8 +7,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from testbed import tools
+from testbed import own_image, tools
 from testbed.cluster import Cluster
+from testbed.shell import locked
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -44,7 +44,7 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "testbed" in item.fixturenames:
+        if "_can_run_clusters" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
 
 
@@ -56,15 +56,42 @@ def _no_real_cluster(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def testbed():
+def _can_run_clusters():
     if reason := tools.why_unavailable():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_testbed(_can_run_clusters):
     cluster = Cluster(Path(os.environ["TESTBED"]))
-    with cluster.home.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(cluster.home.with_suffix(".lock")):
         if not cluster.is_up():
             cluster.up()
     return cluster
+
+
+@pytest.fixture
+def testbed(request, _can_run_clusters):
+    """The shared cluster, unless the test is marked `own_cluster`."""
+    marker = request.node.get_closest_marker("own_cluster")
+    if marker is None:
+        yield request.getfixturevalue("shared_testbed")
+        return
+    cluster = Cluster(Path(tempfile.mkdtemp(prefix="testbed-")))
+    try:
+        cluster.up(*marker.args, **marker.kwargs)
+        yield cluster
+    finally:
+        cluster.down()
+
+
+@pytest.fixture
+def image(testbed):
+    """The Dockerfile's image is on the nodes, as template-reconciler:0.1.0 and template-reconciler:next."""
+    with locked(testbed.home / "image.lock"):
+        if not (testbed.home / "image.built").exists():
+            own_image.build_and_import(testbed, ["0.1.0", "next"])
+            (testbed.home / "image.built").touch()
 
 
 @pytest.fixture

@@ -1,26 +1,15 @@
 """The Dockerfile's image, installed from config/ and running as a pod under its own account."""
 
-import fcntl
 import json
 import os
 
 import pytest
 
-from testbed import own_image
 from tests.support.etcd import Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.loop import install_crds
 from tests.support.packs import ROOT, write_files
 from tests.support.waiting import eventually
-
-
-@pytest.fixture(scope="session")
-def image(testbed):
-    with (testbed.home / "image.lock").open("a+") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (testbed.home / "image.built").exists():
-            own_image.build_and_import(testbed, ["0.1.0", "next"])
-            (testbed.home / "image.built").touch()
 
 
 class Installation:

@@ -45,13 +45,23 @@ def any_loop(request, etcd, start_loop):
     return stepper
 
 
-@pytest.fixture(scope="module")
-def s3_server(testbed, tmp_path_factory):
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-    server = S3Server(testbed, tmp_path_factory.mktemp("s3"), 8300 + 10 * worker)
-    yield server
-    server.process.kill()
-    server.process.wait()
+@pytest.fixture(scope="session")
+def s3_servers():
+    """One for each cluster, started when a test first needs it."""
+    servers = {}
+    yield servers
+    for server in servers.values():
+        server.stop()
+
+
+@pytest.fixture
+def s3_server(request, testbed, s3_servers, tmp_path_factory):
+    if testbed not in s3_servers:
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        s3_servers[testbed] = S3Server(testbed, tmp_path_factory.mktemp("s3"), 8300 + 10 * worker)
+    yield s3_servers[testbed]
+    if request.node.get_closest_marker("own_cluster"):
+        s3_servers.pop(testbed).stop()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.etcd import NEVER
+from tests.support.etcd import NEVER, NEW, OLD
 from tests.support.network import fetch, free_port
 from tests.support.packs import ETCD, cli
 from tests.support.runbook import spec_under
@@ -61,9 +61,9 @@ def test_wrong_credentials_and_a_failed_upload_show_and_lose_nothing(kube, etcd,
 
 def test_a_minor_upgrade_waits_for_a_fresh_backup(kube, etcd, store, start_loop):
     start_loop(ETCD)
-    etcd.create(size=1, version="3.4.23", backup=store.spec | NEVER)
+    etcd.create(size=1, version=OLD, backup=store.spec | NEVER)
     resource = kube.get("EtcdCluster", "demo")
-    resource["spec"]["version"] = "3.5.16"
+    resource["spec"]["version"] = NEW
     flags = ["--live", "--kubeconfig", kube.cluster.kubeconfig]
     assert (
         "1. take a backup\n   2. restart demo-0"
@@ -73,14 +73,14 @@ def test_a_minor_upgrade_waits_for_a_fresh_backup(kube, etcd, store, start_loop)
     store.root.chmod(0o500)
     pods = etcd.pods()
     # 3.4 does not know this flag.
-    etcd.edit(version="3.5.16", etcdOptions=["--socket-reuse-port=true"])
+    etcd.edit(version=NEW, etcdOptions=["--socket-reuse-port=true"])
     assert "permission denied" in etcd.wait_for("BackupFailed")
     steadily(lambda: etcd.pods() == pods)
     store.root.chmod(0o777)
     kube.kubectl("delete", "job", "--all")
     etcd.wait_for()
     assert (etcd.status()["currentVersion"], store.names()) == (
-        "3.5.16",
+        NEW,
         [etcd.status()["backup"]["lastSnapshot"]],
     )
 

@@ -1,11 +1,12 @@
 """Every kind of change in a row, under a writing client, also with the reconciler killed after each step."""
 
+from tests.support.etcd import NEW, OLD
 from tests.support.waiting import eventually
 from tests.support.writer import Writer
 
 
 def test_scaling_upgrading_changing_and_repairing(kube, etcd, any_loop):
-    etcd.create(size=1, version="3.4.23")
+    etcd.create(size=1, version=OLD)
     with Writer(etcd):
         first = etcd.pods()
         etcd.change(size=3)
@@ -19,8 +20,8 @@ def test_scaling_upgrading_changing_and_repairing(kube, etcd, any_loop):
         assert len(kube.list("PersistentVolumeClaim")) == 3
 
         members = etcd.member_ids()
-        etcd.change(version="3.5.16")
-        assert [member["version"] for member in etcd.status()["members"]] == ["3.5.16"] * 3
+        etcd.change(version=NEW)
+        assert [member["version"] for member in etcd.status()["members"]] == [NEW] * 3
         etcd.change(etcdOptions=["--snapshot-count=500"])
         assert all("--snapshot-count=500" in pod["spec"]["containers"][0]["args"] for pod in kube.list("Pod"))
         assert etcd.member_ids() == members

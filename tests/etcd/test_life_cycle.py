@@ -2,19 +2,20 @@ import json
 
 import pytest
 
-from tests.support.etcd import OWNED, etcd_cluster
+from tests.support.etcd import NEW, OLD, OWNED, etcd_cluster, minor
 from tests.support.loop import install_crds
 from tests.support.objects import manifest
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
+from tests.support.writer import Writer
 
 
 def test_status_shows_what_etcd_itself_says(kube, etcd, loop):
     status = etcd.status()
     assert {member["name"]: member["id"] for member in status["members"]} == etcd.member_ids()
     assert [member["id"] for member in status["members"] if member["isLeader"]] == [status["leaderID"]]
-    assert all(member["isHealthy"] and member["version"] == "3.5.16" for member in status["members"])
-    assert (status["memberCount"], status["readyReplicas"], status["currentVersion"]) == (3, 3, "3.5.16")
+    assert all(member["isHealthy"] and member["version"] == NEW for member in status["members"])
+    assert (status["memberCount"], status["readyReplicas"], status["currentVersion"]) == (3, 3, NEW)
     assert status["endpoint"] == f"http://demo-client.{kube.namespace}.svc:2379"
     assert kube.get("PodDisruptionBudget", "demo")["spec"]["minAvailable"] == 2
 
@@ -86,8 +87,8 @@ def test_changes_that_are_not_safe_are_refused_and_healing_goes_on(kube, etcd, l
     pods, original = etcd.pods(), kube.get("EtcdCluster", "demo")["spec"]
     stateful_set = kube.get("StatefulSet", "demo")["spec"]
     for change, remedy in [
-        ({"version": "3.4.23"}, "spec.version: etcd cannot go back from 3.5.16 to 3.4.23"),
-        ({"version": "3.7.0"}, "go from 3.5.16 to 3.6 first"),
+        ({"version": OLD}, f"spec.version: etcd cannot go back from {NEW} to {OLD}"),
+        ({"version": f"3.{minor(NEW) + 2}.0"}, f"go from {NEW} to 3.{minor(NEW) + 1} first"),
         ({"tls": {"provider": "auto"}}, "spec.tls of an existing cluster cannot be turned on or off"),
         ({"tls": None, "storageSpec": {"volumeSizeRequest": "1Gi"}}, "cannot shrink: set it back to 8Gi"),
         (
@@ -102,23 +103,24 @@ def test_changes_that_are_not_safe_are_refused_and_healing_goes_on(kube, etcd, l
     eventually(lambda: kube.get("Service", "demo-client"))
     assert kube.condition("EtcdCluster", "demo", "Available")["status"] == "True"
 
-    etcd.change(version="3.5.16", storageSpec={"ephemeral": None})
+    etcd.change(version=NEW, storageSpec={"ephemeral": None})
     assert etcd.pods() == pods
 
 
 def test_lost_quorum_shows_in_status_and_kills_no_survivor(etcd, loop):
     pods = etcd.pods()
-    with etcd.frozen(0):
+    with Writer(etcd) as writer, etcd.frozen(0):
         assert "demo-0 does not answer" in etcd.wait_for("MembersUnhealthy", "Degraded")
         etcd.wait_for("HasQuorum", "Available")
         with etcd.frozen(1):
             etcd.wait_for("NoQuorum", "Available")
             assert "leaderID" not in etcd.status()
+            eventually(lambda: writer.failed)
     etcd.wait_for()
     assert etcd.pods() == pods
 
 
-@pytest.mark.parametrize(("version", "size"), [("3.4.23", 3), ("v3.5.16", 1)])
+@pytest.mark.parametrize(("version", "size"), [(OLD, 3), (f"v{NEW}", 1)])
 def test_other_versions_and_sizes_start_with_the_loop_on_the_pods_network(
     kube, etcd, start_loop, version, size
 ):
@@ -134,7 +136,7 @@ def test_a_wrong_version_can_be_corrected_before_the_cluster_forms(kube, etcd, s
     start_loop(ETCD)
     kube.create(etcd_cluster(version="3.5.999", size=1))
     eventually(lambda: "cannot pull gcr.io/etcd-development/etcd:v3.5.999" in etcd.wait_for("Bootstrapping"))
-    kube.patch("EtcdCluster", "demo", {"spec": {"version": "3.5.16"}})
+    kube.patch("EtcdCluster", "demo", {"spec": {"version": NEW}})
     etcd.wait_for()
 
 

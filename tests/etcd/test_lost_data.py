@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from tests.support.etcd import experimental
 from tests.support.objects import claim
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
@@ -53,7 +54,7 @@ def test_a_member_whose_files_are_damaged_is_replaced(etcd, loop, pattern, start
 
 def test_a_leader_whose_keys_differ_is_replaced_whomever_the_alarm_blames(etcd, start_loop):
     start_loop(ETCD)
-    etcd.create(etcdOptions=["--experimental-corrupt-check-time=3s"])
+    etcd.create(etcdOptions=[experimental("corrupt-check-time=3s")])
     members, ordinal = etcd.member_ids(), int(etcd.leader()[-1])
     database = etcd.volume(ordinal) / "data/member/snap/db"
     eventually(lambda: b"value4" in database.read_bytes())

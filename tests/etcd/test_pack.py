@@ -9,7 +9,14 @@ from tests.support.packs import cli
 
 
 def render(*flags, name="demo", **spec):
-    return cli("render", "-", "-o", "json", *flags, stdin=json.dumps(etcd_cluster(name, **spec)))
+    return cli(
+        "render",
+        "-",
+        "-o",
+        "json",
+        *flags,
+        stdin=json.dumps(etcd_cluster(name, **{"version": "v3.5.16"} | spec)),
+    )
 
 
 def stateful_set(*flags, **spec):

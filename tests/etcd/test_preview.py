@@ -9,6 +9,7 @@ ROLL = ["restart demo-2", "restart demo-1", "move leadership from demo-0 to demo
 
 
 def diff(repo, before, after, format_="json"):
+    before = {"version": "v3.5.16"} | before
     repo.commit({"etcd.json": etcd_cluster(**before)})
     repo.write({"etcd.json": etcd_cluster(**before | after)})
     result = cli("diff", "etcd.json", "--base=main", f"--format={format_}")

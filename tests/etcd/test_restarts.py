@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.etcd import NEW
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
 from tests.support.writer import Writer
@@ -24,7 +25,7 @@ def test_the_sick_member_goes_first_and_the_leader_last(kube, etcd, loop):
 @pytest.mark.parametrize(
     ("change", "trouble"),
     [
-        ({"imageRegistry": "example.com/missing"}, "cannot pull example.com/missing:v3.5.16"),
+        ({"imageRegistry": "example.com/missing"}, f"cannot pull example.com/missing:v{NEW}"),
         ({"etcdOptions": ["--no-such-flag"]}, "keeps failing"),
     ],
 )

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.etcd import NEVER, Etcd, etcd_cluster
+from tests.support.etcd import NEVER, OLD, Etcd, etcd_cluster
 from tests.support.packs import ETCD
 from tests.support.processes import mebibytes
 from tests.support.runbook import run_commands_under, spec_under
@@ -96,7 +96,7 @@ def test_a_restore_never_overwrites_data(kube, etcd, store, stepper, start_loop)
     stepper.stop()
     other = Etcd(kube, "other")
     source = {"claim": {"name": "backups", "prefix": f"{kube.namespace}/demo"}}
-    kube.create(etcd_cluster("other", size=1, restore=source))
+    kube.create(etcd_cluster("other", size=1, restore=source, storageSpec={"storageClassName": "immediate"}))
     stepper.step_until("VolumesReserved")
     eventually(other.volume(0).exists)
     (other.volume(0) / "data/member").mkdir(parents=True)
@@ -108,7 +108,7 @@ def test_a_restore_never_overwrites_data(kube, etcd, store, stepper, start_loop)
 
 def test_moving_in_from_a_plain_snapshot_with_authentication_on(kube, etcd, store, any_loop):
     old = Etcd(kube, "old")
-    old.create(size=1, version="3.4.23")
+    old.create(size=1, version=OLD)
     for command in ("user add root:old-password", "user grant-role root root", "auth enable"):
         old.etcdctl(*command.split())
     old.password = "old-password"

@@ -1,5 +1,6 @@
 import json
 
+from tests.support.etcd import NEW, OLD
 from tests.support.objects import claim
 from tests.support.packs import ETCD, cli
 from tests.support.waiting import eventually, steadily
@@ -13,8 +14,8 @@ def evict(kube, name):
 
 def test_the_events_of_a_scale_and_an_upgrade_are_the_steps_of_the_preview(kube, etcd, start_loop):
     start_loop(ETCD)
-    etcd.create(version="3.4.23")
-    for change in ({"size": 4, "version": "3.5.16"}, {"size": 1}):
+    etcd.create(version=OLD)
+    for change in ({"size": 4, "version": NEW}, {"size": 1}):
         resource = kube.get("EtcdCluster", "demo")
         wanted = json.dumps(resource | {"spec": resource["spec"] | change})
         report = cli(

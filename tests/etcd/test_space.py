@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.etcd import NEW, OLD, experimental
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 from tests.support.writer import Client, Writer
@@ -34,7 +35,7 @@ def test_members_are_defragmented_when_it_is_worth_it_and_the_leader_last(etcd, 
     assert f"moved leadership from {leader}" in any_loop.log
 
 
-@pytest.mark.parametrize("version", ["3.4.23", "3.5.16"])
+@pytest.mark.parametrize("version", [OLD, NEW])
 def test_nospace_is_cleared_when_the_history_was_the_cause(etcd, start_loop, version):
     start_loop(ETCD)
     etcd.create(version=version, etcdOptions=[f"--quota-backend-bytes={8 * MIB}"])
@@ -66,7 +67,7 @@ def test_nospace_says_what_to_raise_and_clears_once_that_is_done(etcd, start_loo
 
 def test_a_compaction_that_outlasts_a_step_is_still_followed_by_defragmenting(etcd, start_loop):
     start_loop(ETCD)
-    slowly = ["--experimental-compaction-batch-limit=1", "--experimental-compaction-sleep-interval=1s"]
+    slowly = [experimental("compaction-batch-limit=1"), experimental("compaction-sleep-interval=1s")]
     etcd.create(size=1, etcdOptions=[f"--quota-backend-bytes={8 * MIB}", *slowly])
     fill_up(etcd, [f"big{number % 18}" for number in range(100)])
     eventually(lambda: etcd.steps("AlarmCleared"), 300)

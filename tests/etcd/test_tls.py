@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.cert_manager import certificate_crd
-from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.etcd import NEW, OLD, Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.network import socket_in
 from tests.support.objects import secret
@@ -45,7 +45,7 @@ def ask_peer_port(etcd, entries):
             return secured.recv(100)
 
 
-@pytest.mark.parametrize("version", ["3.4.23", "3.5.16"])
+@pytest.mark.parametrize("version", [OLD, NEW])
 def test_plain_http_strangers_and_clients_posing_as_peers_are_refused(
     kube, etcd, start_loop, tmp_path, version
 ):
@@ -77,8 +77,9 @@ def test_certificates_are_renewed_before_they_expire_with_no_restart(etcd, start
     start_loop(ETCD)
     etcd.create(size=1, tls={"providerCfg": {"autoCfg": {"validityDuration": "75s"}}})
     pods, first, client = etcd.pods(), presented(etcd), etcd.secret("demo-client-tls")
-    with Writer(etcd):
+    with Writer(etcd) as writer:
         eventually(lambda: presented(etcd) != first, 180)
+    assert writer.failed == 0
     assert etcd.secret("demo-client-tls")["tls.crt"] != client["tls.crt"]
     assert etcd.pods() == pods
 
@@ -141,13 +142,14 @@ def test_the_users_own_secrets_are_checked_and_a_swapped_ca_causes_no_downtime(
     kube.patch("Secret", "members", {"stringData": first.issue(names)})
     etcd.wait_for()
 
-    with Writer(etcd):
+    with Writer(etcd) as writer:
         member = second.issue(names)
         kube.patch("Secret", "clients", {"stringData": second.issue(usages="clientAuth")})
         kube.patch("Secret", "members", {"stringData": member})
         eventually(lambda: etcd.secret("demo-tls-in-use")["tls.crt"] == member["tls.crt"], 300)
         etcd.wait_for("InUse", "CertificatesReady")
         etcd.wait_for()
+    assert writer.failed == 0
     assert [presented(etcd, at) for at in range(3)] == [member["tls.crt"]] * 3
     assert etcd.secret("demo-client-tls")["ca.crt"] == member["ca.crt"]
     assert "which" not in str(etcd.steps("MemberRestarted"))

@@ -129,7 +129,7 @@ def test_what_a_reviewer_must_not_miss(repo, before, after, expected):
 
 
 def test_what_the_driver_will_refuse_is_shown_and_is_no_change(repo):
-    repo.commit({"etcd.json": etcd_cluster()})
+    repo.commit({"etcd.json": etcd_cluster(version="3.5.16")})
     repo.write({"etcd.json": etcd_cluster(version="3.7.1")})
     preview = Preview(cli("diff", "etcd.json", "--base=main", "--format=json"))
     assert (preview.exit_code, preview.changes) == (1, [])

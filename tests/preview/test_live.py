@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.etcd import OLD, Etcd, etcd_cluster
 from tests.support.objects import claim, config_map, secret, service, workload
 from tests.support.packs import ETCD, cli, sample, write_pack
 from tests.support.repo import Preview
@@ -171,7 +171,7 @@ def test_etcd_before_and_after_it_runs(kube, start_loop):
     loop.stop()
     assert live(kube, ETCD, etcd_cluster(size=1)).exit_code == 0
     assert live(kube, ETCD, etcd_cluster(size=3)).consequences[0].startswith("steps: ")
-    older = etcd_cluster(size=1, version="3.4.23")
+    older = etcd_cluster(size=1, version=OLD)
     assert live(kube, ETCD, older).consequences[0].startswith("refused: spec.version")
     assert live(kube, ETCD, etcd_cluster(size=1, etcdOptions=["--log-level=warn"])).changes == [
         "update StatefulSet/demo"

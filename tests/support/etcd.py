@@ -11,10 +11,13 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.options import etcd_versions
 from tests.support.objects import secret
 from tests.support.packs import ROOT, write_files
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually
+
+OLD, NEW = etcd_versions()
 
 # Each object of the example, and an edit to it.
 OWNED = [
@@ -30,7 +33,7 @@ NEVER = {"schedule": "0 0 29 2 *"}
 
 
 def etcd_cluster(name="demo", **spec):
-    spec = {"size": 3, "version": "v3.5.16"} | spec
+    spec = {"size": 3, "version": f"v{NEW}"} | spec
     return {
         "apiVersion": "etcd.template-reconciler.dev/v1alpha1",
         "kind": "EtcdCluster",
@@ -39,12 +42,23 @@ def etcd_cluster(name="demo", **spec):
     }
 
 
+def minor(version):
+    return int(version.split(".")[1])
+
+
+def experimental(option, version=NEW):
+    """The flag for an option such as "corrupt-check-time=3s", whose prefix etcd 3.7 has dropped."""
+    return f"--{option}" if minor(version) >= 6 else f"--experimental-{option}"
+
+
 class Etcd:
     def __init__(self, kube, name="demo"):
         self.kube, self.name, self.password = kube, name, None
 
     def create_from_example(self):
-        self.kube.kubectl("apply", "-f", ROOT / "examples/etcd.yaml")
+        """With a version that the test cluster has."""
+        example = re.sub("version: .*", f"version: v{NEW}", (ROOT / "examples/etcd.yaml").read_text())
+        self.kube.kubectl("apply", "-f-", stdin=example)
 
     def create(self, **spec):
         """Ready, and with some keys."""

@@ -123,6 +123,10 @@ class Kube:
 
         return eventually(reached)
 
+    def node_readiness(self, name):
+        conditions = self.get("Node", name)["status"]["conditions"]
+        return next(item["status"] for item in conditions if item["type"] == "Ready")
+
     def events(self):
         ours = [
             event for event in self.list("Event") if event["source"].get("component") == "template-reconciler"

@@ -5,7 +5,7 @@ import secrets
 import subprocess
 
 from testbed import tools
-from testbed.control_plane import NODE_IP
+from testbed.network import CONTROL_PLANE_IP
 from tests.support.objects import claim, secret
 from tests.support.waiting import eventually
 
@@ -13,10 +13,11 @@ SECRET_KEY = "a-secret-key-for-tests"
 
 
 class ClaimStore:
+    """Like an NFS share: every node can mount it, and its files keep the modes that a test gives them."""
+
     def __init__(self, kube):
-        volume = kube.cluster.volume(
-            kube.create(claim() | {"metadata": {"name": "backups"}})["metadata"]["uid"]
-        )
+        backups = claim(storageClassName="shared") | {"metadata": {"name": "backups"}}
+        volume = kube.cluster.volume(kube.create(backups)["metadata"]["uid"])
         eventually(volume.exists)
         self.root, self.spec = volume, {"claim": {"name": "backups"}}
         self._folder = volume / kube.namespace / "demo"
@@ -33,7 +34,7 @@ class ClaimStore:
 
 class S3Server:
     def __init__(self, cluster, folder, first_port):
-        self._cluster, self.endpoint = cluster, f"http://{NODE_IP}:{first_port}"
+        self._cluster, self.endpoint = cluster, f"http://{CONTROL_PLANE_IP}:{first_port}"
         identities = [
             {"name": name, "credentials": [{"accessKey": name, "secretKey": SECRET_KEY}], "actions": actions}
             for name, actions in (
@@ -46,7 +47,7 @@ class S3Server:
         flags = [f"-{part}.port={first_port + offset}" for offset, part in parts]
         flags += [
             f"-dir={folder}",
-            f"-ip={NODE_IP}",
+            f"-ip={CONTROL_PLANE_IP}",
             "-s3",
             f"-s3.config={folder}/s3.json",
             "-s3.port.iceberg=0",
@@ -57,6 +58,10 @@ class S3Server:
             self.process = subprocess.Popen(
                 command, cwd=folder, env=cluster.environment(), stdout=log, stderr=log
             )
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
 
     def rclone(self, *arguments, stdin=None):
         settings = {

@@ -17,6 +17,8 @@ from tests.support.waiting import eventually
 
 _REQUEST_SECONDS = 0.5
 _LOGIN_SECONDS = 2
+# etcdctl's default for a command.
+_WRITE_SECONDS = 5
 
 
 class Client:
@@ -72,26 +74,38 @@ class Client:
 
 
 class Writer:
-    """On leaving the block, it checks that nothing acknowledged is lost and that the members agree."""
+    """On leaving the block, it checks that nothing acknowledged is lost and that the members agree.
+
+    A connection breaks whenever its member restarts, so the writer reconnects and sends the write again,
+    as etcd's own client does. `failed` counts the writes that even so were not acknowledged within 5 s.
+    """
 
     def __init__(self, etcd):
         self._etcd, self._is_stopping = etcd, threading.Event()
         self._thread = threading.Thread(target=self._write)
-        self._acknowledged = {}
+        self._acknowledged, self.failed = {}, 0
 
     def _write(self):
         own = Etcd(Kube(self._etcd.kube.cluster, self._etcd.kube.namespace), self._etcd.name)
         own.password = self._etcd.password
         with closing(Client(own)) as client:
             for number in count():
-                if self._is_stopping.wait(0.05):
+                if self._is_stopping.is_set():
                     return
-                # The assertion is that of a failed request to Kubernetes, for the certificates.
-                with suppress(OSError, http.client.HTTPException, AssertionError):
-                    client.put(key := f"written/{id(self)}/{number}", b"x")
-                    self._acknowledged[key] = time.monotonic()
-                    continue
-                client.close()
+                self._put(client, f"written/{id(self)}/{number}")
+
+    def _put(self, client, key):
+        deadline = time.monotonic() + _WRITE_SECONDS
+        while not self._is_stopping.wait(0.05):
+            if time.monotonic() > deadline:
+                self.failed += 1
+                return
+            # The assertion is that of a failed request to Kubernetes, for the certificates.
+            with suppress(OSError, http.client.HTTPException, AssertionError):
+                client.put(key, b"x")
+                self._acknowledged[key] = time.monotonic()
+                return
+            client.close()
 
     def wait_for_a_write(self):
         before = len(self._acknowledged)
