@@ -16,13 +16,15 @@ RUN /opt/build/bin/hatchling build --target wheel \
  && /opt/build/bin/pip --python /opt/reconciler/bin/python install --quiet --no-deps --no-index dist/*.whl
 
 FROM ${BASE_IMAGE}
-# git and ssh are for --git. ssh needs the user to have a name, and tini reaps what git leaves behind.
-RUN apt-get update -qq \
- && apt-get install -qq --no-install-recommends git openssh-client tini \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
- && useradd --uid 65532 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin reconciler
+# git and ssh are for --git, and tini reaps what git leaves behind.
+# ssh needs the user to have a name, which libnss-unknown gives to any user that a cluster assigns.
+# useradd goes first, as it would then find every ID taken.
+RUN useradd --uid 65532 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin reconciler \
+ && apt-get update -qq \
+ && apt-get install -qq --no-install-recommends git libnss-unknown openssh-client tini \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 COPY --from=build /opt/reconciler /opt/reconciler
-ENV PATH=/opt/reconciler/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+ENV PATH=/opt/reconciler/bin:$PATH HOME=/tmp PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
 ENTRYPOINT ["tini", "--", "reconciler"]
 CMD ["run"]
