@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from reconciler.manifests.catalog import Catalog
-from tests.config.test_image import Installation, image  # noqa: F401
+from tests.config.test_image import Installation
 from tests.loop.test_webapp import App, migration
 from tests.support.house_rules import USER
 from tests.support.loop import install_crds
