@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Tests on pods mostly wait, so there are more workers than cores. Each takes the next longest test.
+WORKERS ?= 6
+PARALLEL := --numprocesses $(WORKERS) --dist load --maxschedchunk 1
 
 .PHONY: test test-long quick lint bench soak demo lock config bytecode
 
 test: lint bytecode
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not long"
+	$(BIN)/pytest $(PARALLEL) -m "not long"
 
 test-long: bytecode
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m long
+	$(BIN)/pytest $(PARALLEL) -m long
 
 quick: lint
 	$(BIN)/pytest --numprocesses 2 -m "not cluster and not slow and not long"
@@ -42,7 +45,7 @@ config: $(INSTALLED)
 
 # As pip does on installing. Under PYTHONDONTWRITEBYTECODE each process would compile the package anew.
 bytecode: $(INSTALLED)
-	$(BIN)/python -m compileall -q reconciler
+	$(BIN)/python -m compileall -q reconciler testbed
 
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

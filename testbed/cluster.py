@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,6 +86,8 @@ class Cluster:
         settings = {
             "KUBECONFIG": str(self.home / "kubeconfig-components"),
             "KUBECACHEDIR": str(self.home / "kubectl-cache"),
+            # Memory is plentiful and processor time is not.
+            "GOGC": "400",
             "PYTHONPATH": str(Path(__file__).parent.parent),
         }
         if extra_releases := os.environ.get("TESTBED_ETCD"):
@@ -154,6 +157,12 @@ class Cluster:
     def down(self) -> None:
         if not (self.home / "pid").exists():
             return
+        if self.is_up():
+            # A node that is stopped first leaves no cgroup behind.
+            for node in nodes_in(self.home):
+                node.off_switch.touch()
+            with suppress(TimeoutError):
+                wait_for(f"! ls {self.home}/nodes/*/pid", seconds=15)
         if pid := self._pid():
             os.kill(pid, signal.SIGKILL)
         # The processes take a moment to end, and write to the folder until then.

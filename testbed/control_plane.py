@@ -61,7 +61,8 @@ def start_api_server() -> "subprocess.Popen[bytes]":
         --service-account-issuer https://testbed
         --service-account-key-file tls.crt --service-account-signing-key-file tls.key
         --enable-admission-plugins OwnerReferencesPermissionEnforcement
-        --kubelet-preferred-address-types InternalIP
+        --kubelet-preferred-address-types InternalIP --enable-priority-and-fairness=false
+        --max-requests-inflight 0 --max-mutating-requests-inflight 0
         --audit-policy-file audit-policy.json --audit-log-path logs/audit.jsonl --audit-log-maxsize 10000
     """)
 

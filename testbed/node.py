@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,8 +85,18 @@ def power_off(node: Node, process: "subprocess.Popen[bytes]") -> None:
         os.kill(int(node.pid_file.read_text()), signal.SIGKILL)
     process.wait()
     network.unplug(node.name)
+    _remove_cgroups(node)
     shutil.rmtree(node.run_folder)
     node.pid_file.unlink()
+
+
+def _remove_cgroups(node: Node) -> None:
+    """Those of killed containers would stay on the machine, and every later kubelet would watch them."""
+    root = Path("/sys/fs/cgroup")
+    for container in node.run_folder.glob("containerd/io.containerd.runtime.v2.task/k8s.io/*"):
+        for tree in (root, *root.iterdir()):
+            with suppress(OSError):
+                (tree / "k8s.io" / container.name).rmdir()
 
 
 def _boot(node: Node) -> None:

@@ -31,6 +31,9 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+# Fixtures and markers.
+_LONGEST_FIRST = ["image", "own_cluster", "any_loop", "stepper", "store", "etcd", "slow", "cluster"]
+
 
 def pytest_configure(config):
     """All workers share one cluster. TESTBED names one that is already up, and is left running."""
@@ -46,6 +49,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "_can_run_clusters" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+    items.sort(key=_rank)
+
+
+def _rank(item):
+    """The longest tests start first, so that no worker is left alone with one at the end."""
+    needs = {*item.fixturenames, *(marker.name for marker in item.iter_markers())}
+    return next((rank for rank, need in enumerate(_LONGEST_FIRST) if need in needs), len(_LONGEST_FIRST))
 
 
 @pytest.fixture(autouse=True)
@@ -114,6 +124,8 @@ def start_loop(kube, tmp_path):
     loops = []
 
     def start(*packs, **options):
+        # Later ones are new processes, so that a restart also changes the hash seed.
+        options.setdefault("forked", not loops)
         loops.append(Loop(kube, packs, tmp_path / f"loop-{len(loops)}.log", **options))
         return loops[-1]
 

@@ -36,7 +36,7 @@ def stepper(kube, etcd, tmp_path):
     assert "Traceback" not in stepper.log
 
 
-@pytest.fixture(params=["steady", "killed after each step"])
+@pytest.fixture(params=["steady", pytest.param("killed after each step", marks=pytest.mark.long)])
 def any_loop(request, etcd, start_loop):
     if request.param == "steady":
         return start_loop(ETCD, inside=True)

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.support.etcd import NEW, OLD, etcd_cluster
+from tests.support.etcd import VERSIONS, etcd_cluster
 from tests.support.objects import secret
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 
 
-@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_it_is_turned_on_rotated_and_turned_off_for_a_running_cluster(kube, etcd, start_loop, version):
     loop = start_loop(ETCD)
     etcd.create(size=1, version=version)

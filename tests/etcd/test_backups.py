@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -14,6 +15,16 @@ def start_backup(kube, name):
     kube.kubectl("create", "job", "--from=cronjob/demo-backup", name)
 
 
+def make_a_backup_due(etcd):
+    """The CronJob controller makes up for a time that it has missed, so no real minute need pass."""
+    due = datetime.now(UTC) - timedelta(minutes=1)
+    schedule = f"{due.minute} {due.hour} * * *"
+    etcd.edit(backup={"schedule": schedule})
+    eventually(lambda: etcd.kube.get("CronJob", "demo-backup")["spec"]["schedule"] == schedule)
+    status = {"lastScheduleTime": (due - timedelta(hours=1)).isoformat()}
+    etcd.kube.patch("CronJob", "demo-backup", {"status": status}, subresource="status")
+
+
 def test_the_schedule_backs_up_with_a_member_down_and_retention_removes_only_its_own(etcd, store, start_loop):
     start_loop(ETCD)
     etcd.create(backup=store.spec | NEVER | {"keep": 2})
@@ -25,7 +36,7 @@ def test_the_schedule_backs_up_with_a_member_down_and_retention_removes_only_its
     with etcd.frozen(1):
         eventually(lambda: etcd.status()["readyReplicas"] == 2)
         second = etcd.back_up()
-        etcd.edit(backup={"schedule": "* * * * *"})
+        make_a_backup_due(etcd)
         eventually(lambda: etcd.status()["backup"]["lastSnapshot"] != second, 180)
         third = etcd.wait_for("BackupSucceeded", "BackedUp")
     assert store.names() == sorted([*others, second, third])

@@ -120,7 +120,7 @@ def test_lost_quorum_shows_in_status_and_kills_no_survivor(etcd, loop):
     assert etcd.pods() == pods
 
 
-@pytest.mark.parametrize(("version", "size"), [(OLD, 3), (f"v{NEW}", 1)])
+@pytest.mark.parametrize(("version", "size"), [pytest.param(OLD, 3, marks=pytest.mark.long), (f"v{NEW}", 1)])
 def test_other_versions_and_sizes_start_with_the_loop_on_the_pods_network(
     kube, etcd, start_loop, version, size
 ):

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.support.etcd import NEVER, NEW, OLD, etcd_cluster
+from tests.support.etcd import NEVER, VERSIONS, etcd_cluster
 from tests.support.packs import ETCD
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually, steadily
@@ -38,7 +38,7 @@ def test_the_survivor_of_three_becomes_a_cluster_of_three(kube, etcd, any_loop):
     assert [path.name for path in etcd.volume(1).iterdir()] == ["data"]
 
 
-@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_survivor_that_was_killed_since_keeps_even_what_only_its_log_has(kube, etcd, start_loop, version):
     start_loop(ETCD)
     # Its database then lags an hour behind its log.

@@ -10,8 +10,16 @@ from tests.support.waiting import eventually, steadily
 from tests.support.writer import Client
 
 
-@pytest.mark.parametrize("store", ["claim", "s3"], indirect=True)
-@pytest.mark.parametrize("is_secured", [False, True])
+@pytest.mark.parametrize(
+    ("store", "is_secured"),
+    [
+        ("claim", False),
+        ("s3", True),
+        pytest.param("claim", True, marks=pytest.mark.long),
+        pytest.param("s3", False, marks=pytest.mark.long),
+    ],
+    indirect=["store"],
+)
 def test_one_manifest_starts_empty_and_later_restores_every_key_once(
     kube, etcd, store, start_loop, is_secured
 ):
@@ -38,15 +46,18 @@ def test_one_manifest_starts_empty_and_later_restores_every_key_once(
 
 
 @pytest.mark.parametrize("store", ["s3"], indirect=True)
-def test_500_megabytes_come_back_and_never_pass_through_the_reconciler(kube, etcd, store, start_loop):
+@pytest.mark.parametrize("megabytes", [50, pytest.param(500, marks=pytest.mark.long)])
+def test_a_large_database_comes_back_and_never_passes_through_the_reconciler(
+    kube, etcd, store, start_loop, megabytes
+):
     def digest():
         replies = (etcd.etcdctl("get", "--prefix", f"big{part}", "-w", "json") for part in range(10))
         return [hash(reply.partition('"kvs"')[2]) for reply in replies]
 
-    loop = start_loop(ETCD)
+    loop = start_loop(ETCD, forked=False)
     etcd.create(size=1, backup=store.spec | NEVER)
     with closing(Client(etcd)) as client:
-        client.fill([f"big{number % 10}/{number}" for number in range(500)], 1000)
+        client.fill([f"big{number % 10}/{number}" for number in range(megabytes)], 1000)
     before, memory = digest(), mebibytes(loop.process.pid)
     assert len(set(before)) == 10
     etcd.back_up()
@@ -55,7 +66,7 @@ def test_500_megabytes_come_back_and_never_pass_through_the_reconciler(kube, etc
     eventually(lambda: "restoredFrom" in etcd.status(), 600)
     etcd.wait_for()
     assert digest() == before
-    assert (etcd.volume(1) / "data/member/snap/db").stat().st_size > 500e6
+    assert (etcd.volume(1) / "data/member/snap/db").stat().st_size > megabytes * 1e6
     assert mebibytes(loop.process.pid) < memory + 15
 
 

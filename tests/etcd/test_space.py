@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.etcd import NEW, OLD, experimental
+from tests.support.etcd import VERSIONS, experimental
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
 from tests.support.writer import Client, Writer
@@ -35,7 +35,7 @@ def test_members_are_defragmented_when_it_is_worth_it_and_the_leader_last(etcd, 
     assert f"moved leadership from {leader}" in any_loop.log
 
 
-@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_nospace_is_cleared_when_the_history_was_the_cause(etcd, start_loop, version):
     start_loop(ETCD)
     etcd.create(version=version, etcdOptions=[f"--quota-backend-bytes={8 * MIB}"])

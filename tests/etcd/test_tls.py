@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.cert_manager import certificate_crd
-from tests.support.etcd import NEW, OLD, Etcd, etcd_cluster
+from tests.support.etcd import VERSIONS, Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.network import socket_in
 from tests.support.objects import secret
@@ -45,7 +45,7 @@ def ask_peer_port(etcd, entries):
             return secured.recv(100)
 
 
-@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_plain_http_strangers_and_clients_posing_as_peers_are_refused(
     kube, etcd, start_loop, tmp_path, version
 ):

@@ -128,7 +128,7 @@ def test_a_read_value_is_seen_by_templates_and_by_no_log_or_status(kube, start_l
 
 
 def test_memory_does_not_grow_with_unrelated_secrets(kube, start_loop, tmp_path):
-    loop = start_loop(write_pack(tmp_path / "pack", COPY, reads=READS))
+    loop = start_loop(write_pack(tmp_path / "pack", COPY, reads=READS), forked=False)
     kube.create(sample({"source": "last"}))
     kube.wait_for("Sample", "one")
     before, text = mebibytes(loop.process.pid, "VmRSS"), "x" * 200_000

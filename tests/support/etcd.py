@@ -11,6 +11,8 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from tests.options import etcd_versions
 from tests.support.objects import secret
 from tests.support.packs import ROOT, write_files
@@ -18,6 +20,8 @@ from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually
 
 OLD, NEW = etcd_versions()
+# For a test that runs on each. The older one is more of the same.
+VERSIONS = [pytest.param(OLD, marks=pytest.mark.long), NEW]
 
 # Each object of the example, and an edit to it.
 OWNED = [

@@ -10,6 +10,7 @@ from tests.support.audit import Audit
 from tests.support.waiting import eventually
 
 _ENDPOINTS = {}
+_INSTALLED = {}
 
 
 class Kube:
@@ -95,14 +96,18 @@ class Kube:
     def install(self, crd):
         """For a CRD that tests share. It stays installed."""
         path = self.path("CustomResourceDefinition", crd["metadata"]["name"])
-        apply = {"Content-Type": "application/apply-patch+yaml"}
-        self._checked(
-            "PATCH",
-            path,
-            data=json.dumps(crd),
-            params={"fieldManager": "tests", "force": "true"},
-            headers=apply,
-        )
+        # Applying a large CRD is costly even when it changes nothing.
+        brief = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+        live, text = self.request("GET", path, headers=brief).json()["metadata"], json.dumps(crd)
+        if _INSTALLED.get((live.get("uid"), live.get("generation"))) != text:
+            live = self._checked(
+                "PATCH",
+                path,
+                data=text,
+                params={"fieldManager": "tests", "force": "true"},
+                headers={"Content-Type": "application/apply-patch+yaml"},
+            )["metadata"]
+            _INSTALLED[live["uid"], live["generation"]] = text
         self.wait_until_served(crd["spec"]["names"]["kind"])
 
     def wait_until_served(self, kind):

@@ -1,12 +1,16 @@
 """`reconciler run` as a process of its own."""
 
+import os
 import subprocess
 import sys
 
 from reconciler.packs.crd import build_crd
 from reconciler.packs.loader import load_packs
+from tests.support.forks import Fork
 from tests.support.packs import ROOT
 from tests.support.waiting import eventually
+
+_PYTHONPATH = os.environ.get("PYTHONPATH")
 
 
 def install_crds(kube, *folders):
@@ -28,24 +32,33 @@ class Loop:
         install=True,
         namespaces=None,
         module="reconciler",
+        forked=False,
     ):
         if install:
             install_crds(kube, *packs)
-        command = [sys.executable, "-m", module, "run", "--resync", resync, *flags]
-        command += [
+        arguments = ["run", "--resync", resync, *flags]
+        arguments += [
             f"--namespace={name}" for name in ([kube.namespace] if namespaces is None else namespaces)
         ]
-        command += [f"--packs={folder}" for folder in packs]
-        command += [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+        arguments += [f"--packs={folder}" for folder in packs]
+        arguments += [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
+        arguments += ["--dial=direct"] if inside else []
+        command, environment = [sys.executable, "-m", module, *arguments], kube.cluster.environment()
         self._log_file = log_file
         with log_file.open("w") as log:
-            self.process = subprocess.Popen(
-                kube.cluster.inside(*command, "--dial=direct") if inside else command,
-                env=kube.cluster.environment(),
-                cwd=ROOT if module != "reconciler" else None,
-                stdout=log,
-                stderr=log,
-            )
+            # Python reads its path only at start, so a fork would not see a test's own.
+            if forked and environment.get("PYTHONPATH") == _PYTHONPATH:
+                self.process = Fork(
+                    module, arguments, environment, log_file, kube.cluster if inside else None
+                )
+            else:
+                self.process = subprocess.Popen(
+                    kube.cluster.inside(*command) if inside else command,
+                    env=environment,
+                    cwd=ROOT if module != "reconciler" else None,
+                    stdout=log,
+                    stderr=log,
+                )
 
     @property
     def log(self):

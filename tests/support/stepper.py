@@ -1,6 +1,5 @@
 """A reconciler that dies after each step of the etcd driver, before it can write an Event or a status."""
 
-import os
 import re
 import threading
 
@@ -19,7 +18,13 @@ class Stepper:
     def step(self, wait=eventually):
         """The reason of the step that it took."""
         loop = Loop(
-            self._kube, [ETCD], self._file, install=False, inside=True, module="tests.support.stepper"
+            self._kube,
+            [ETCD],
+            self._file,
+            install=False,
+            inside=True,
+            module="tests.support.dying",
+            forked=True,
         )
         try:
             wait(lambda: loop.process.poll() is not None or self._is_stopping.is_set())
@@ -50,22 +55,3 @@ class Stepper:
         if self._thread:
             self._thread.join()
         self._is_stopping.clear()
-
-
-def main():
-    from reconciler.cli.main import main
-    from reconciler.etcd.driver import EtcdDriver
-
-    act = EtcdDriver.act
-
-    async def act_and_die(self, action, cluster):
-        await act(self, action, cluster)
-        print(f"dying after {action.reason}: {action.message}", flush=True)
-        os._exit(9)
-
-    EtcdDriver.act = act_and_die
-    main()
-
-
-if __name__ == "__main__":
-    main()

@@ -6,8 +6,8 @@ DEADLINE = float(os.environ.get("TEST_DEADLINE", "120"))
 
 
 def eventually(check, seconds=DEADLINE):
-    """Returns the first true result of `check`."""
-    deadline = time.monotonic() + seconds
+    """Returns the first true result of `check`. It asks less often as the wait grows, to spare the cores."""
+    start = time.monotonic()
     while True:
         try:
             if result := check():
@@ -15,9 +15,10 @@ def eventually(check, seconds=DEADLINE):
             failure = AssertionError(f"still {result!r} after {seconds} s")
         except (AssertionError, LookupError, TypeError) as error:
             failure = error
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > seconds:
             raise failure
-        time.sleep(0.1)
+        time.sleep(min(0.05 + waited / 8, 0.4))
 
 
 def steadily(check, seconds=1.5):
