@@ -70,8 +70,9 @@ def start_api_server() -> "subprocess.Popen[bytes]":
 def _write_credentials(home: Path, outside_port: int) -> None:
     names = f"IP:127.0.0.1,IP:{CONTROL_PLANE_IP},IP:10.96.0.1,DNS:kubernetes.default.svc"
     sh(f"""
-        openssl req -x509 -newkey rsa:2048 -nodes -days 30 -keyout tls.key -out tls.crt -subj /CN=testbed \
-            -addext keyUsage=digitalSignature,keyEncipherment,keyCertSign \
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 \
+            -keyout tls.key -out tls.crt -subj /CN=testbed \
+            -addext keyUsage=digitalSignature,keyCertSign \
             -addext subjectAltName={names} 2>&1
     """)
     # Kubernetes' own components have a user of their own, which the audit log leaves out.

@@ -16,7 +16,8 @@ def run(*command, **options):
     return result.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+# From git, pip builds the same wheel.
+@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.long), "git"])
 def test_an_installed_copy_renders_what_the_server_accepts(kube, tmp_path, source):
     copy = tmp_path / "copy"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__"))

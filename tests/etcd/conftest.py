@@ -12,9 +12,11 @@ from tests.support.stores import ClaimStore, S3Server, S3Store
 def etcd(kube):
     kube.enforce_restricted_pods()
     yield Etcd(kube)
-    # All tests share one node.
-    for kind in ("EtcdCluster", "StatefulSet", "CronJob", "Job"):
-        kube.request("DELETE", kube.path(kind), json={"propagationPolicy": "Background"})
+    # This frees the cores at once. Left to the namespace controller, it would start later, and that would
+    # go through every kind again and again until the last pod and claim had gone.
+    for kind in ("EtcdCluster", "StatefulSet", "CronJob", "Job", "Pod", "PersistentVolumeClaim"):
+        options = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
+        kube.request("DELETE", kube.path(kind), json=options)
 
 
 @pytest.fixture
