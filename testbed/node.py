@@ -166,7 +166,12 @@ def _configure_kubelet(node: Node) -> None:
             "enforceNodeAllocatable": [],
             "failSwapOn": False,
             "oomScoreAdj": 0,
-            "featureGates": {"KubeletInUserNamespace": True, "KubeletCrashLoopBackOffMax": True},
+            "featureGates": {
+                "KubeletInUserNamespace": True,
+                "KubeletCrashLoopBackOffMax": True,
+                # Without cgroupsPerQOS a pod has no cgroup, and the kubelet panics on resizing it.
+                "InPlacePodVerticalScaling": False,
+            },
             "crashLoopBackOff": {"maxContainerRestartPeriod": "4s"},
             "nodeLeaseDurationSeconds": 12,
             "clusterDNS": [network.CONTROL_PLANE_IP],
