@@ -7,12 +7,6 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - events
-    verbs:
-      - create
-  - apiGroups:
-      - ""
-    resources:
       - configmaps
       - persistentvolumeclaims
       - secrets
@@ -33,6 +27,13 @@ rules:
       - list
       - watch
       - delete
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - list
+      - create
   - apiGroups:
       - apps
     resources:

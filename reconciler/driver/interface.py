@@ -71,6 +71,8 @@ class Action:
     needs_objects_applied: bool = True
     # False for bookkeeping that is worth no Event.
     is_announced: bool = True
+    # As "Kind/name", the rendered objects that must be applied first. None means all of them.
+    needed_objects: Collection[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,15 @@ class Forecast(Generic[Facts]):
     facts: Facts
 
 
+@dataclass(frozen=True)
+class Deletion:
+    """What goes with a resource, besides the objects that its templates render."""
+
+    objects: Sequence[Manifest] = ()
+    # The data that is lost, where no deleted claim or Secret shows it.
+    warning: str = ""
+
+
 class NotYet(Exception):
     """The application refused a step, which is tried again shortly. The text goes into status."""
 
@@ -121,6 +132,9 @@ class Cluster(Protocol):
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
         """Any object of a kind that the pack `reads`, from the cache. A change to it triggers a pass."""
+
+    async def events(self, seen: Manifest) -> list[Manifest]:
+        """Kubernetes' Events about an object, in no order. Each call is a request."""
 
     async def create(self, manifest: Manifest) -> None:
         """Fails if the name is taken."""
@@ -160,3 +174,11 @@ class Simulator(Protocol[Facts]):
         self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
     ) -> Forecast[Facts] | None:
         """Pure. `restarted` names the workloads whose pod template is about to change."""
+
+
+@runtime_checkable
+class DeletionForecaster(Protocol):
+    """A driver that makes objects itself may have this method too."""
+
+    def deleted_with(self, resource: Resource, facts: Any, desired: Sequence[Manifest]) -> Deletion:
+        """Pure. `diff` shows the result for a resource that is removed."""

@@ -9,6 +9,7 @@ from reconciler.kube.credentials import Credentials
 from reconciler.kube.discovery import Discovery
 from reconciler.kube.transport import JSON, Transport, open_transport
 from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.kinds import EVENT
 from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json, Kind, Manifest
 
@@ -85,6 +86,11 @@ class Client:
         self, kind: Kind, namespace: str = "", selector: str = "", name: str = ""
     ) -> list[Manifest]:
         return [item async for page in self.pages(kind, namespace, selector, name) for item in page.items]
+
+    async def events_about(self, seen: Manifest) -> list[Manifest]:
+        path = (await self.discovery.endpoint(EVENT)).path(seen["metadata"].get("namespace", ""))
+        query = {"fieldSelector": f"involvedObject.uid={seen['metadata']['uid']}"}
+        return list((await self.transport.request("GET", path, query))["items"] or ())
 
     async def watch(
         self,

@@ -49,6 +49,8 @@ class Convergence:
         self.unready: list[Finding] = []
         self.failed: dict[ObjectId, str] = {}
         self.live: list[Manifest] = []
+        # As "Kind/name", the objects that are as rendered.
+        self.applied: set[str] = set()
         self.jobs = OnceOnlyJobs(cluster, self._resource, waits=pace is Pace.WAVE_BY_WAVE)
 
     async def run(self, objects: Sequence[Rendered]) -> None:
@@ -78,6 +80,7 @@ class Convergence:
             if live := await self._converge(rendered):
                 self._note(live)
             self._memory.settled[rendered.id] = rendered.content_hash
+            self.applied.add(rendered.id.short)
             return True
         except Obstacle as obstacle:
             self.obstacles.append(obstacle.finding)

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from reconciler.driver import Decision, NotYet, Resource, State, Unreachable
+from reconciler.driver import Action, Decision, NotYet, Resource, State, Unreachable
 from reconciler.loop.converge import Convergence, Pace
-from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
+from reconciler.loop.findings import Finding, Obstacle, Superseded, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.planner import Planner
 from reconciler.loop.reading import Reader
@@ -32,6 +32,18 @@ log = logging.getLogger(__name__)
 _DRIVER_SECONDS = 60
 _NOT_YET_SECONDS = 1
 _PUT_OFF_SECONDS = 0.1
+
+
+def _has_what_it_needs(action: Action, convergence: Convergence) -> bool:
+    if not (action.needs_objects_applied and convergence.obstacles):
+        return True
+    return action.needed_objects is not None and convergence.applied.issuperset(action.needed_objects)
+
+
+def _held(action: Action, convergence: Convergence, again_in: float | None) -> Finding:
+    """With the obstacle's own reason, which says what to mend."""
+    message = f"the step {action.reason} waits for that"
+    return replace(headline(convergence.obstacles), message=message, again_in=again_in, is_failure=False)
 
 
 class Pass:
@@ -131,19 +143,25 @@ class Pass:
         self._may_rest &= not convergence.has_found_work
         self._findings += convergence.obstacles
         if decision:
-            await self._follow(decision, workspace, objects_applied=not convergence.obstacles)
+            await self._follow(decision, workspace, convergence)
         self._findings += convergence.unready
         await self._complete_status(inputs, convergence)
 
-    async def _follow(self, decision: Decision, workspace: Workspace, *, objects_applied: bool) -> None:
+    async def _follow(self, decision: Decision, workspace: Workspace, convergence: Convergence) -> None:
         action, driver = decision.action, self._pack.driver
         if action and marks.is_set(self._live, names.PAUSED):
             self._findings.append(Finding(State.WAITING, "Paused", f"paused before the step {action.reason}"))
             return
-        self._findings.append(
-            Finding(decision.state, decision.reason, decision.message, decision.look_again_in)
-        )
-        if not (driver and action and (objects_applied or not action.needs_objects_applied)):
+        is_held = action is not None and not _has_what_it_needs(action, convergence)
+        # A step's own text is in the past tense, so it may stand in status only once the step is taken.
+        is_the_steps = action is not None and decision.message == action.message
+        if not is_the_steps:
+            self._findings.append(
+                Finding(decision.state, decision.reason, decision.message, decision.look_again_in)
+            )
+        if action and is_held:
+            self._findings.append(_held(action, convergence, decision.look_again_in))
+        if not (driver and action) or is_held:
             return
         try:
             await workspace.confirm()
@@ -159,6 +177,8 @@ class Pass:
             self._findings.insert(0, Finding(State.WORKING, "StepWaiting", message, _NOT_YET_SECONDS))
             return
         self._reporter.note_step(action)
+        if is_the_steps:
+            self._findings.append(Finding(decision.state, decision.reason, decision.message))
         self._findings.append(Finding(State.WORKING, action.reason, action.message, again_in=0))
 
     async def _complete_status(self, inputs: Inputs, convergence: Convergence) -> None:

@@ -60,6 +60,9 @@ class Workspace:
             self._cache.record_deletion(cached)
         return found and self._recorded(found)
 
+    async def events(self, seen: Manifest) -> list[Manifest]:
+        return await self._client.events_about(seen)
+
     async def confirm(self) -> None:
         """Before a pass's first write. A child's event can overtake the resource's own, and a write
         then would undo a deletion, an orphaning or a pause.

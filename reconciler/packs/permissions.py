@@ -29,7 +29,8 @@ def needs_of(pack: Pack) -> Iterator[Need]:
     yield Need(pack.kind, ("patch",), "status")
     # An owner reference that blocks deletion needs the right to update the owner's finalizers.
     yield Need(pack.kind, ("update",), "finalizers")
-    yield Need(EVENT, ("create",))
+    # Only Events say why a pod was refused or a volume does not mount, which a driver may quote.
+    yield Need(EVENT, ("create", "list") if pack.driver else ("create",))
     yield from (Need(kind, READ + WRITE) for kind in pack.owns)
     yield from (Need(Kind.of(entry), (*READ, *entry["verbs"])) for entry in pack.definition["observes"])
     yield from (Need(kind, READ) for kind in pack.read_kinds)

@@ -118,6 +118,9 @@ class Rehearsal:
             kind, self._resource.namespace if namespace is None else namespace, name
         )
 
+    async def events(self, seen: Manifest) -> list[Manifest]:
+        return await self._client.events_about(seen)
+
     async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
         id_ = ObjectId.of(body)
         if seen or id_ in self._deleted:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from reconciler.driver import State
+from reconciler.driver import DeletionForecaster, State
 from reconciler.manifests import cel, marks, names
 from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
@@ -79,7 +79,7 @@ class _Comparison:
         """Up to where the driver's steps lead, and those steps."""
         old, new = self._old, self._new
         if new is None:
-            return self._compare_all(before, {}), []
+            return self._compare_all(before | self._deleted_by_the_driver(before), {}), []
         driver = new.pack.driver
         is_alike = old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]
         facts = driver.settled(old.resource) if old and driver and is_alike else None
@@ -96,6 +96,17 @@ class _Comparison:
         if found := steps.forecast(driver, new.resource, facts, list(after.values()), changes):
             changes = self._compare_all(before, self._render_head(new, found.facts))
         return changes, steps.as_consequences(found)
+
+    def _deleted_by_the_driver(self, before: Objects) -> Objects:
+        if not (before and self._old and (driver := self._old.pack.driver)):
+            return {}
+        resource, facts = self._old.resource, driver.settled(self._old.resource)
+        if not isinstance(driver, DeletionForecaster):
+            return {}
+        deletion = driver.deleted_with(resource, facts, list(before.values()))
+        if deletion.warning:
+            self._say(Concern.DATA_AT_RISK, deletion.warning)
+        return {ObjectId.of(item): item for item in deletion.objects}
 
     def _compare_all(self, before: Objects, after: Objects) -> list[Change]:
         self._redactor.learn([*before.values(), *after.values()])

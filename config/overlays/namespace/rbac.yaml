@@ -8,12 +8,6 @@ rules:
   - apiGroups:
       - ""
     resources:
-      - events
-    verbs:
-      - create
-  - apiGroups:
-      - ""
-    resources:
       - configmaps
       - persistentvolumeclaims
       - secrets
@@ -34,6 +28,13 @@ rules:
       - list
       - watch
       - delete
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - list
+      - create
   - apiGroups:
       - apps
     resources:
