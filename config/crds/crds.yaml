@@ -95,7 +95,7 @@ spec:
                   type: string
                   maxLength: 40
                   pattern: "^v?3\\.[4-7]\\.[0-9]+(-[0-9A-Za-z.-]*[0-9A-Za-z])?$"
-                  example: v3.5.16
+                  example: v3.6.14
                 imageRegistry:
                   description: The whole name of the etcd image, without a tag.
                   type: string
@@ -116,7 +116,7 @@ spec:
                       - rule: "!self.matches('^--?(name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway|(listen|discovery|proxy|initial-cluster)[a-z-]*|[a-z-]*advertise-[a-z-]*)([= ]|$)')"
                         message: The reconciler sets each member's identity, URLs and data folder. Remove this flag.
                 storageSpec:
-                  description: Each member's volume. Only volumeSizeRequest and whenDeleted can change later.
+                  description: Each member's volume. Once the cluster has formed, only volumeSizeRequest and whenDeleted can change.
                   type: object
                   default: {}
                   x-kubernetes-validations:
@@ -588,6 +588,120 @@ spec:
                                 type: integer
                               value:
                                 type: string
+                allPods:
+                  description: Settings for every pod of the cluster, those of its Jobs too.
+                  type: object
+                  properties:
+                    labels:
+                      description: Further labels. Those of podTemplate win.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      description: Annotations. Those of podTemplate win.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    resources:
+                      description: Requests and limits for each container. A recovery's pods run two containers at a time.
+                      type: object
+                      properties:
+                        requests:
+                          description: Amounts by the name of the resource, such as cpu, memory or ephemeral-storage.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                            pattern: "^[0-9]+(\\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$"
+                            example: 2Gi
+                        limits:
+                          description: Amounts by the name of the resource, such as cpu, memory or ephemeral-storage.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                            pattern: "^[0-9]+(\\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$"
+                            example: 2Gi
+                    imagePullSecrets:
+                      description: The Secrets with which the images are pulled.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                    securityContext:
+                      type: object
+                      properties:
+                        appArmorProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                          required:
+                            - type
+                        fsGroup:
+                          type: integer
+                        fsGroupChangePolicy:
+                          type: string
+                        runAsGroup:
+                          type: integer
+                        runAsNonRoot:
+                          type: boolean
+                        runAsUser:
+                          type: integer
+                        seLinuxChangePolicy:
+                          type: string
+                        seLinuxOptions:
+                          type: object
+                          properties:
+                            level:
+                              type: string
+                            role:
+                              type: string
+                            type:
+                              type: string
+                            user:
+                              type: string
+                        seccompProfile:
+                          type: object
+                          properties:
+                            localhostProfile:
+                              type: string
+                            type:
+                              type: string
+                          required:
+                            - type
+                        supplementalGroups:
+                          type: array
+                          items:
+                            type: integer
+                        supplementalGroupsPolicy:
+                          type: string
+                        sysctls:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                            required:
+                              - name
+                              - value
+                        windowsOptions:
+                          type: object
+                          properties:
+                            gmsaCredentialSpec:
+                              type: string
+                            gmsaCredentialSpecName:
+                              type: string
+                            hostProcess:
+                              type: boolean
+                            runAsUserName:
+                              type: string
+                      description: Merged over the default, which passes the restricted level as the user 65532.
                 tls:
                   description: Mutual TLS, for clients and peers. It cannot be turned on or off later.
                   type: object
@@ -813,6 +927,11 @@ spec:
                           type: string
                           pattern: "^https?://[A-Za-z0-9.:\\[\\]_/-]+$"
                           example: https://s3.example.com
+                        provider:
+                          description: rclone's name for the kind of store. Without it, it follows from a well-known endpoint, or is Other.
+                          type: string
+                          pattern: "^[A-Za-z0-9]{1,40}$"
+                          example: GCS
                         region:
                           type: string
                           pattern: "^[A-Za-z0-9-]+$"
@@ -894,6 +1013,11 @@ spec:
                           type: string
                           pattern: "^https?://[A-Za-z0-9.:\\[\\]_/-]+$"
                           example: https://s3.example.com
+                        provider:
+                          description: rclone's name for the kind of store. Without it, it follows from a well-known endpoint, or is Other.
+                          type: string
+                          pattern: "^[A-Za-z0-9]{1,40}$"
+                          example: GCS
                         region:
                           type: string
                           pattern: "^[A-Za-z0-9-]+$"
@@ -1267,12 +1391,12 @@ spec:
                   items:
                     type: string
                 recovery:
-                  description: The last recovery from lost quorum.
+                  description: The last recovery.
                   type: object
                   properties:
                     phase:
                       type: string
-                      description: Fencing, Comparing, Rebuilding, Growing, Tidying or Done.
+                      description: Checking, Fencing, Comparing, Rebuilding, Growing, Tidying, and Done or Cancelled.
                     startTime:
                       type: string
                       description: When it began.

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconciler.driver import Action, ApiError, Cluster
 from reconciler.etcd.facts import Pod, Volume
 from reconciler.etcd.records import Record
 from reconciler.etcd.secrets import SecretWrite
-from reconciler.manifests.kinds import POD
+from reconciler.manifests.kinds import CLAIM, POD
 from reconciler.manifests.objects import Json, Manifest, dig
 
 
@@ -16,11 +16,15 @@ from reconciler.manifests.objects import Json, Manifest, dig
 class Step(Action, ABC):
     # Pods whose state makes the step safe. They are read again, past the cache, just before it.
     witnesses: tuple[Pod, ...] = ()
+    # The same for the claims that keep the data which the step gives up.
+    copies: Mapping[int, Volume] = field(default_factory=dict)
+    stops_a_healthy_member: bool = False
 
     async def take(self, cluster: Cluster) -> None:
-        for pod in self.witnesses:
-            metadata = pod.manifest["metadata"]
-            current = await cluster.get(POD, metadata["name"])
+        pods = [(POD, pod.manifest) for pod in self.witnesses]
+        for kind, seen in pods + [(CLAIM, volume.claim) for volume in self.copies.values()]:
+            metadata = seen["metadata"]
+            current = await cluster.get(kind, metadata["name"])
             if dig(current, "metadata", "resourceVersion") != metadata["resourceVersion"]:
                 raise ApiError(409, f"{metadata['name']} has changed")
         await self.carry_out(cluster)
@@ -47,6 +51,17 @@ class WriteRecords(Step):
         for volume, record in self.records.values():
             metadata = {"labels": dict(self.labels), "annotations": record.annotations()}
             await cluster.patch(volume.claim, {"metadata": metadata})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotate(Step):
+    ordinal: int
+    volume: Volume
+    # None removes one.
+    annotations: Mapping[str, str | None]
+
+    async def carry_out(self, cluster: Cluster) -> None:
+        await cluster.patch(self.volume.claim, {"metadata": {"annotations": dict(self.annotations)}})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +118,9 @@ class WriteSecret(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunAgain(Step):
+class DeleteJob(Step):
     job: Manifest
+    needs_objects_applied: bool = False
 
     async def carry_out(self, cluster: Cluster) -> None:
         await cluster.delete(self.job)

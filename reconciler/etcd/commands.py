@@ -3,15 +3,16 @@
 import asyncio
 import json
 from abc import abstractmethod
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.actions import Step
+from reconciler.etcd.defragmentation import Attempt, Defragmentation
 from reconciler.etcd.doors import LOCAL_READ
 from reconciler.etcd.facts import Door, Volume
-from reconciler.etcd.records import PREFIX
 from reconciler.etcd.secrets import SecretWrite
 from reconciler.manifests.objects import Manifest
 
@@ -41,13 +42,18 @@ class Command(Step):
     door: Door
 
     async def carry_out(self, cluster: Cluster) -> None:
+        async with self.connected(cluster) as gateway:
+            await self.send(gateway)
+
+    @asynccontextmanager
+    async def connected(self, cluster: Cluster) -> AsyncIterator["Gateway"]:
         from reconciler.etcd.gateway import connect  # it imports aiohttp, which offline commands must not
 
         async with connect(cluster, self.door, _COMMAND_SECONDS) as gateway:
             status = await gateway.call("maintenance/status")
             if status["header"]["member_id"] != _decimal(self.door.member_id or "0"):
                 raise Unreachable("another member answered")
-            await self.send(gateway)
+            yield gateway
 
     @abstractmethod
     async def send(self, gateway: "Gateway") -> None: ...
@@ -72,6 +78,7 @@ class Promote(Command):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveMember(Command):
+    ordinal: int
     member_id: str
 
     async def send(self, gateway: "Gateway") -> None:
@@ -81,6 +88,8 @@ class RemoveMember(Command):
 @dataclass(frozen=True, kw_only=True)
 class MoveLeader(Command):
     member_id: str
+    # What is to follow. If that would be refused, so is this.
+    prepares: Step | None = None
 
     async def send(self, gateway: "Gateway") -> None:
         await gateway.call("maintenance/transfer-leadership", {"targetID": _decimal(self.member_id)})
@@ -99,31 +108,44 @@ class Disarm(Command):
 @dataclass(frozen=True, kw_only=True)
 class Defragment(Command):
     volume: Volume
-    now: float
+    attempt: Attempt
     revision: int
     drops_history: bool
 
     async def carry_out(self, cluster: Cluster) -> None:
+        """The attempt is on the claim before it is sent, so no crash can hide that it failed."""
+        before, claim = self.volume.defragmentation, self.volume.claim
+        sent = Defragmentation(self.attempt.time, self.revision)
         try:
             await super().carry_out(cluster)
         except NotYet:
-            # Or a run that fails, such as on a full disk, would block the member again and again.
-            await self._note(cluster)
+            # Or a compaction that is refused would be sent again and again.
+            await _note(cluster, claim, sent)
             raise
-        await self._note(cluster)
-
-    async def _note(self, cluster: Cluster) -> None:
-        note = {PREFIX + "defragmented": f"{self.now:.0f},{self.revision}"}
-        await cluster.patch(self.volume.claim, {"metadata": {"annotations": note}})
+        claim = await _note(cluster, claim, replace(before, attempt=self.attempt))
+        try:
+            async with self.connected(cluster) as gateway:
+                outcome = replace(sent, attempt=self.attempt)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(gateway.call("maintenance/defragment"), _DEFRAGMENT_SECONDS)
+                    outcome = sent
+        except NotYet as error:
+            await _note(
+                cluster, claim, replace(sent, failure=str(error), failed_at_capacity=self.volume.capacity)
+            )
+            raise
+        await _note(cluster, claim, outcome)
 
     async def send(self, gateway: "Gateway") -> None:
+        """What comes first. Any login too, so that the time that is waited is the defragmentation's."""
         if self.drops_history:
             body = {"revision": str(self.revision), "physical": True}
             await _call_unless(gateway, "has been compacted", "kv/compaction", body)
-        # Any login comes first, so that the time that is waited is the defragmentation's own.
         await gateway.call("kv/range", LOCAL_READ)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(gateway.call("maintenance/defragment"), _DEFRAGMENT_SECONDS)
+
+
+async def _note(cluster: Cluster, claim: Manifest, state: Defragmentation) -> Manifest:
+    return await cluster.patch(claim, {"metadata": {"annotations": state.annotations()}})
 
 
 @dataclass(frozen=True, kw_only=True)

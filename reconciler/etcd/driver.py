@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from reconciler.driver import Action, Cluster, Decision, Forecast, Resource
+from reconciler.driver import Action, Cluster, Decision, Deletion, Forecast, Resource
 from reconciler.etcd.actions import Step
 from reconciler.etcd.decide import decide
+from reconciler.etcd.deletion import deleted_with
 from reconciler.etcd.facts import Facts
 from reconciler.etcd.forecast import forecast
 from reconciler.etcd.model import settled
@@ -28,6 +29,9 @@ class EtcdDriver:
         self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
     ) -> Forecast[Facts] | None:
         return forecast(Survey(resource, facts), desired, changes_pods=resource.name in restarted)
+
+    def deleted_with(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Deletion:
+        return deleted_with(Survey(resource, facts), desired)
 
     async def act(self, action: Action, cluster: Cluster) -> None:
         assert isinstance(action, Step)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from reconciler.etcd.defragmentation import Defragmentation
 from reconciler.etcd.disasters.jobs import Run
+from reconciler.etcd.evidence import NOT_EXAMINED, Evidence
 from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.tls.secrets import KeyPair, TlsSecrets
-from reconciler.manifests.objects import Manifest
+from reconciler.manifests.objects import Json, Manifest
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,24 @@ class Volume:
     is_bound: bool = True
     # The PersistentVolume that it was bound to no longer exists.
     is_gone: bool = False
-    # When it was last defragmented, and at which of etcd's revisions.
-    defragmented_at: float = 0
-    defragmented_revision: int = 0
+    # Its volume was, or will be, made new for it, and not from a snapshot or another claim.
+    began_empty: bool = True
+    # False while it has no volume, and names nothing that one would be filled from.
+    has_storage: bool = True
+    # In bytes.
+    capacity: int = 0
+    # What a recovery's Job said of it, by the task.
+    reports: Mapping[str, str] = field(default_factory=dict)
+    defragmentation: Defragmentation = field(default_factory=Defragmentation)
+
+    @property
+    def size(self) -> Json:
+        """Changes when it is asked to grow, and again when it has grown, but not when it is first bound."""
+        return [self.storage.request, self.capacity > 0 and self.capacity < self.storage.requested_bytes]
+
+    @property
+    def record_names_a_snapshot(self) -> bool:
+        return bool(self.record and self.record.snapshot)
 
     @property
     def stage(self) -> Stage | None:
@@ -40,19 +57,28 @@ class Pod:
     version: str
     is_ready: bool = False
     runs_etcd: bool = False
-    # It stopped because its volume is empty and it has no permit to start so.
-    found_no_data: bool = False
-    # It stops again and again, saying that its files are damaged.
-    found_damage: bool = False
+    # What its gate, or etcd as it keeps stopping, says of its volume.
+    volume: Evidence = NOT_EXAMINED
+    # Its gate, or etcd's own check of the permit, does not let it start.
+    is_kept_out: bool = False
+    # etcd finds no log, and cannot say why. Only a new pod runs the gate again.
+    has_lost_its_log: bool = False
+    # It has the first release's gate, which finds no log and cannot say why.
+    released_gate_refuses: bool = False
+    # How often etcd has ended in it.
+    restarts: int = 0
+    # The StatefulSet's revision that it was made from.
+    template: str | None = None
     # It was made from an earlier pod template.
     is_outdated: bool = False
     is_being_deleted: bool = False
     # It belongs to a deleted StatefulSet, and keeps the new one from using its name.
     is_left_over: bool = False
     # Why it does not run etcd, in Kubernetes' words.
-    trouble: str = ""
+    trouble: str = "is starting"
     # That trouble is more than a slow start.
     has_failed: bool = False
+    is_unschedulable: bool = False
     # The CAs that it started with. None without TLS.
     trust: str | None = None
     manifest: Manifest = field(default_factory=dict)
@@ -96,6 +122,24 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Vitals:
+    """From a member's metrics port, which needs neither quorum nor a login."""
+
+    member_id: str
+    revision: int
+    has_leader: bool
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """The latest Warning of Kubernetes about an object that waits."""
+
+    text: str
+    # False if the Events cannot be read, and the text only says where to look.
+    is_known: bool = True
+
+
+@dataclass(frozen=True)
 class Workload:
     """The live StatefulSet."""
 
@@ -107,6 +151,12 @@ class Workload:
     options: tuple[str, ...] = ()
     # Until its controller has seen the newest template, no pod is known to be outdated.
     is_observed: bool = True
+    has_reporting_gate: bool = True
+    gate_image: str = ""
+    # For the annotation by which pods with the first release's gate are spared a restart.
+    kept_revision: str | None = None
+    current_revisions: frozenset[str] = frozenset()
+    manifest: Manifest = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,8 +201,12 @@ class Facts:
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
     runs: tuple[Run, ...] = ()
-    # From the metrics port, which is all that a member serves if it has restarted without quorum.
-    revisions: Mapping[int, int] = field(default_factory=dict)
+    # Of the members that gave no answer.
+    vitals: Mapping[int, Vitals] = field(default_factory=dict)
+    # From a linearizable read after the vitals, so no member of the cluster can have been ahead of it.
+    confirmed_revision: int | None = None
+    # By the object's "Kind/name".
+    complaints: Mapping[str, Complaint] = field(default_factory=dict)
 
     def run_of(self, task_id: str) -> Run:
         return next((run for run in self.runs if run.task == task_id), Run(task_id))

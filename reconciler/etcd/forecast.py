@@ -11,6 +11,7 @@ from reconciler.etcd.model import Model
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.values import values
+from reconciler.etcd.workload import changes_only_the_gate
 from reconciler.manifests.objects import Manifest
 
 _MAX_PASSES = 500
@@ -30,7 +31,11 @@ def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) 
     if found.phase is not Phase.FORMED or not found.voters:
         return None
     model, steps = Model(found), []
-    if changes_pods:
+    stateful_set, workload = (
+        next(item for item in desired if item["kind"] == "StatefulSet"),
+        found.facts.workload,
+    )
+    if changes_pods and not (workload and changes_only_the_gate(workload, stateful_set)):
         model.outdate_pods()
     model.apply(values(found))
     if any(run.task.startswith("backup") for run in model.runs):

@@ -25,6 +25,10 @@ class Refused(NotYet):
     """With etcd's own words."""
 
 
+class NeedsVotersToken(Refused):
+    """A learner wants a login, but takes none. It accepts a token that a voter issued after it started."""
+
+
 class Gateway:
     def __init__(self, session: aiohttp.ClientSession, door: Door) -> None:
         self._session, self._door = session, door
@@ -37,10 +41,7 @@ class Gateway:
         except Refused as error:
             if not NEEDS_LOGIN.search(str(error)):
                 raise
-        if len(_TOKENS) > _MAX_TOKENS:
-            _TOKENS.clear()
-        _TOKENS[pod] = token = await self.log_in()
-        return await self.call_as(token, path, body)
+        return await self.call_as(remember_token(self._door, await self.log_in()), path, body)
 
     async def call_as(self, token: str | None, path: str, body: Manifest | None = None) -> Json:
         async with self._session.post(
@@ -60,11 +61,20 @@ class Gateway:
             try:
                 reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
             except Refused as error:
+                if "not supported for learner" in str(error):
+                    raise NeedsVotersToken("it is a learner, and no voter gave a login for it") from None
                 if "authentication failed" not in str(error):
                     raise
             else:
                 return str(reply["token"])
         raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
+
+
+def remember_token(door: Door, token: str) -> str:
+    if len(_TOKENS) > _MAX_TOKENS:
+        _TOKENS.clear()
+    _TOKENS[door.pod["metadata"]["uid"]] = token
+    return token
 
 
 def address_of(host: str, port: int) -> str:

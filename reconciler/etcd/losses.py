@@ -1,31 +1,60 @@
-"""Whose data is certainly lost. Being slow, down or unreachable is never proof."""
+"""What each member's volume is known to hold. Being slow, down or unreachable is never proof of a loss."""
 
 from collections import Counter
 
+from reconciler.etcd.evidence import DAMAGED, NOT_EXAMINED, Empty, Evidence, HasData
 from reconciler.etcd.records import Stage
 from reconciler.etcd.survey import Survey
 
 
+def evidence(found: Survey, ordinal: int) -> Evidence:
+    facts = found.facts
+    volume, pod = facts.volumes.get(ordinal), facts.pods.get(ordinal)
+    if answer := facts.answers.get(ordinal):
+        is_deviant = ordinal in deviants(found)
+        return DAMAGED if is_deviant else HasData(cluster_id=answer.cluster_id, revision=answer.revision)
+    if volume and volume.is_gone:
+        return Empty(is_gone=True)
+    if pod is None:
+        return NOT_EXAMINED
+    if pod.released_gate_refuses:
+        # That proves nothing, but here no member has ever run on the volume.
+        is_unused = volume and volume.began_empty and volume.stage in (None, Stage.RESERVED)
+        if is_unused or (facts.workload and facts.workload.storage.is_ephemeral):
+            return Empty()
+    return pod.volume
+
+
 def losses(found: Survey) -> dict[int, str]:
-    """What has happened to each such member's volume."""
-    deviant = deviants(found)
-    return {
-        at: loss for at in found.ordinals if (loss := "is corrupt" if at in deviant else _loss(found, at))
-    }
+    """The members whose data is certainly lost, with what has happened to each one's volume."""
+    return {at: loss for at in found.ordinals if (loss := _loss(found, at))}
 
 
 def _loss(found: Survey, ordinal: int) -> str | None:
-    volume, pod = found.facts.volumes.get(ordinal), found.facts.pods.get(ordinal)
-    if ordinal in found.answers:
-        return None
-    if volume and volume.is_gone:
-        return "is gone"
-    if pod and pod.found_damage:
+    holds = evidence(found, ordinal)
+    if holds == DAMAGED:
         return "is corrupt"
+    if not isinstance(holds, Empty):
+        return None
+    if holds.is_gone:
+        return "is gone"
     member = found.listed.get(ordinal)
     is_unused = found.stage(ordinal) is Stage.RESERVED or (member and member.is_learner)
     is_new = is_unused and not (member and member.has_started)
-    return "is empty" if pod and pod.found_no_data and not (is_new or ordinal in found.permits) else None
+    # Without a leader nobody can let a new voter in, so it is as good as lost.
+    can_join = is_new and (found.leader is not None or ordinal not in found.voters)
+    return None if can_join or ordinal in found.permits else "is empty"
+
+
+def stranded(found: Survey) -> dict[int, HasData]:
+    """The voters that have whole data, but none that they can serve this cluster with."""
+    held = ((at, evidence(found, at)) for at in sorted(found.voters))
+    return {
+        at: data
+        for at, data in held
+        if isinstance(data, HasData)
+        and (data.owner or data.is_set_aside or data.cluster_id not in (None, found.cluster_id))
+    }
 
 
 def deviants(found: Survey) -> set[int]:
@@ -47,4 +76,6 @@ def deviants(found: Survey) -> set[int]:
 
 
 def is_quorum_lost(found: Survey) -> bool:
-    return found.leader is None and len(found.voters - losses(found).keys()) < found.quorum
+    if found.leader is not None:
+        return False
+    return len(found.voters - losses(found).keys() - stranded(found).keys()) < found.quorum

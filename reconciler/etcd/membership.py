@@ -31,11 +31,13 @@ class Membership:
         # Known only if a quorum names it and has this very list: a deposed leader may still answer.
         self.leader: int | None = None
         votes = _votes(members)
-        followed = [
-            answer.leader_id
+        # The voters that have this very list, and so have applied all before its last change.
+        self.in_agreement = frozenset(
+            at
             for at, answer in answers.items()
             if at in self.voters and (answer.members is members or _votes(answer.members) == votes)
-        ]
+        )
+        followed = [answers[at].leader_id for at in self.in_agreement]
         quorum = sum(not is_learner for _, is_learner in votes) // 2 + 1
         for at, answer in answers.items():
             if answer.leader_id == answer.member_id and followed.count(answer.member_id) >= quorum:

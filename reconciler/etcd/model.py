@@ -7,11 +7,12 @@ from itertools import count
 from reconciler.driver import Resource
 from reconciler.etcd import actions, commands
 from reconciler.etcd.disasters.jobs import Run
+from reconciler.etcd.evidence import NOT_EXAMINED, Empty
 from reconciler.etcd.facts import Answer, Facts, Member, Pod, Volume, Workload
-from reconciler.etcd.names import peer_url, pod_name
+from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.storage import Storage
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.survey import BUSYBOX_TAG, Survey
 from reconciler.etcd.versions import wanted_version
 from reconciler.manifests.objects import Json
 
@@ -24,6 +25,7 @@ def settled(resource: Resource) -> Facts:
         Member(f"{at + 1}", pod_name(resource, at), peer_url(resource, at, is_tls)) for at in range(size or 3)
     )
     record = Record(Stage.STARTED, len(members), "settled", version, "settled", is_tls=is_tls)
+    record = replace(record, owner=owner_name(resource), busybox=BUSYBOX_TAG)
     return Facts(
         volumes={at: Volume(replace(record, member_id=item.id), storage) for at, item in enumerate(members)},
         pods=dict.fromkeys(range(size), Pod(version, is_ready=True, runs_etcd=True, trust=trust)),
@@ -83,7 +85,7 @@ class Model:
             self.outdate_pods()
         self.workload = replace(self.workload, replicas=values["replicas"], version=values["version"])
         self.permitted = {member["name"] for member in values["members"] if member["mayStartEmpty"]}
-        self.runs = tuple(Run(task["id"], has_succeeded=True, message="done") for task in values["tasks"])
+        self.runs = tuple(Run(task["id"], result="done") for task in values["tasks"])
 
     def run_controllers(self) -> None:
         for at in sorted({*self.pods, *self.volumes, *range(self.workload.replicas)}):
@@ -115,6 +117,9 @@ class Model:
         if volume and volume.is_being_deleted:
             del self.volumes[ordinal]
 
+    def _is_kept_out(self, ordinal: int) -> bool:
+        return ordinal not in self.disks and pod_name(self.resource, ordinal) not in self.permitted
+
     def facts(self) -> Facts:
         members = tuple(self.members.values())
         leader_id = None if self.leader is None else self.members[self.leader].id
@@ -126,7 +131,7 @@ class Model:
                     pod.version,
                     is_ready=at in up and leader_id is not None,
                     runs_etcd=at in up,
-                    found_no_data=at not in self.disks and pod_name(self.resource, at) not in self.permitted,
+                    volume=Empty() if self._is_kept_out(at) else NOT_EXAMINED,
                     is_outdated=pod.is_outdated,
                     manifest=pod.manifest,
                 )

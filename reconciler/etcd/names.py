@@ -9,6 +9,10 @@ PEER_PORT = 2380
 METRICS_PORT = 2381
 
 
+def owner_name(resource: Resource) -> str:
+    return f"{resource.namespace}/{resource.name}"
+
+
 def pod_name(resource: Resource, ordinal: int) -> str:
     return f"{resource.name}-{ordinal}"
 

@@ -2,67 +2,82 @@
 
 import re
 
+from reconciler.etcd import workload
+from reconciler.etcd.evidence import DAMAGED, NOT_EXAMINED, Evidence, Unknown, read_report
 from reconciler.etcd.facts import Pod
-from reconciler.etcd.records import PREFIX
-from reconciler.etcd.troubles import why_unscheduled, why_waiting
+from reconciler.etcd.pod_failures import (
+    container_status,
+    container_statuses,
+    last_words,
+    why_unscheduled,
+    why_waiting,
+)
 from reconciler.manifests.objects import Manifest, annotation, condition, controller_of, dig, is_being_deleted
 
-VERSION_LABEL = "app.kubernetes.io/version"
-TRUST = PREFIX + "trusted-cas"
-# The exit status of the gate in statefulset.yaml.j2.
-_NO_DATA_AND_NO_PERMIT = 3
-# What etcd says instead, when its volume was emptied after the gate had run.
+# The exit status with which files/gate.sh reports on the volume.
+_GATE_REPORTS = 4
+# That of the first release's gate when it cannot list a log, for whatever reason.
+_RELEASED_GATE_REFUSES = 3
+# What etcd says when it finds no log, though the gate had found one.
 _NOT_IN_INITIAL_CLUSTER = "couldn't find local name"
 # Only words that a bad flag, a full disk or a wrong permission cannot cause.
 _DAMAGE = re.compile(
-    r"wal(pb)?: (crc mismatch|max entry size|slice bounds)|proto: (illegal|wrong wireType)|invalid database"
+    r"wal(pb)?: (crc mismatch|max entry size|slice bounds)|proto: (illegal|wrong wireType|integer overflow)"
+    r"|invalid database|state.commit \d+ is out of range|Page expected to be"
     r"|checksum error|failed to recover v3 backend|freepages: failed|Was the raft log corrupted"
-    r"|found data inconsistency with peers"
+    r"|found data inconsistency with peers|cannot parse invalid wire-format data"
 )
-_STARTING = "is starting"
+_NO_DAMAGE = re.compile("permission denied|no space left|read-only file system|cannot allocate memory")
+STARTING = "is starting"
 
 
-def is_observed(stateful_set: Manifest | None) -> bool:
-    observed = dig(stateful_set, "status", "observedGeneration", default=-1)
-    return bool(observed == dig(stateful_set, "metadata", "generation"))
-
-
-def read_pod(pod: Manifest, stateful_set: Manifest | None) -> Pod:
-    gate = _container(pod, "initContainerStatuses", "gate")
-    etcd = _container(pod, "containerStatuses", "etcd")
-    last_words = "" if etcd.get("started") else _last_end(etcd).get("message", "")
-    labels = pod["metadata"]["labels"]
-    failure = _failure(gate, etcd)
+def read_pod(pod: Manifest, stateful_set: Manifest | None, current_revisions: frozenset[str]) -> Pod:
+    gate, etcd = container_status(pod, "gate"), container_status(pod, "etcd")
+    gate_end, etcd_end = _last_end(gate), {} if etcd.get("started") else _last_end(etcd)
+    labels, failure = pod["metadata"]["labels"], _failure(pod)
+    unscheduled = why_unscheduled(pod)
     return Pod(
-        version=labels.get(VERSION_LABEL, ""),
+        version=labels.get(workload.VERSION_LABEL, ""),
         is_ready=condition(pod, "Ready").get("status") == "True" and not is_being_deleted(pod),
         runs_etcd="running" in etcd.get("state", {}),
-        found_no_data=_last_end(gate).get("exitCode") == _NO_DATA_AND_NO_PERMIT
-        or _NOT_IN_INITIAL_CLUSTER in last_words,
-        found_damage=bool(etcd.get("restartCount") and _DAMAGE.search(last_words)),
-        is_outdated=is_observed(stateful_set)
-        and labels.get("controller-revision-hash") != dig(stateful_set, "status", "updateRevision"),
+        volume=_evidence(gate_end, etcd_end, etcd.get("restartCount", 0)),
+        is_kept_out=bool(gate_end.get("exitCode")) or _NOT_IN_INITIAL_CLUSTER in etcd_end.get("message", ""),
+        has_lost_its_log=_NOT_IN_INITIAL_CLUSTER in etcd_end.get("message", ""),
+        released_gate_refuses=gate_end.get("exitCode") == _RELEASED_GATE_REFUSES
+        and not workload.has_reporting_gate(pod["spec"]),
+        restarts=etcd.get("restartCount", 0) + ("terminated" in etcd.get("state", {})),
+        template=labels.get(workload.REVISION_LABEL),
+        is_outdated=bool(current_revisions) and labels.get(workload.REVISION_LABEL) not in current_revisions,
         is_being_deleted=is_being_deleted(pod),
         is_left_over=dig(controller_of(pod), "uid") not in (None, dig(stateful_set, "metadata", "uid")),
-        trouble="is stopping" if is_being_deleted(pod) else why_unscheduled(pod) or failure or _STARTING,
+        trouble="is stopping" if is_being_deleted(pod) else unscheduled or failure or STARTING,
         has_failed=bool(failure) and not is_being_deleted(pod),
-        trust=annotation(pod, TRUST),
+        is_unschedulable=bool(unscheduled),
+        trust=annotation(pod, workload.TRUST),
         manifest=pod,
     )
-
-
-def _container(pod: Manifest, statuses: str, name: str) -> Manifest:
-    return next((item for item in dig(pod, "status", statuses, default=[]) if item["name"] == name), {})
 
 
 def _last_end(status: Manifest) -> Manifest:
     return dig(status, "state", "terminated") or dig(status, "lastState", "terminated") or {}
 
 
-def _failure(*statuses: Manifest) -> str | None:
-    for status in statuses:
+def _evidence(gate_end: Manifest, etcd_end: Manifest, restarts: int) -> Evidence:
+    if gate_end.get("exitCode") == _GATE_REPORTS and (
+        report := read_report(gate_end.get("message", "").strip())
+    ):
+        return report
+    if gate_end.get("exitCode"):
+        return Unknown(last_words(gate_end))
+    words = etcd_end.get("message", "")
+    return DAMAGED if restarts and _DAMAGE.search(words) and not _NO_DAMAGE.search(words) else NOT_EXAMINED
+
+
+def _failure(pod: Manifest) -> str | None:
+    for status in container_statuses(pod):
         if waiting := why_waiting(status):
             return waiting
-        if not (status.get("started") or status.get("ready")) and _last_end(status).get("exitCode"):
-            return "keeps failing: see its log"
+        if not (status.get("started") or status.get("ready")) and (end := _last_end(status)).get("exitCode"):
+            place = "" if status["name"] == "etcd" else f" in {status['name']}"
+            return f"keeps failing{place}: {last_words(end)}"
     return None

@@ -10,14 +10,21 @@ import aiohttp
 
 from reconciler.driver import Cluster, Unreachable
 from reconciler.etcd.doors import LOCAL_READ
-from reconciler.etcd.facts import Answer, Door, Member
-from reconciler.etcd.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect
+from reconciler.etcd.facts import Answer, Door, Member, Vitals
+from reconciler.etcd.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect, remember_token
 from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
 from reconciler.etcd.tls.client import client_context
 from reconciler.manifests.objects import Json, Manifest
 
 _ANSWER_SECONDS = 2
+# On top of the wait for an answer that did not come, and a frozen member gives neither.
+_VITALS_SECONDS = 1
 _CHECKSUM_SECONDS = 30
+_VITALS = (
+    r'etcd_server_id\{server_id="([0-9a-f]+)"\}',
+    r"etcd_debugging_mvcc_current_revision (\S+)",
+    r"etcd_server_has_leader (\d)",
+)
 
 
 async def ask(cluster: Cluster, door: Door, *, for_certificate: bool) -> Answer:
@@ -30,6 +37,19 @@ async def ask(cluster: Cluster, door: Door, *, for_certificate: bool) -> Answer:
         if for_certificate:
             answer = replace(answer, certificate=await _certificate(cluster, door))
     return answer
+
+
+async def lend_token(cluster: Cluster, voter: Door, learner: Door) -> None:
+    async with connect(cluster, voter, _ANSWER_SECONDS) as gateway:
+        remember_token(learner, await gateway.log_in())
+
+
+async def confirmed_revision(cluster: Cluster, door: Door) -> int | None:
+    with suppress(Unreachable, Refused):
+        async with connect(cluster, door, _ANSWER_SECONDS) as gateway:
+            reply = await gateway.call("kv/range", LOCAL_READ | {"serializable": False})
+            return int(reply["header"]["revision"])
+    return None
 
 
 def _hex(decimal: str) -> str:
@@ -99,15 +119,21 @@ async def _certificate(cluster: Cluster, door: Door) -> str | None:
             return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
 
 
-async def revision(cluster: Cluster, pod: Manifest) -> int | None:
+async def vitals(cluster: Cluster, pod: Manifest) -> Vitals | None:
     with suppress(Unreachable, aiohttp.ClientError, OSError, ValueError):
         async with (
-            asyncio.timeout(_ANSWER_SECONDS),
+            asyncio.timeout(_VITALS_SECONDS),
             cluster.dial(pod, METRICS_PORT) as target,
             aiohttp.request(
                 "GET", f"http://{address_of(*target)}/metrics", allow_redirects=False
             ) as response,
         ):
-            found = re.search(r"(?m)^etcd_debugging_mvcc_current_revision (\S+)", await response.text())
-            return int(float(found[1])) if found else None
+            return _vitals(await response.text())
     return None
+
+
+def _vitals(metrics: str) -> Vitals | None:
+    member, revision, has_leader = (re.search(f"(?m)^{pattern}", metrics) for pattern in _VITALS)
+    if not (member and revision and has_leader):
+        return None
+    return Vitals(member[1], int(float(revision[1])), has_leader[1] == "1")

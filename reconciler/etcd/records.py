@@ -9,6 +9,8 @@ from enum import StrEnum
 from reconciler.manifests.objects import Manifest, annotation
 
 PREFIX = "etcd.template-reconciler.dev/"
+# A recovery's task, and its report on the volume.
+EXAMINED = PREFIX + "examined"
 
 
 class Stage(StrEnum):
@@ -33,6 +35,16 @@ class Record:
     # The ordinals that have a vote, where they are not just those below `size`.
     voters: frozenset[int] | None = None
     is_tls: bool = False
+    # NAMESPACE/NAME of the resource. The first release did not write it.
+    owner: str | None = None
+    # What filled the volume. On a reserved claim, what a Job may be filling it with.
+    snapshot: str | None = None
+    # The tag of the gate's image, which a cluster keeps for life.
+    busybox: str | None = None
+    # The StatefulSet's revision with which its member last served.
+    template: str | None = None
+    # Its member's revision and the cluster's, when it was found to be ahead.
+    diverged: tuple[int, int] | None = None
 
     @classmethod
     def read(cls, claim: Manifest) -> "Record | None":
@@ -41,6 +53,7 @@ class Record:
 
         if (stage := text("stage")) is None:
             return None
+        ahead, behind = [*numbers(text("diverged")), 0, 0][:2]
         return cls(
             # A stage that a later release wrote must not be taken for a permit.
             stage=Stage(stage) if stage in set(Stage) else Stage.STARTED,
@@ -51,6 +64,11 @@ class Record:
             member_id=text("member-id"),
             voters=frozenset(numbers(text("voters"))) or None,
             is_tls=text("tls") == "true",
+            owner=text("owner"),
+            snapshot=text("snapshot"),
+            busybox=text("busybox"),
+            template=text("template"),
+            diverged=(ahead, behind) if text("diverged") else None,
         )
 
     def annotations(self) -> dict[str, str | None]:
@@ -64,6 +82,11 @@ class Record:
             "member-id": self.member_id,
             "voters": ",".join(map(str, sorted(self.voters or ()))),
             "tls": self.is_tls and "true",
+            "owner": self.owner,
+            "snapshot": self.snapshot,
+            "busybox": self.busybox,
+            "template": self.template,
+            "diverged": ",".join(map(str, self.diverged or ())),
         }
         return {PREFIX + key: str(value) if value else None for key, value in values.items()}
 

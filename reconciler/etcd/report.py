@@ -4,6 +4,7 @@ from reconciler.driver import Condition
 from reconciler.etcd.names import CLIENT_PORT, pod_name, pod_names
 from reconciler.etcd.records import Stage
 from reconciler.etcd.survey import Phase, Survey
+from reconciler.etcd.waits import overdue, troubles
 from reconciler.manifests.objects import Json, Manifest
 
 
@@ -11,29 +12,6 @@ def leader_id(found: Survey) -> str | None:
     """A member drops its leader within an election timeout of losing quorum, and so does the leader."""
     named = [answer.leader_id for answer in found.answers.values() if answer.leader_id]
     return max(named, key=named.count, default=None)
-
-
-def troubles(found: Survey) -> list[str]:
-    """One sentence for each member that is not serving."""
-    sentences = ((at, _trouble(found, at)) for at in ([] if found.is_hibernating else found.ordinals))
-    return [f"{pod_name(found.resource, at)} {trouble}" for at, trouble in sentences if trouble]
-
-
-def _trouble(found: Survey, ordinal: int) -> str | None:
-    facts = found.facts
-    if ordinal not in facts.pods:
-        return "has no pod"
-    if facts.pods[ordinal].is_left_over:
-        return "is stopping"
-    if ordinal in facts.silences:
-        return f"does not answer ({facts.silences[ordinal]})"
-    if ordinal not in facts.answers:
-        return facts.pods[ordinal].trouble or "is starting"
-    if ordinal not in found.answers:
-        return f"belongs to the cluster {facts.answers[ordinal].cluster_id}"
-    if found.answers[ordinal].leader_id is None:
-        return "has no leader"
-    return None if facts.pods[ordinal].is_ready else "is not ready yet"
 
 
 def status_fields(found: Survey) -> dict[str, Json]:
@@ -76,6 +54,8 @@ def _members(found: Survey) -> list[Manifest]:
 
 def conditions(found: Survey) -> list[Condition]:
     sick = troubles(found) if found.phase is Phase.FORMED else []
+    if found.phase is Phase.RECOVERING:
+        sick = ["no member serves during a recovery", *overdue(found, found.facts.pods)]
     outdated = pod_names(found.resource, (at for at, pod in found.facts.pods.items() if pod.is_outdated))
     return [
         _available(found),
@@ -102,6 +82,11 @@ def _available(found: Survey) -> Condition:
         return Condition("Available", False, "Alarm", f"etcd refuses writes: {', '.join(found.alarms)}")
     if leader_id(found):
         return Condition("Available", True, "HasQuorum", "the cluster has a leader")
+    if (
+        sum(vitals.has_leader for at, vitals in found.facts.vitals.items() if at in found.voters)
+        >= found.quorum
+    ):
+        return Condition("Available", True, "HasQuorum", "the members' metrics show a leader")
     if found.is_hibernating:
         return Condition("Available", False, "Hibernating", "spec.size is 0")
     if found.phase is not Phase.FORMED:

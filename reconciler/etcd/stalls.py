@@ -2,35 +2,113 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd import versions
-from reconciler.etcd.disasters import lost_quorum
-from reconciler.etcd.losses import deviants, is_quorum_lost, losses
+from reconciler.etcd import versions, waits
+from reconciler.etcd.defragmentation import FAILED
+from reconciler.etcd.disasters import requests
+from reconciler.etcd.evidence import Empty, Unknown
+from reconciler.etcd.losses import deviants, evidence, is_quorum_lost, losses, stranded
 from reconciler.etcd.names import claim_name, pod_name
 from reconciler.etcd.records import Stage
-from reconciler.etcd.steps import space
+from reconciler.etcd.steps import bootstrap, space
 from reconciler.etcd.steps.joining import missing
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.survey import Phase, Survey
+from reconciler.etcd.values import LOG_BYTES, options, quota
 
 # Reason and message.
 Stall = tuple[str, str]
 _START_OVER = "To start empty, delete the resource and its claims, then create it again"
+_TAKING_OVER = 'see "Copied and retained volumes" in docs/etcd-disasters.md'
 
 
 def stalls(found: Survey, *, has_step: bool) -> Iterator[Stall]:
     """The gravest first."""
-    if found.phase is Phase.UNSURE:
-        yield "UnknownVolumes", f"no member may start empty, because {found.doubt}. {_START_OVER}"
+    yield from _whose_data(found)
     if found.phase in (Phase.FORMED, Phase.BOOTSTRAPPING):
+        yield from _diverged_members(found)
         yield from _doomed_claims(found)
         yield from _lost_data(found)
         yield from _obstacles_to_joining(found)
     if not has_step:
         yield from _alarms(found)
         yield from _halted_rollout(found)
-    if found.phase not in (Phase.UNSURE, Phase.CLEARING):
-        yield from _refused_changes(found)
-        yield from _refused_storage(found)
+        yield from _unusable_volumes(found)
+    is_starting_over = found.phase is not Phase.FORMED and bootstrap.can_start_over(found)
+    if found.phase not in (Phase.UNSURE, Phase.CLEARING, Phase.COPIED):
+        yield from _refused_versions(found)
+        yield from () if is_starting_over else _refused_changes(found)
+        yield from () if is_starting_over else _refused_storage(found)
+
+
+def _take_back_or_start_over(found: Survey) -> str:
+    if not requests.candidates(found):
+        return _START_OVER
+    return f"{requests.how_to_ask(found, 'make a cluster of their data')}: {_TAKING_OVER}. {_START_OVER}"
+
+
+def _whose_data(found: Survey) -> Iterator[Stall]:
+    if found.phase is Phase.UNSURE:
+        remedy = _take_back_or_start_over(found)
+        yield "UnknownVolumes", f"no member may start empty, because {found.doubt}. {remedy}"
+    owner = found.owner if found.phase is Phase.COPIED else None
+    if found.phase is Phase.FORMED and (
+        owners := [data.owner for data in stranded(found).values() if data.owner]
+    ):
+        owner = owners[0] if is_quorum_lost(found) else None
+    if owner:
+        why = f"the volumes are those of {owner}, whose members they would call"
+        yield "CopiedVolumes", f"no member starts, as {why}. {_take_back_or_start_over(found)}"
+
+
+def _diverged_members(found: Survey) -> Iterator[Stall]:
+    for at in sorted(found.diverged):
+        if (revisions := found.records[at].diverged) and not found.facts.volumes[at].is_being_deleted:
+            name, claim = pod_name(found.resource, at), claim_name(found.resource, at)
+            keep_its = requests.how_to_ask(found, f"keep the data of {name} and give up theirs")
+            yield (
+                "MembersDiverged",
+                f"{name} was at revision {revisions[0]} when the others went on from {revisions[1]}, as "
+                "happens when volumes are copied at different times. It is kept out. "
+                f"To keep the others' data, delete the claim {claim}. {keep_its}",
+            )
+
+
+def _unusable_volumes(found: Survey) -> Iterator[Stall]:
+    """Those of voters that are neither lost nor able to start."""
+    if found.phase is not Phase.FORMED:
+        return
+    lost, elsewhere = losses(found), stranded(found)
+    for at in sorted(found.voters & found.facts.pods.keys() - lost.keys() - found.permits):
+        holds, pod = evidence(found, at), found.facts.pods[at]
+        if at in elsewhere:
+            data = elsewhere[at]
+            why = (
+                "its data is in before-recovery/"
+                if data.is_set_aside
+                else f"its data is that of {data.owner or data.cluster_id}"
+            )
+        elif pod.released_gate_refuses and not isinstance(holds, Empty):
+            why = "its volume is empty or unreadable, which this version of the pack cannot tell apart"
+        elif isinstance(holds, Unknown) and pod.is_kept_out and not pod.has_lost_its_log:
+            why = holds.why
+        else:
+            continue
+        if not pod.is_going:
+            remedy = f"Mend that, or delete the claim {claim_name(found.resource, at)} to give its data up"
+            yield "UnknownVolumes", f"{pod_name(found.resource, at)} does not start: {why}. {remedy}"
+
+
+def _failed_defragmentation(found: Survey) -> Iterator[Stall]:
+    if (at := space.failed_member(found)) is None:
+        return
+    failure = found.facts.volumes[at].defragmentation.failure
+    needed = -(-(2 * space.largest_file(found) + LOG_BYTES) // (1 << 20))
+    yield (
+        "DefragmentationFailed",
+        f"no member is defragmented any more, as that failed on {pod_name(found.resource, at)}: {failure}. "
+        f"Raise spec.storageSpec.volumeSizeRequest to {needed}Mi or more. If room was not the cause, "
+        f"remove the annotation {FAILED} from {claim_name(found.resource, at)}",
+    )
 
 
 def _doomed_claims(found: Survey) -> Iterator[Stall]:
@@ -52,9 +130,10 @@ def _doomed_claims(found: Survey) -> Iterator[Stall]:
 
 def _lost_data(found: Survey) -> Iterator[Stall]:
     if found.voters and is_quorum_lost(found):
-        yield "DataLost", lost_quorum.advice(found)
+        yield "DataLost", requests.advice(found)
     elif found.leader is None and not found.is_hibernating and not (found.voters and found.facts.volumes):
-        yield "DataLost", f"the cluster has run, but its claims or their records are gone. {_START_OVER}"
+        remedy = _take_back_or_start_over(found)
+        yield "DataLost", f"the cluster has run, but its claims or their records are gone. {remedy}"
 
 
 def _obstacles_to_joining(found: Survey) -> Iterator[Stall]:
@@ -63,7 +142,11 @@ def _obstacles_to_joining(found: Survey) -> Iterator[Stall]:
         yield "MembershipChanged", f"etcd's members were changed from outside: {sentences}"
     for at in missing(found) if found.leader is not None else ():
         volume, pod = found.facts.volumes.get(at), found.facts.pods.get(at)
-        holds_data = pod and (pod.runs_etcd or pod.has_failed) and not (pod.found_no_data or pod.is_going)
+        holds_data = (
+            pod
+            and (pod.runs_etcd or pod.has_failed)
+            and not (pod.is_going or pod.has_lost_its_log or isinstance(evidence(found, at), Empty))
+        )
         if volume and not (volume.record or volume.is_being_deleted) and (volume.is_foreign or holds_data):
             name = claim_name(found.resource, at)
             yield (
@@ -75,13 +158,14 @@ def _obstacles_to_joining(found: Survey) -> Iterator[Stall]:
 def _alarms(found: Survey) -> Iterator[Stall]:
     if not found.are_voters_healthy or deviants(found):
         return
+    yield from _failed_defragmentation(found)
     if "CORRUPT" in found.alarms:
         yield (
             "Alarm",
             "etcd has raised CORRUPT, and no quorum of members agrees on the keys: restore a backup",
         )
     elif "NOSPACE" in found.alarms:
-        used = f"{space.largest_file(found):,} of {space.quota(found):,} bytes"
+        used = f"{space.largest_file(found):,} of {quota(options(found)):,} bytes"
         remedy = (
             "Delete keys, or raise --quota-backend-bytes in etcdOptions, and volumeSizeRequest to twice that"
         )
@@ -89,14 +173,32 @@ def _alarms(found: Survey) -> Iterator[Stall]:
 
 
 def _halted_rollout(found: Survey) -> Iterator[Stall]:
-    pods, lost = found.facts.pods, losses(found)
-    if not found.has_outdated_pods:
-        return
-    for at in sorted(found.voters & pods.keys() - lost.keys()):
-        is_stuck = pods[at].has_failed or pods[at].trouble.startswith("cannot be scheduled")
-        if is_stuck and not (pods[at].is_outdated or pods[at].found_no_data):
-            trouble = f"{pod_name(found.resource, at)} {pods[at].trouble}"
-            yield "RolloutHalted", f"{trouble}. No other member is restarted: correct or revert the spec"
+    stuck = [at for at in sorted(found.voters - losses(found).keys()) if _has_not_come_back(found, at)]
+    if stuck:
+        troubles = "; ".join(
+            f"{pod_name(found.resource, at)} {waits.member_trouble(found, at)}" for at in stuck
+        )
+        yield "RolloutHalted", f"{troubles}. No other member is restarted: correct or revert the spec"
+
+
+def _has_not_come_back(found: Survey, ordinal: int) -> bool:
+    """With a pod template that it has not served with."""
+    pod, record, workload = found.facts.pods.get(ordinal), found.records.get(ordinal), found.facts.workload
+    served_with = record.template if record else None
+    is_changed = bool(
+        served_with
+        and workload
+        and workload.current_revisions
+        and served_with not in workload.current_revisions
+    )
+    if not (found.has_outdated_pods or is_changed):
+        return False
+    if pod is None:
+        return (refusal := waits.pod_refusal(found)) is not None and refusal.is_known
+    # Then the volume is the cause, and not the template.
+    if pod.is_outdated or pod.has_lost_its_log or not isinstance(evidence(found, ordinal), Unknown):
+        return False
+    return pod.has_failed or pod.is_unschedulable
 
 
 def _refusal(found: Survey, text: str) -> Stall:
@@ -104,10 +206,15 @@ def _refusal(found: Survey, text: str) -> Stall:
     return "ChangeRefused", text + way_out
 
 
-def _refused_changes(found: Survey) -> Iterator[Stall]:
+def _refused_versions(found: Survey) -> Iterator[Stall]:
     wanted = versions.wanted_version(found.resource)
     if why := versions.why_refused(wanted, found.running_versions, found.spec["etcdOptions"]):
         yield _refusal(found, f"spec.version: {why}")
+    elif why := versions.why_flags_refused(wanted, found.spec["etcdOptions"]):
+        yield "ChangeRefused", f"spec.etcdOptions: {why}"
+
+
+def _refused_changes(found: Survey) -> Iterator[Stall]:
     if found.is_tls != ("tls" in found.spec):
         remedy = f"{'set it back' if found.is_tls else 'remove it'}, or restore a backup into a new cluster"
         yield _refusal(found, f"spec.tls of an existing cluster cannot be turned on or off: {remedy}")

@@ -38,10 +38,14 @@ class Storage:
             dig(claim, "spec", "accessModes", default=[""])[0],
         )
 
+    @property
+    def requested_bytes(self) -> int:
+        return int(parse_quantity(self.request) or 0)
+
     def is_larger_than(self, other: "Storage") -> bool:
         if self.request == other.request or self.is_ephemeral or other.is_ephemeral:
             return False
-        return (parse_quantity(self.request) or 0) > (parse_quantity(other.request) or 0)
+        return self.requested_bytes > other.requested_bytes
 
     def mismatch(self, actual: "Storage") -> tuple[str, Json] | None:
         """The first field that an existing volume does not meet and cannot change, and what it has."""

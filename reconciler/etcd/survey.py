@@ -8,10 +8,15 @@ from reconciler.driver import Resource
 from reconciler.etcd import versions
 from reconciler.etcd.facts import Answer, Facts, Member
 from reconciler.etcd.membership import Membership, best_list
+from reconciler.etcd.names import owner_name
 from reconciler.etcd.records import Record, Stage
 from reconciler.manifests.objects import Manifest
 
 Value = TypeVar("Value")
+
+BUSYBOX_TAG = "1.37"
+# Clusters that the first release made keep it: their registry's mirror may have no other.
+_RELEASED_BUSYBOX_TAG = "1.35"
 
 
 class Phase(Enum):
@@ -25,6 +30,8 @@ class Phase(Enum):
     RECOVERING = auto()
     # There are signs of a cluster, but no record of it, or records that disagree.
     UNSURE = auto()
+    # The claims are copies of another resource's, whose members they would call.
+    COPIED = auto()
 
 
 def _first(values: Iterable[Value | None]) -> Value | None:
@@ -59,6 +66,7 @@ class Survey:
         self._serving = {at for at, pod in facts.pods.items() if pod.is_ready or at in self.answers}
         # The ordinals whose volumes are seen to hold a member now.
         self.started = self._started()
+        self.owner = _first(record.owner for record in records)
         self.doubt = _disagreement(records)
         self.phase = self._phase()
         self.is_tls = self._is_tls()
@@ -69,6 +77,8 @@ class Survey:
         self.ordinals = sorted(self.listed or self.voters | self.permits)
         self.healthy = frozenset(filter(self._is_healthy, self.answers))
         self.running_versions = self._running_versions()
+        # Those that have, or had, writes which the cluster lacks.
+        self.diverged = frozenset(filter(self._has_diverged, self.records))
 
     def _started(self) -> frozenset[int]:
         if self.members is None:
@@ -91,6 +101,11 @@ class Survey:
         is_going = all(volume.is_being_deleted for volume in volumes.values())
         if not has_run and is_going and (volumes or self.facts.pods):
             return Phase.CLEARING
+        if self.owner not in (None, owner_name(self.resource)):
+            return Phase.COPIED
+        if self.is_unproven:
+            self.doubt = "its claims do not say whose they are, and this version of the pack cannot check"
+            return Phase.UNSURE
         # A joiner's record names its cluster, so it is never taken for a founder's.
         if Stage.STARTED in stages or self.started or self.cluster_id or self.status.get("bootstrapped"):
             return Phase.FORMED
@@ -102,8 +117,27 @@ class Survey:
             self.doubt = "its claims or their records are gone"
         return Phase.UNSURE if self.doubt else Phase.BOOTSTRAPPING
 
+    @property
+    def was_founded_here(self) -> bool:
+        """A copy of the resource has another UID."""
+        return bool(self.resource.uid and self.token and self.token.startswith(self.resource.uid))
+
+    @property
+    def is_unproven(self) -> bool:
+        """The first release's records name no owner. Then no pod may run but behind a gate that checks it."""
+        workload = self.facts.workload
+        if self.owner or not self._stages - {Stage.RESERVED} or self.was_founded_here:
+            return False
+        return not (
+            self.status.get("bootstrapped")
+            or self._running_size
+            or (workload and workload.has_reporting_gate)
+        )
+
     def _is_tls(self) -> bool:
-        if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not self.records):
+        is_taking_over = self.phase is Phase.RECOVERING and not self.status.get("bootstrapped")
+        is_new = self.phase is Phase.RESERVING and not self.records
+        if self.phase in (Phase.CLEARING, Phase.COPIED) or is_new or is_taking_over:
             return "tls" in self.spec
         if self.records:
             return any(record.is_tls for record in self.records.values())
@@ -142,6 +176,15 @@ class Survey:
         # An alarm fails the readiness probe, and so does being a learner, on some versions.
         return self.facts.pods[ordinal].is_ready or bool(self.alarms) or member.is_learner
 
+    def _has_diverged(self, ordinal: int) -> bool:
+        if self.records[ordinal].diverged:
+            return True
+        vitals, confirmed = self.facts.vitals.get(ordinal), self.facts.confirmed_revision
+        if vitals is None or confirmed is None or self.leader is None or vitals.revision <= confirmed:
+            return False
+        # A pod's address can pass to another cluster's pod.
+        return ordinal in self.listed and self.listed[ordinal].id == vitals.member_id
+
     def _running_versions(self) -> set[str]:
         recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}
         seen = {at: self.facts.pods[at].version for at in self._serving & self.started}
@@ -151,6 +194,19 @@ class Survey:
     @property
     def current_version(self) -> str | None:
         return min(self.running_versions, key=versions.parsed, default=None)
+
+    @property
+    def recovery_version(self) -> str:
+        """What a recovery's Jobs and its first member run. It opens the data of every old member."""
+        return versions.newest(self.running_versions) or versions.wanted_version(self.resource)
+
+    @property
+    def busybox_tag(self) -> str:
+        in_use = self.facts.workload.gate_image.rpartition(":")[2] if self.facts.workload else None
+        if in_use in (BUSYBOX_TAG, _RELEASED_BUSYBOX_TAG):
+            return str(in_use)
+        recorded = _first(record.busybox for record in self.records.values())
+        return recorded or (_RELEASED_BUSYBOX_TAG if self.records else BUSYBOX_TAG)
 
     @property
     def are_voters_healthy(self) -> bool:
@@ -163,11 +219,15 @@ class Survey:
     @property
     def is_hibernating(self) -> bool:
         is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
-        return self.size == 0 and not is_at_risk and self.phase not in (Phase.UNSURE, Phase.RECOVERING)
+        return (
+            self.size == 0
+            and not is_at_risk
+            and self.phase not in (Phase.UNSURE, Phase.COPIED, Phase.RECOVERING)
+        )
 
 
 def _disagreement(records: Iterable[Record]) -> str:
-    for field in ("token", "cluster_id"):
+    for field in ("owner", "token", "cluster_id"):
         if len({getattr(record, field) for record in records} - {None}) > 1:
             return f"its claims disagree on the {field.replace('_id', ' ID')}"
     return ""

@@ -1,15 +1,22 @@
 """What the templates see as `driver`."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from reconciler.etcd import versions
-from reconciler.etcd.disasters import backups, tasks
+from reconciler.etcd.disasters import backups, tasks, trial
 from reconciler.etcd.names import peer_url, pod_name
 from reconciler.etcd.records import Stage
 from reconciler.etcd.storage import Storage
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.tls.settings import TlsSettings
 from reconciler.manifests.objects import Json
+
+_DEFAULT_QUOTA = 2 << 30
+_MIB = 1 << 20
+# etcd keeps five segments of 64 MiB, and prepares a sixth.
+LOG_BYTES = 384 * _MIB
 
 
 def values(found: Survey) -> dict[str, Json]:
@@ -19,13 +26,19 @@ def values(found: Survey) -> dict[str, Json]:
     waiting += [
         at for at, volume in facts.volumes.items() if volume.is_being_deleted and at not in facts.pods
     ]
+    etcd_version, flags = version(found), options(found)
     return {
         "replicas": count,
         "isBlank": is_blank,
         "quorum": found.quorum,
         "minAvailable": _min_available(found, count),
-        "version": version(found),
-        "etcdOptions": options(found),
+        "version": etcd_version,
+        "etcdOptions": flags,
+        "refusedOptions": versions.why_flags_refused(etcd_version, flags),
+        "busyboxTag": found.busybox_tag,
+        "keptRevision": facts.workload.kept_revision if facts.workload else None,
+        "heldMembers": [pod_name(resource, at) for at in _held(found)],
+        "scratch": _scratch(quota(flags)),
         "storage": asdict(_storage(found, is_blank)),
         "bootstrapToken": found.token if found.phase is Phase.BOOTSTRAPPING else None,
         "leftOverPods": [pod_name(resource, at) for at in waiting],
@@ -33,6 +46,8 @@ def values(found: Survey) -> dict[str, Json]:
         "lineage": backups.lineage(found),
         "takesBackups": found.phase is Phase.FORMED and count > 0,
         "tasks": [task.for_templates() for task in tasks.wanted(found)],
+        # Apart from `tasks`, as the first release's pack takes a kind that it does not know for `tidy`.
+        "trials": [task.for_templates() for task in trial.tasks(found)],
         "members": [
             {
                 "name": pod_name(resource, at),
@@ -44,12 +59,33 @@ def values(found: Survey) -> dict[str, Json]:
     }
 
 
+def _held(found: Survey) -> list[int]:
+    """Also volumes that a recovery passed over. It may have rebuilt on one before it found newer data."""
+    passed_over = {at for at, record in found.records.items() if not (record.token or record.cluster_id)}
+    return sorted(found.diverged | (passed_over - found.voters if found.token else set()))
+
+
+def quota(flags: Sequence[str]) -> int:
+    given = re.findall(r"(?m)^--?quota-backend-bytes[= ](\d+)$", "\n".join(flags))
+    return (given and int(given[-1])) or _DEFAULT_QUOTA
+
+
+def _scratch(quota_bytes: int) -> dict[str, str]:
+    """The room that a Job needs on its node. A database can pass its quota by a little."""
+    database = quota_bytes + quota_bytes // 8
+    return {"snapshot": f"{database // _MIB + 1}Mi", "copy": f"{(database + LOG_BYTES) // _MIB + 1}Mi"}
+
+
 def replicas(found: Survey) -> int:
     volumes, workload = found.facts.volumes, found.facts.workload
     running = workload.replicas if workload else 0
-    if found.phase is Phase.UNSURE:
+    is_at_risk = any(volume.dies_with_its_pod for volume in volumes.values())
+    if found.phase is Phase.UNSURE or (found.phase is Phase.COPIED and is_at_risk):
         return running
-    if found.phase in (Phase.CLEARING, Phase.RESERVING, Phase.RECOVERING) or found.is_hibernating:
+    if (
+        found.phase in (Phase.CLEARING, Phase.COPIED, Phase.RESERVING, Phase.RECOVERING)
+        or found.is_hibernating
+    ):
         return 0
     if found.leader is None:
         # Only a list that a quorum confirms may stop a pod.
@@ -84,6 +120,8 @@ def version(found: Survey) -> str:
         found.running_versions,
         found.facts.workload,
     )
+    if found.phase is Phase.RECOVERING:
+        return found.recovery_version
     if not running or running == {wanted}:
         return wanted
 
@@ -99,12 +137,13 @@ def version(found: Survey) -> str:
 
 
 def options(found: Survey) -> list[str]:
-    """While another minor version waits or is refused, so do new flags, which the old one may not know."""
-    wanted, workload = found.spec["etcdOptions"], found.facts.workload
-    if not workload or versions.minor(version(found)) == versions.minor(
-        versions.wanted_version(found.resource)
-    ):
+    """New flags wait while another minor version does, or while one of them would keep etcd from starting."""
+    wanted, workload, current = found.spec["etcdOptions"], found.facts.workload, version(found)
+    if not workload:
         return list(wanted)
+    if versions.minor(current) == versions.minor(versions.wanted_version(found.resource)):
+        is_refused = found.phase is Phase.FORMED and versions.why_flags_refused(current, wanted)
+        return list(workload.options if is_refused else wanted)
     names = set(map(versions.flag_name, wanted))
     return [option for option in workload.options if versions.flag_name(option) in names]
 

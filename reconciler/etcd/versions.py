@@ -8,8 +8,21 @@ from reconciler.driver import Resource
 
 # For each minor version, what every member must run before it.
 _STEPPING_STONES = {6: "3.5.32", 7: "3.6.11"}
-# Flags that stop etcd from starting, from that minor version on.
-_DROPPED_FLAGS = {6: "enable-v2", 7: "experimental-"}
+# The experimental flags that 3.7 has as feature gates. Most others only lose their prefix.
+_FEATURE_GATES = {
+    "initial-corrupt-check": "InitialCorruptCheck",
+    "compact-hash-check-enabled": "CompactHashCheck",
+    "enable-lease-checkpoint": "LeaseCheckpoint",
+    "enable-lease-checkpoint-persist": "LeaseCheckpointPersist",
+    "stop-grpc-service-on-defrag": "StopGRPCServiceOnDefrag",
+    "txn-mode-write-with-shared-buffer": "TxnModeWriteWithSharedBuffer",
+}
+_RENAMED = re.compile(
+    r"(corrupt|compact-hash|downgrade)-check-time|compaction-(batch-limit|sleep-interval)|memory-mlock"
+    r"|watch-progress-notify-interval|warning-(apply|unary-request)-duration|max-learners"
+    r"|bootstrap-defrag-threshold-megabytes|snapshot-catchup-entries|peer-skip-client-san-verification"
+    r"|enable-distributed-tracing|distributed-tracing-[a-z-]+"
+)
 
 
 def wanted_version(resource: Resource) -> str:
@@ -23,6 +36,10 @@ def parsed(version: str) -> tuple[int, ...]:
 
 def minor(version: str) -> int:
     return parsed(version)[1]
+
+
+def newest(versions: Collection[str]) -> str | None:
+    return max(versions, key=parsed, default=None)
 
 
 def flag_name(option: str) -> str:
@@ -41,10 +58,23 @@ def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -
         return f"etcd upgrades one minor version at a time: go from {oldest} to 3.{now + 1} first"
     if then in _STEPPING_STONES and parsed(oldest) < parsed(stone := _STEPPING_STONES[then]):
         return f"etcd {oldest} cannot be upgraded to 3.{then} safely: go to {stone} or later first"
-    names = map(flag_name, options)
-    if dropped := [name for name in names if name.startswith(_DROPPED_FLAGS.get(then, "="))]:
-        return f"etcd 3.{then} does not start with --{dropped[0]}: remove it from etcdOptions"
+    return why_flags_refused(wanted, options)
+
+
+def why_flags_refused(version: str, options: Sequence[str]) -> str | None:
+    """For a flag with which that version does not start."""
+    for name in map(flag_name, options):
+        is_v2 = name in ("enable-v2", "experimental-enable-v2v3")
+        if minor(version) >= (6 if is_v2 else 7) and (is_v2 or name.startswith("experimental-")):
+            return f"etcd 3.{minor(version)} does not start with --{name}: {_successor(name)}"
     return None
+
+
+def _successor(flag: str) -> str:
+    name = flag.removeprefix("experimental-")
+    if name in _FEATURE_GATES:
+        return f"use --feature-gates={_FEATURE_GATES[name]}=true in etcdOptions"
+    return f"use --{name} in etcdOptions" if _RENAMED.fullmatch(name) else "remove it from etcdOptions"
 
 
 def can_bump_revision(version: str) -> bool:

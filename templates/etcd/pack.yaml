@@ -106,7 +106,7 @@ schema:
       type: string
       maxLength: 40
       pattern: '^v?3\.[4-7]\.[0-9]+(-[0-9A-Za-z.-]*[0-9A-Za-z])?$'
-      example: v3.5.16
+      example: v3.6.14
     imageRegistry:
       description: The whole name of the etcd image, without a tag.
       type: string
@@ -130,7 +130,7 @@ schema:
               !self.matches('^--?(name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway|(listen|discovery|proxy|initial-cluster)[a-z-]*|[a-z-]*advertise-[a-z-]*)([= ]|$)')
             message: The reconciler sets each member's identity, URLs and data folder. Remove this flag.
     storageSpec:
-      description: Each member's volume. Only volumeSizeRequest and whenDeleted can change later.
+      description: Each member's volume. Once the cluster has formed, only volumeSizeRequest and whenDeleted can change.
       type: object
       default: {}
       x-kubernetes-validations:
@@ -201,6 +201,37 @@ schema:
               description: The taints that the pods tolerate.
               type: array
               items: {$ref: Toleration}
+    allPods:
+      description: Settings for every pod of the cluster, those of its Jobs too.
+      type: object
+      properties:
+        labels:
+          description: Further labels. Those of podTemplate win.
+          type: object
+          additionalProperties: {type: string}
+        annotations:
+          description: Annotations. Those of podTemplate win.
+          type: object
+          additionalProperties: {type: string}
+        resources:
+          description: Requests and limits for each container. A recovery's pods run two containers at a time.
+          type: object
+          properties:
+            requests: &amounts
+              description: Amounts by the name of the resource, such as cpu, memory or ephemeral-storage.
+              type: object
+              additionalProperties:
+                x-kubernetes-int-or-string: true
+                pattern: '^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$'
+                example: 2Gi
+            limits: *amounts
+        imagePullSecrets:
+          description: The Secrets with which the images are pulled.
+          type: array
+          items: {$ref: LocalObjectReference}
+        securityContext:
+          description: Merged over the default, which passes the restricted level as the user 65532.
+          $ref: PodSecurityContext
     tls:
       description: Mutual TLS, for clients and peers. It cannot be turned on or off later.
       type: object
@@ -331,6 +362,11 @@ schema:
               type: string
               pattern: '^https?://[A-Za-z0-9.:\[\]_/-]+$'
               example: https://s3.example.com
+            provider:
+              description: rclone's name for the kind of store. Without it, it follows from a well-known endpoint, or is Other.
+              type: string
+              pattern: '^[A-Za-z0-9]{1,40}$'
+              example: GCS
             region: {type: string, pattern: '^[A-Za-z0-9-]+$', example: eu-west-1, description: The bucket's region.}
             bucket: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._-]*$', example: backups, description: "The bucket, which must exist."}
             prefix: *prefix
@@ -410,10 +446,10 @@ statusSchema:
       type: array
       items: {type: string}
     recovery:
-      description: The last recovery from lost quorum.
+      description: The last recovery.
       type: object
       properties:
-        phase: {type: string, description: "Fencing, Comparing, Rebuilding, Growing, Tidying or Done."}
+        phase: {type: string, description: "Checking, Fencing, Comparing, Rebuilding, Growing, Tidying, and Done or Cancelled."}
         startTime: {type: string, description: When it began.}
         candidates: {type: array, items: {type: integer}, description: The ordinals whose volumes are compared.}
         lineages: {type: array, items: {type: string}, description: The backups that may be used.}

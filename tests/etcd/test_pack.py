@@ -127,7 +127,7 @@ def test_pod_and_storage_settings_arrive_but_cannot_replace_the_selector():
     [
         (
             "imageMirror: mirror.test",
-            "mirror.test/docker.io/library/busybox:1.35",
+            "mirror.test/docker.io/library/busybox:1.37",
             "mirror.test/own.test:5000/etcd:v3.5.16",
         ),
         ("images: {busybox: own.test/tools:1}", "own.test/tools:1", "own.test:5000/etcd:v3.5.16"),
@@ -167,3 +167,76 @@ def test_promtool_accepts_the_alerts_and_etcd_has_their_metrics(kube, etcd, loop
     used = set(re.findall(r"\b(etcd_\w+){", json.dumps(rule["spec"])))
     assert len(used) == 5
     assert {name for name in used if f"\n{name}" not in served} == set()
+
+
+S3 = {"bucket": "backups"}
+
+
+def backup_pod(*flags, **spec):
+    items = json.loads(render(*flags, **{"backup": {"s3": S3}} | spec).stdout)["items"]
+    return next(item for item in items if item["kind"] == "CronJob")["spec"]["jobTemplate"]["spec"][
+        "template"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flag", "remedy"),
+    [
+        ("--experimental-corrupt-check-time=1h", "use --corrupt-check-time"),
+        ("-experimental-initial-corrupt-check", "use --feature-gates=InitialCorruptCheck=true"),
+        ("--experimental-enable-v2v3=x", "remove it"),
+    ],
+)
+def test_a_flag_that_the_version_has_dropped_is_refused_with_its_new_name(flag, remedy):
+    result = render(version="3.7.1", etcdOptions=[flag])
+    assert (result.exit_code, remedy in result.stderr) == (2, True)
+    assert render(version="3.5.30", etcdOptions=[flag]).exit_code == 0
+
+
+def test_one_setting_reaches_every_container_of_every_pod():
+    all_pods = {
+        "labels": {"team": "a", "app.kubernetes.io/component": "x"},
+        "annotations": {"sidecar.example.com/inject": "false"},
+        "imagePullSecrets": [{"name": "pull"}],
+        "securityContext": {"runAsUser": 1001},
+        "resources": {"limits": {"memory": "128Mi"}, "requests": {"cpu": "1"}},
+    }
+    for pod in (stateful_set(allPods=all_pods)["template"], backup_pod(allPods=all_pods)):
+        labels, spec = pod["metadata"]["labels"], pod["spec"]
+        assert (labels["team"], labels["app.kubernetes.io/component"] != "x") == ("a", True)
+        assert pod["metadata"]["annotations"].items() >= all_pods["annotations"].items()
+        assert spec["imagePullSecrets"] == all_pods["imagePullSecrets"]
+        assert (spec["securityContext"]["runAsUser"], spec["securityContext"]["runAsNonRoot"]) == (1001, True)
+        for item in (*spec["initContainers"], *spec["containers"]):
+            assert item["resources"]["limits"] == {"memory": "128Mi"}
+            assert item["resources"]["requests"]["cpu"] == "1"
+            assert item["resources"]["requests"]["memory"] in ("16Mi", "64Mi", "128Mi")
+
+
+def test_where_the_cluster_assigns_users_no_pod_names_one(tmp_path):
+    (tmp_path / "values.yaml").write_text("assignsUsers: true")
+    assert "65532" not in render("--values", tmp_path / "values.yaml", backup={"s3": S3}).stdout
+    assert "65532" in render(backup={"s3": S3}).stdout
+
+
+@pytest.mark.parametrize(
+    ("s3", "provider"),
+    [
+        ({}, "AWS"),
+        ({"endpoint": "https://storage.googleapis.com"}, "GCS"),
+        ({"endpoint": "https://0123.R2.cloudflarestorage.com:443/"}, "Cloudflare"),
+        ({"endpoint": "https://notgoogleapis.com/storage.googleapis.com"}, "Other"),
+        ({"endpoint": "https://storage.googleapis.com", "provider": "Minio"}, "Minio"),
+    ],
+)
+def test_the_stores_provider_is_chosen_or_follows_from_its_endpoint(s3, provider):
+    (upload,) = backup_pod(backup={"s3": S3 | s3})["spec"]["containers"]
+    assert {"name": "RCLONE_S3_PROVIDER", "value": provider} in upload["env"]
+
+
+@pytest.mark.parametrize(
+    ("options", "scratch"), [([], "2305Mi"), ([f"--quota-backend-bytes={8 << 30}"], "9217Mi")]
+)
+def test_a_job_requests_scratch_space_for_a_full_database(options, scratch):
+    (upload,) = backup_pod(etcdOptions=options)["spec"]["containers"]
+    assert upload["resources"]["requests"]["ephemeral-storage"] == scratch

@@ -79,3 +79,24 @@ def test_it_refuses_what_the_loop_would(repo, before, after, words):
 def test_new_flags_do_not_reach_the_old_version_when_the_new_one_is_refused(repo):
     found = diff(repo, {}, {"version": "3.6.0", "etcdOptions": ["--feature-gates=A=true"]})
     assert [item["concern"] for item in found] == ["refused"]
+
+
+def test_a_dropped_flag_is_refused_and_does_not_reach_a_running_cluster(repo):
+    (refusal,) = diff(repo, {"version": "3.7.1"}, {"etcdOptions": ["--experimental-max-learners=2"]})
+    assert (refusal["concern"], "use --max-learners" in refusal["message"]) == ("refused", True)
+
+
+@pytest.mark.parametrize(
+    ("storage", "claims", "is_at_risk"),
+    [({"whenDeleted": "Delete"}, 3, True), ({"ephemeral": True}, 0, True), ({}, 0, False)],
+)
+def test_removing_a_resource_shows_the_data_that_goes_with_it(repo, storage, claims, is_at_risk):
+    repo.commit(
+        {"apps/etcd.json": etcd_cluster(storageSpec=storage), "apps/other.json": etcd_cluster("other")}
+    )
+    (repo.folder / "apps/etcd.json").unlink()
+    report = json.loads(cli("diff", "apps", "--base=main", "--format=json").stdout)
+    changes = [item for found in report["environments"][0]["resources"] for item in found["changes"]]
+    deleted = [item["name"] for item in changes if item["kind"] == "PersistentVolumeClaim"]
+    assert deleted == [f"etcd-data-demo-{ordinal}" for ordinal in range(claims)]
+    assert any(item["concern"] == "data-at-risk" for item in report["consequences"]) == is_at_risk

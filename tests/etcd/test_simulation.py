@@ -1,40 +1,75 @@
+import os
+
 import pytest
 
+from reconciler.etcd import losses, safety
+from reconciler.etcd.disasters import jobs, restoring, sources
+from reconciler.etcd.evidence import Empty, read_report
+from reconciler.etcd.facts import Volume
 from reconciler.etcd.steps import leaving, restarts
 from reconciler.etcd.survey import Survey
-from tests.etcd.simulation import live_through
+from tests.etcd.simulation.history import live_through
 
-HISTORIES, AT_A_TIME = 10_000, 1000
+HISTORIES, IN_EVERY_RUN, AT_A_TIME = int(os.environ.get("TEST_HISTORIES", "10000")), 1000, 500
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, HISTORIES, AT_A_TIME))
-def test_no_step_breaks_quorum_bootstraps_twice_or_deletes_the_last_copy_and_all_settles(first):
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(first, marks=[pytest.mark.long] * (first >= IN_EVERY_RUN))
+        for first in range(0, HISTORIES, AT_A_TIME)
+    ],
+)
+def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_all_settles(first):
     for seed in range(first, first + AT_A_TIME):
         live_through(seed)
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "careless", "failure"),
-    [
-        (restarts, "_is_no_loss", lambda *_: True, "it broke quorum"),
-        (leaving, "_can_spare", lambda *_: True, "it broke quorum"),
-        (
-            Survey,
-            "has_left",
-            lambda self, at: self.leader is not None and at not in self.healthy,
-            "a voter's data",
-        ),
-    ],
-)
-def test_it_finds_a_safety_check_that_is_disabled(monkeypatch, owner, name, careless, failure):
-    monkeypatch.setattr(owner, name, careless)
-    failures = []
-    for seed in range(300):
+def _empty_if_kept_out(found, at, evidence=losses.evidence):
+    pod = found.facts.pods.get(at)
+    return Empty() if pod and pod.is_kept_out and at not in found.answers else evidence(found, at)
+
+
+_ALWAYS_SAFE = (safety, "judge", lambda *_: safety.Ruling(True, ""))
+CARELESS = {
+    "restarting without regard to quorum": ([(restarts, "_is_no_loss", lambda *_: True)], "it broke quorum"),
+    "removing without regard to quorum": ([(leaving, "_can_spare", lambda *_: True)], "it broke quorum"),
+    "taking the sick for gone": (
+        [(Survey, "has_left", lambda self, at: self.leader is not None and at not in self.healthy)],
+        "a voter's data",
+    ),
+    "taking unexpected text for an empty volume": (
+        [
+            (jobs, "with_result", lambda run, text: jobs.replace(run, result=text)),
+            (sources, "read_report", lambda text: read_report(text) or Empty()),
+        ],
+        "it deleted the last",
+    ),
+    "shrinking to a deleted claim": ([_ALWAYS_SAFE], "it deleted the last lasting copy"),
+    "forgetting that a restore began": (
+        [(restoring, "misfilled", lambda _: {}), (Volume, "record_names_a_snapshot", False)],
+        "there are two clusters",
+    ),
+    "taking an unreadable volume for empty": (
+        [(losses, "evidence", _empty_if_kept_out)],
+        "its data is whole",
+    ),
+    "starting on a copy": ([(Survey, "is_unproven", False)], "a copy called the members of its original"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("patches", "failure"), CARELESS.values(), ids=CARELESS)
+def test_it_finds_a_safety_check_that_is_disabled(monkeypatch, patches, failure):
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+
+    def fails_so(seed):
         try:
             live_through(seed)
         except AssertionError as error:
-            failures.append(str(error))
-            if failure in str(error):
-                break
-    assert failure in str(failures)
+            return failure in str(error)
+        return False
+
+    assert any(map(fails_so, range(3000)))

@@ -9,7 +9,7 @@ from reconciler.etcd.survey import Survey
 from reconciler.etcd.tls import upkeep
 from reconciler.etcd.tls.certificates import issuers, summary
 from reconciler.etcd.tls.secrets import read_tls_secrets
-from tests.etcd.simulation import PACK
+from tests.etcd.simulation.history import PACK
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import admitted
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.driver import Condition, State
-from reconciler.etcd import versions
-from reconciler.etcd.disasters.jobs import Run, Task, failure_of, seconds_of
+from reconciler.etcd import versions, waits
+from reconciler.etcd.disasters.jobs import Run, Task, failure_of
+from reconciler.etcd.pod_failures import seconds_of
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.verdict import Verdict
 from reconciler.manifests.objects import Manifest, dig, digest
@@ -46,11 +47,14 @@ def holds_upgrade(found: Survey) -> bool:
 def verdict(found: Survey) -> Verdict | None:
     if (task := before_upgrade(found)) is None or (run := found.facts.run_of(task.id)).has_succeeded:
         return None
-    if run.has_succeeded is None:
+    if found.leader is None:
+        return None  # what keeps the members down says more
+    if not run.failure:
+        trouble = waits.job_trouble(found, run)
         return (
             State.WORKING,
             "WaitingForBackup",
-            f"the upgrade waits for a fresh backup{': ' * bool(run.message)}{run.message}",
+            f"the upgrade waits for a fresh backup{': ' * bool(trouble)}{trouble}",
         )
     return State.STALLED, "BackupFailed", f"the upgrade waits for a fresh backup: {failure_of(run)}"
 
@@ -69,14 +73,14 @@ def report(found: Survey) -> Report:
     runs = sorted((run for run in found.facts.runs if _is_ours(found, run)), key=lambda run: run.time)
     status = dict(found.status.get("backup", {}))
     for run in runs:
-        if run.has_succeeded and run.message and run.time >= status.get("lastSuccessTime", ""):
-            status |= {"lastSuccessTime": run.time, "lastSnapshot": run.message}
-        elif run.has_succeeded is False and run.time > status.get("lastFailureTime", ""):
-            status |= {"lastFailureTime": run.time, "lastFailure": run.message}
+        if run.result and run.time >= status.get("lastSuccessTime", ""):
+            status |= {"lastSuccessTime": run.time, "lastSnapshot": run.result}
+        elif run.failure and run.time > status.get("lastFailureTime", ""):
+            status |= {"lastFailureTime": run.time, "lastFailure": run.failure}
     success = status.get("lastSuccessTime", "")
-    stuck = [run for run in runs if run.has_succeeded is None and run.message and run.is_old(found.facts.now)]
-    if stuck and stuck[-1].time >= success:
-        condition = Condition("BackedUp", False, "BackupFailing", f"{stuck[-1].name}: {stuck[-1].message}")
+    slow = (run for run in runs if run.is_running and run.is_old(found.facts.now) and run.time >= success)
+    if stuck := list(filter(None, (waits.job_trouble(found, run) for run in slow))):
+        condition = Condition("BackedUp", False, "BackupFailing", stuck[-1])
     elif status.get("lastFailureTime", "") > success:
         condition = Condition("BackedUp", False, "BackupFailed", status.get("lastFailure", ""))
     elif success:
@@ -88,6 +92,11 @@ def report(found: Survey) -> Report:
         "etcd_backup_failing": float(condition.holds is False),
     }
     return Report(status or None, condition, gauges)
+
+
+def is_in_status(found: Survey, run: Run) -> bool:
+    key = "lastSuccessTime" if run.has_succeeded else "lastFailureTime"
+    return bool(run.time <= dig(found.status, "backup", key, default=""))
 
 
 def _is_ours(found: Survey, run: Run) -> bool:

@@ -1,22 +1,25 @@
-"""Makes a new cluster from the newest survivor, once a majority's data is gone and a person asks for it.
+"""Makes a new cluster from the newest data on the volumes, once a person has asked for it.
 
 Its phase is in status, and each phase begins in the pass after that was written. If status is lost, nothing
 else is: the cluster stalls again, and a new request finds the data that was set aside.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.driver import State
-from reconciler.etcd.actions import Step
+from reconciler.etcd import versions, waits
+from reconciler.etcd.actions import Annotate, DiscardVolume, Step
+from reconciler.etcd.disasters import sources
 from reconciler.etcd.disasters.jobs import Task, failure_of
 from reconciler.etcd.disasters.restoring import founding, store_of
-from reconciler.etcd.names import pod_name
-from reconciler.etcd.records import Record, Stage
-from reconciler.etcd.steps.volumes import create_claims, write_records
+from reconciler.etcd.names import claim_name, pod_name, pod_names
+from reconciler.etcd.records import EXAMINED, Stage
+from reconciler.etcd.safety import Risk, judge
+from reconciler.etcd.steps.volumes import create_claims, new_record, write_records
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.verdict import Verdict
-from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.objects import Manifest, dig
 
 RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
 
@@ -26,33 +29,24 @@ def advanced(found: Survey, is_ready: bool) -> Manifest:
     phase = recovery.get("phase")
     if phase == "Fencing" and not facts.pods and facts.workload and facts.workload.is_observed:
         return recovery if facts.workload.replicas else recovery | {"phase": "Comparing"}
-    if phase == "Comparing" and (choice := _choice(found)):
-        return recovery | choice | {"phase": "Rebuilding"}
     if phase == "Rebuilding" and _is_rebuilt(found):
-        return recovery | {"phase": "Growing", "source": _source(found)}
-    if phase == "Rebuilding" and "revision" in recovery and recovery["ordinal"] not in _usable(found):
-        return recovery | {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
+        return recovery | {"phase": "Growing", "source": _source_name(found)}
+    if phase in ("Comparing", "Rebuilding"):
+        return recovery | _with_source(found)
     if phase == "Growing" and is_ready:
         return recovery | {"phase": "Tidying"}
-    if phase == "Tidying" and all(facts.run_of(task.id).has_succeeded for task in tasks(found)):
+    if phase == "Tidying" and all(facts.run_of(task.id).has_succeeded for task in _tidying(found)):
         return recovery | {"phase": "Done"}
     return recovery
 
 
-def _usable(found: Survey) -> list[int]:
-    return [
-        at for at, volume in found.facts.volumes.items() if not (volume.is_being_deleted or volume.is_gone)
-    ]
-
-
-def _token(found: Survey) -> str:
-    return f"{found.resource.uid}-{found.recovery['startTime']}"
-
-
-def _task(found: Survey, kind: str, ordinal: int, **details: Json) -> Task:
-    inputs = [_token(found), found.facts.volumes[ordinal].claim.get("metadata", {}).get("uid")]
-    times = {key: found.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
-    return Task(kind, inputs, {"ordinal": ordinal, **times, **details})
+def _with_source(found: Survey) -> Manifest:
+    """Chosen anew in each pass, as a claim may be deleted or put back at any time."""
+    source = sources.choose(found)
+    if isinstance(source, sources.NoSource) or not (source.data or _backup(found)):
+        return {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
+    name = pod_name(found.resource, source.ordinal) if source.data else sources.FROM_A_BACKUP
+    return {"phase": "Rebuilding", "ordinal": source.ordinal, "revision": source.revision, "source": name}
 
 
 def _backup(found: Survey) -> Manifest | None:
@@ -65,94 +59,165 @@ def _backup(found: Survey) -> Manifest | None:
     return {"store": own_store, "snapshot": "latest", "lineages": lineages} if own_store else None
 
 
-def _source(found: Survey) -> str:
-    runs = (found.facts.run_of(task.id) for task in tasks(found) if task.kind == "restore")
-    return next((run.message for run in runs if run.has_succeeded), "") or str(found.recovery["source"])
+def _source_name(found: Survey) -> str:
+    return found.records[found.recovery["ordinal"]].snapshot or str(found.recovery["source"])
 
 
 def tasks(found: Survey) -> list[Task]:
-    recovery = found.recovery
-    phase, ordinal = recovery.get("phase"), recovery.get("ordinal")
-    if phase == "Comparing":
+    phase = found.recovery.get("phase")
+    if phase == "Tidying":
         return [
-            _task(found, "compare" if at in recovery["candidates"] else "fence", at) for at in _usable(found)
+            task
+            for task in _tidying(found)
+            if judge(found, Risk.REPLACE_DATA, task.details["ordinal"]).is_safe
         ]
-    if ordinal is None or ordinal not in _usable(found):
+    if phase not in ("Comparing", "Rebuilding") or _is_rebuilt(found):
         return []
-    if phase == "Rebuilding":
-        details = founding(found, ordinal, _token(found), recovery["startTime"])
-        if "revision" in recovery:
-            return [_task(found, "rebuild", **details)]
-        return [_task(found, "restore", **details, **backup)] if (backup := _backup(found)) else []
-    can_share = found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
-    return [_task(found, "tidy", ordinal)] * (
-        phase == "Tidying" and can_share and ordinal in found.facts.pods
+    return [*_examinations(found), *filter(None, [_rebuilding(found)])]
+
+
+def _examinations(found: Survey) -> list[Task]:
+    wanted = ((at, sources.examination(found, at)) for at in sources.usable(found))
+    return [task for at, task in wanted if task and task.id not in found.facts.volumes[at].reports]
+
+
+def _rebuilding(found: Survey) -> Task | None:
+    ordinal = found.recovery.get("ordinal")
+    if ordinal is None or ordinal not in sources.usable(found):
+        return None
+    if not judge(found, Risk.REPLACE_DATA, ordinal).is_safe:
+        return None
+    volume = found.facts.volumes[ordinal]
+    details = founding(found, ordinal, sources.token(found), found.recovery["startTime"])
+    if "revision" in found.recovery:
+        return sources.task_on(found, "rebuild", ordinal, volume.size, **details)
+    backup = _backup(found)
+    is_ready = backup and volume.record and volume.record.snapshot == sources.backup_mark(found)
+    return (
+        sources.task_on(found, "restore", ordinal, volume.size, **details, **backup or {})
+        if is_ready
+        else None
     )
 
 
-def _choice(found: Survey) -> Manifest | None:
-    revisions = {}
-    for task in tasks(found):
-        run = found.facts.run_of(task.id)
-        if not (run.has_succeeded and (run.message or task.kind == "fence")):
-            return None
-        if run.message.startswith("revision "):
-            revisions[task.details["ordinal"]] = int(float(run.message.split()[1]))
-    if revisions:
-        newest = max(revisions, key=lambda at: revisions[at])
-        return {"ordinal": newest, "revision": revisions[newest], "source": pod_name(found.resource, newest)}
-    free = [
-        *_usable(found),
-        *(at for at in range(len(found.facts.volumes) + 1) if at not in found.facts.volumes),
-    ]
-    return {"ordinal": free[0], "source": "the latest backup"} if _backup(found) else None
+def _tidying(found: Survey) -> list[Task]:
+    """Only the survivor's own volume holds old data."""
+    ordinal = found.recovery.get("ordinal")
+    if ordinal is None or ordinal not in sources.usable(found):
+        return []
+    can_share = found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
+    return [sources.task_on(found, "tidy", ordinal)] if can_share and "revision" in found.recovery else []
 
 
 def _is_rebuilt(found: Survey) -> bool:
-    record = found.records.get(found.recovery["ordinal"])
-    return record is not None and record.stage is Stage.STARTED and record.token == _token(found)
+    record = found.records.get(found.recovery.get("ordinal", -1))
+    return record is not None and record.stage is Stage.STARTED and record.token == sources.token(found)
 
 
-def next_step(found: Survey, desired: Sequence[Manifest]) -> Step | None:
+def steps(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
+    if found.recovery["phase"] == "Fencing" or _is_rebuilt(found):
+        return
+    yield from _note_results(found)
+    if found.recovery["phase"] != "Rebuilding":
+        return
+    if "revision" not in found.recovery:
+        yield from _make_a_claim_for_the_backup(found, desired)
+    if (task := _rebuilding(found)) and (result := found.facts.run_of(task.id).result):
+        yield _record_the_new_cluster(found, result if task.kind == "restore" else None)
+
+
+def _note_results(found: Survey) -> Iterator[Step]:
+    """On the claim, so that the Job can go: a sidecar may keep its pod, and with it the volume, in use."""
+    for task in _examinations(found):
+        if (result := found.facts.run_of(task.id).result) is not None:
+            ordinal, report = task.details["ordinal"], result.removeprefix("volume: ") or "set aside"
+            yield Annotate(
+                reason="VolumeExamined",
+                message=f"examined {claim_name(found.resource, ordinal)}: {report}",
+                ordinal=ordinal,
+                volume=found.facts.volumes[ordinal],
+                annotations={EXAMINED: f"{task.id} {result}"},
+                needs_objects_applied=False,
+            )
+
+
+def _make_a_claim_for_the_backup(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
+    """A new one, which gets its volume in the zone of a claim that holds the backups."""
+    ordinal, mark = found.recovery["ordinal"], sources.backup_mark(found)
+    if (volume := found.facts.volumes.get(ordinal)) is None:
+        record = replace(
+            new_record(found, Stage.STARTED), version=versions.newest(found.running_versions), snapshot=mark
+        )
+        yield create_claims(found, desired, {ordinal: record}, "to restore to")
+    elif not volume.is_being_deleted and (
+        volume.is_gone or not (volume.record and volume.record.snapshot == mark)
+    ):
+        message = f"deleted the claim {claim_name(found.resource, ordinal)}, which is empty"
+        yield DiscardVolume(
+            reason="VolumeDiscarded", message=message, ordinal=ordinal, volume=volume, pod=None
+        )
+
+
+def _record_the_new_cluster(found: Survey, snapshot: str | None) -> Step:
     recovery = found.recovery
-    if recovery["phase"] != "Rebuilding" or _is_rebuilt(found):
-        return None
-    ordinal, unused = recovery["ordinal"], Record(Stage.STARTED, is_tls=found.is_tls)
-    if ordinal not in found.facts.volumes and "revision" not in recovery:
-        return create_claims(found, desired, {ordinal: unused}, "to restore to")
-    if not any(found.facts.run_of(task.id).has_succeeded for task in tasks(found)):
-        return None
+    ordinal = recovery["ordinal"]
+    # The Job's etcd may have raised the data's storage version, so no older one may open it.
+    unused = replace(new_record(found, Stage.STARTED), version=found.recovery_version)
     # The new record goes last, so that no two claims ever name different clusters.
     records = {at: unused for at in found.facts.volumes if at != ordinal and found.records.get(at) != unused}
     records[ordinal] = replace(
-        unused, size=1, token=_token(found), version=found.current_version, voters=frozenset([ordinal])
+        unused, size=1, token=sources.token(found), voters=frozenset([ordinal]), snapshot=snapshot
     )
-    revision = f", at revision {recovery['revision']}" if "revision" in recovery else ""
-    return write_records(found, records, "Recovered", f"made a new cluster from {_source(found)}{revision}")
+    message = f"made a new cluster from {snapshot or recovery['source']}"
+    if not snapshot:
+        message += f", at revision {recovery['revision']}{_caveat(found)}"
+    return write_records(found, records, "Recovered", message)
+
+
+def _caveat(found: Survey) -> str:
+    source = sources.choose(found)
+    if isinstance(source, sources.Source) and source.data and not source.data.log_position:
+        return (
+            ". It may lack the last writes in the survivor's log, which were not yet marked as committed:"
+            " to keep those, name the reconciler's image as images.reconciler in --values"
+        )
+    return ""
 
 
 def verdict(found: Survey) -> Verdict | None:
     if found.phase is not Phase.RECOVERING:
         return None
-    phase, runs = found.recovery["phase"], [found.facts.run_of(task.id) for task in tasks(found)]
-    for run in runs:
-        if run.has_succeeded is False:
-            return State.STALLED, "RecoveryFailed", f"{failure_of(run)}, or {RUNBOOK}"
-    is_compared = phase == "Comparing" and all(run.has_succeeded and run.message for run in runs)
-    if (is_compared and not _choice(found)) or (phase == "Rebuilding" and _lacks_its_source(found)):
-        return (
-            State.STALLED,
-            "RecoveryFailed",
-            "no volume holds data, and there is no backup: set spec.backup",
-        )
+    phase, wanted = found.recovery["phase"], {task.id: task for task in tasks(found)}
+    runs = [found.facts.run_of(task_id) for task_id in wanted]
+    if failed := next((run for run in runs if run.failure), None):
+        return State.STALLED, "RecoveryFailed", f"{failure_of(failed)}, or {RUNBOOK}"
+    if phase != "Fencing" and not _is_rebuilt(found) and (obstacle := _obstacle(found)):
+        return State.STALLED, "RecoveryFailed", obstacle
     doing = {
-        "Fencing": "stopping the old members",
-        "Comparing": "comparing their volumes",
-        "Rebuilding": f"making a new cluster from {found.recovery.get('source')}",
+        "Fencing": f"stopping {pod_names(found.resource, found.facts.pods) or 'the old members'}",
+        "Comparing": "comparing the volumes",
+        "Rebuilding": f"making a new cluster from {found.recovery.get('source')}{_caveat(found)}",
     }
-    troubles = [f"{run.name}: {run.message}" for run in runs if run.has_succeeded is None and run.message]
-    return State.WORKING, "Recovering", "; ".join([doing[phase], *troubles])
+    troubles = [waits.job_trouble(found, run, wanted[run.task].details["ordinal"]) for run in runs]
+    troubles += waits.overdue(found, found.facts.pods.keys() | found.facts.volumes.keys())
+    return State.WORKING, "Recovering", "; ".join(filter(None, [doing[phase], *troubles]))
 
 
-def _lacks_its_source(found: Survey) -> bool:
-    return "revision" not in found.recovery and not _backup(found)
+def tidying_verdict(found: Survey) -> Verdict | None:
+    """For a cluster that would otherwise be Ready."""
+    for task in tasks(found):
+        run = found.facts.run_of(task.id)
+        if trouble := failure_of(run) if run.failure else waits.job_trouble(found, run):
+            return State.WAITING, "Recovering", f"the cluster is healthy, but the old data stays: {trouble}"
+    return None
+
+
+def _obstacle(found: Survey) -> str | None:
+    source = sources.choose(found)
+    if isinstance(source, sources.NoSource):
+        return source.why if source.is_final else None
+    return (
+        None
+        if source.data or _backup(found)
+        else "no volume holds data, and there is no backup: set spec.backup"
+    )

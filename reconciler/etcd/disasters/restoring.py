@@ -4,15 +4,15 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from reconciler.driver import State
-from reconciler.etcd import versions
+from reconciler.etcd import versions, waits
 from reconciler.etcd.actions import Step
-from reconciler.etcd.disasters.jobs import Task, failure_of, revision_bump
-from reconciler.etcd.names import peer_url, pod_name
+from reconciler.etcd.disasters.jobs import BACKUP_NAME, Run, Task, failure_of, revision_bump
+from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.records import Stage
 from reconciler.etcd.steps.volumes import write_records
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.verdict import Verdict
-from reconciler.manifests.objects import Json, Manifest
+from reconciler.manifests.objects import Json, Manifest, digest
 
 # What the Job `look` says when there is no snapshot.
 _NOTHING = "nothing"
@@ -34,6 +34,29 @@ def _source(found: Survey) -> Manifest:
     return {"store": store, "snapshot": restore.get("snapshot", "latest")}
 
 
+def _intent(found: Survey) -> str | None:
+    """On the first claim before a Job may fill it, so that a change of the spec meanwhile is noticed."""
+    source = _source(found)
+    origin = digest([source["store"], versions.minor(found.spec["version"])])[:8]
+    return f"{source['snapshot']} from {origin}" if "restore" in found.spec else None
+
+
+def _is_under_way(found: Survey) -> bool:
+    return 0 in found.records and _intent(found) is not None and found.records[0].snapshot == _intent(found)
+
+
+def misfilled(found: Survey) -> dict[int, str]:
+    """The claims that may hold a snapshot which the spec no longer asks for."""
+    volume = found.facts.volumes.get(0)
+    if not (volume and volume.record and _is_new(found)) or _is_under_way(found):
+        return {}
+    if not volume.began_empty and "restore" in found.spec:
+        return {}  # it cannot be made anew, and the Job refuses to overwrite another snapshot
+    # The first release kept no record of a restore.
+    is_unrecorded = volume.record.owner is None and volume.has_storage and volume.began_empty
+    return {0: "as it may hold another snapshot"} if volume.record.snapshot or is_unrecorded else {}
+
+
 def _is_new(found: Survey) -> bool:
     stages = {record.stage for record in found.records.values()}
     return found.phase is Phase.RESERVING and found.size > 0 and stages <= {Stage.RESERVED}
@@ -42,7 +65,18 @@ def _is_new(found: Survey) -> bool:
 def _look(found: Survey) -> Task | None:
     restore, backup = found.spec.get("restore"), found.spec.get("backup")
     is_needed = restore["ifExists"] if restore else backup and not backup["startEmpty"]
-    return Task("look", found.resource.uid, _source(found)) if is_needed and _is_new(found) else None
+    is_due = is_needed and _is_new(found) and not _is_under_way(found)
+    return Task("look", found.resource.uid, _source(found)) if is_due else None
+
+
+def _checked(found: Survey, task: Task) -> Run:
+    """A result must be the snapshot that was asked for."""
+    run, wanted = found.facts.run_of(task.id), task.details["snapshot"]
+    if run.result is None or (task.kind == "look" and run.result == _NOTHING):
+        return run
+    if BACKUP_NAME.fullmatch(run.result) if wanted == "latest" else run.result == wanted:
+        return run
+    return replace(run, result=None, failure=f"it names {run.result}, though {wanted} was asked for")
 
 
 def _why_too_old(found: Survey) -> str | None:
@@ -55,10 +89,10 @@ def _why_too_old(found: Survey) -> str | None:
 def start_of(found: Survey) -> Start:
     is_restoring = "restore" in found.spec and _is_new(found)
     if look := _look(found):
-        run = found.facts.run_of(look.id)
-        if run.has_succeeded and run.message == _NOTHING:
+        result = _checked(found, look).result
+        if result == _NOTHING != look.details["snapshot"]:
             return Start.EMPTY
-        if not (run.has_succeeded and run.message and is_restoring):
+        if not (result and is_restoring):
             return Start.UNDECIDED
     if not is_restoring:
         return Start.EMPTY
@@ -67,7 +101,7 @@ def start_of(found: Survey) -> Start:
 
 def founding(found: Survey, ordinal: int, token: str, time: str) -> dict[str, Json]:
     """What a Job needs to make a cluster of one member on a volume."""
-    can_bump = versions.can_bump_revision(found.current_version or versions.wanted_version(found.resource))
+    can_bump = versions.can_bump_revision(found.recovery_version)
     return {
         "ordinal": ordinal,
         "peerURL": peer_url(found.resource, ordinal, found.is_tls),
@@ -77,35 +111,41 @@ def founding(found: Survey, ordinal: int, token: str, time: str) -> dict[str, Js
 
 
 def _restore(found: Survey) -> Task | None:
-    if start_of(found) is not Start.FROM_A_SNAPSHOT or not (
-        found.token and found.voters <= found.records.keys()
-    ):
+    if start_of(found) is not Start.FROM_A_SNAPSHOT or not _is_under_way(found):
+        return None
+    volume = found.facts.volumes[0]
+    if not found.token or not found.voters <= found.records.keys() or volume.is_being_deleted:
         return None
     created = found.resource.manifest["metadata"].get("creationTimestamp", "")
-    inputs = [found.resource.uid, found.spec["version"], found.facts.volumes[0].claim["metadata"]["uid"]]
-    return Task("restore", inputs, _source(found) | founding(found, 0, found.token, created))
+    inputs = [found.resource.uid, found.spec["version"], volume.claim["metadata"]["uid"], volume.size]
+    # So that the Job does not take a folder that was restored from elsewhere for its own.
+    source_id = {"sourceID": f"@{digest(_intent(found))[:8]}"}
+    return Task("restore", inputs, _source(found) | source_id | founding(found, 0, found.token, created))
 
 
 def tasks(found: Survey) -> list[Task]:
     return list(filter(None, [_look(found), _restore(found)]))
 
 
-def finish(found: Survey) -> Step | None:
-    if (task := _restore(found)) is None or not (run := found.facts.run_of(task.id)).has_succeeded:
+def next_step(found: Survey) -> Step | None:
+    name = pod_name(found.resource, 0)
+    if not _is_under_way(found):
+        record = replace(found.records[0], snapshot=_intent(found), owner=owner_name(found.resource))
+        step = write_records(found, {0: record}, "RecordsUpdated", f"noted which snapshot goes to {name}")
+        return replace(step, is_announced=False)
+    if (task := _restore(found)) is None or (snapshot := _checked(found, task).result) is None:
         return None
     version = versions.wanted_version(found.resource)
-    record = replace(found.records[0], stage=Stage.STARTED, size=1, version=version)
-    message = f"restored {run.message or 'the snapshot'} to {pod_name(found.resource, 0)}"
-    return write_records(found, {0: record}, "Restored", message)
+    record = replace(found.records[0], stage=Stage.STARTED, size=1, version=version, snapshot=snapshot)
+    return write_records(found, {0: record}, "Restored", f"restored {snapshot} to {name}")
 
 
 def status_fields(found: Survey) -> dict[str, Json]:
-    task = _restore(found)
-    run = found.facts.run_of(task.id) if task else None
-    return {
-        "restoredFrom": (run.message if run and run.has_succeeded else None)
-        or found.status.get("restoredFrom")
-    }
+    """From the claim, and so only once the restore can no longer be undone."""
+    record = found.records.get(0)
+    is_about_to_start = record and record.stage is Stage.STARTED and record.token and not record.cluster_id
+    recorded = record.snapshot if record and is_about_to_start and not found.recovery else None
+    return {"restoredFrom": found.status.get("restoredFrom") or recorded}
 
 
 def verdict(found: Survey) -> Verdict | None:
@@ -114,7 +154,7 @@ def verdict(found: Survey) -> Verdict | None:
     if start_of(found) is not Start.UNDECIDED:
         return None
     look = _look(found)
-    if look and not ((run := found.facts.run_of(look.id)).has_succeeded and run.message):
+    if look and not (run := _checked(found, look)).result:
         return _progress(found, look, "LookingForBackups", "BackupsUnreadable", "looking for earlier backups")
     if "restore" in found.spec:
         return State.STALLED, "RestoreFailed", _why_too_old(found) or ""
@@ -122,12 +162,12 @@ def verdict(found: Survey) -> Verdict | None:
     return (
         State.STALLED,
         "BackupsExist",
-        f"the destination already holds backups, the newest {run.message}. {remedy}",
+        f"the destination already holds backups, the newest {run.result}. {remedy}",
     )
 
 
 def _progress(found: Survey, task: Task, reason: str, failed: str, doing: str) -> Verdict:
-    run = found.facts.run_of(task.id)
-    if run.has_succeeded is False:
+    if (run := _checked(found, task)).failure:
         return State.STALLED, failed, f"no member is started, as {doing} failed: {failure_of(run)}"
-    return State.WORKING, reason, ": ".join(filter(None, [doing, run.message]))
+    trouble = waits.job_trouble(found, run, task.details.get("ordinal"))
+    return State.WORKING, reason, ": ".join(filter(None, [doing, trouble]))

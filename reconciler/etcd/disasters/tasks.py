@@ -1,26 +1,33 @@
-"""All the Jobs that should exist now."""
+"""All the Jobs that should exist now, and the deletion of those that are in the way."""
 
-from reconciler.etcd.actions import RunAgain, Step
-from reconciler.etcd.disasters import backups, recovery, restoring
-from reconciler.etcd.disasters.jobs import Task
+from collections.abc import Iterator
+
+from reconciler.etcd.actions import DeleteJob, Step
+from reconciler.etcd.disasters import backups, recovery, restoring, trial
+from reconciler.etcd.disasters.jobs import SCHEDULED_BACKUP, Task
 from reconciler.etcd.survey import Survey
 
 
 def wanted(found: Survey) -> list[Task]:
+    """Those that every version of the pack knows."""
     return [*restoring.tasks(found), *recovery.tasks(found), *filter(None, [backups.before_upgrade(found)])]
 
 
-def run_again(found: Survey) -> Step | None:
-    """A result is in the Job's pod, and is never guessed."""
-    for task in wanted(found):
-        run = found.facts.run_of(task.id)
-        if (
-            run.has_succeeded
-            and not run.message
-            and task.kind in ("look", "compare")
-            and run.is_old(found.facts.now)
-        ):
-            return RunAgain(
+def delete_jobs(found: Survey) -> Iterator[Step]:
+    if not found.facts.runs:
+        return
+    wanted_ids, now = {task.id for task in (*wanted(found), *trial.tasks(found))}, found.facts.now
+    for run in found.facts.runs:
+        if run.task == SCHEDULED_BACKUP:
+            # The CronJob starts no backup while one is running.
+            if run.is_lingering and run.is_old(now) and backups.is_in_status(found, run):
+                message = f"deleted {run.name}, which had ended but for a sidecar"
+                yield DeleteJob(reason="JobEnded", message=message, job=run.job)
+        elif run.task not in wanted_ids:
+            # The engine prunes nothing while any object cannot be applied, and a Job's pod holds its claim.
+            yield DeleteJob(reason="JobEnded", message=f"deleted {run.name}", job=run.job, is_announced=False)
+        elif run.has_lost_its_result and run.is_old(now):
+            # A result is never guessed.
+            yield DeleteJob(
                 reason="JobRepeated", message=f"deleted {run.name}, whose pod is gone", job=run.job
             )
-    return None

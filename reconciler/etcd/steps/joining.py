@@ -1,13 +1,16 @@
 """Adds members, one learner at a time: a claim, the entry in etcd, a permit, a start, and then a vote."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reconciler.etcd.actions import ReplacePod, Step
 from reconciler.etcd.commands import AddLearner, Promote
+from reconciler.etcd.evidence import Empty
+from reconciler.etcd.losses import evidence
 from reconciler.etcd.names import peer_url, pod_name
 from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.steps.leadership import leaders_door
-from reconciler.etcd.steps.volumes import create_claims, record_of_started, write_records
+from reconciler.etcd.steps.volumes import create_claims, new_record, record_of_started, write_records
 from reconciler.etcd.survey import Survey
 from reconciler.manifests.objects import Manifest
 
@@ -39,8 +42,8 @@ def join(found: Survey, desired: Sequence[Manifest]) -> Step | None:
 
 
 def _record(found: Survey, stage: Stage, member_id: str | None = None) -> Record:
-    return Record(
-        stage, token=found.token, cluster_id=found.cluster_id, member_id=member_id, is_tls=found.is_tls
+    return replace(
+        new_record(found, stage), token=found.token, cluster_id=found.cluster_id, member_id=member_id
     )
 
 
@@ -49,7 +52,13 @@ def _prepare_volume(found: Survey, ordinal: int, desired: Sequence[Manifest]) ->
     reserved = {ordinal: _record(found, Stage.RESERVED)}
     if volume is None:
         return create_claims(found, desired, reserved, "for a new member")
-    if volume.record or volume.is_being_deleted or not (pod and pod.found_no_data) or pod.is_going:
+    if (
+        volume.record
+        or volume.is_being_deleted
+        or pod is None
+        or pod.is_going
+        or evidence(found, ordinal) != Empty()
+    ):
         return None
     message = f"took the empty claim of {pod_name(found.resource, ordinal)} for a new member"
     return write_records(found, reserved, "VolumesReserved", message)
@@ -76,7 +85,12 @@ def _let_start(found: Survey, ordinal: int) -> Step | None:
     if _is_reserved(found, ordinal):
         permitted = {ordinal: _record(found, Stage.PERMITTED, found.listed[ordinal].id)}
         return write_records(found, permitted, "JoinPermitted", f"{name} may start once with an empty volume")
-    if ordinal in found.permits and pod and pod.found_no_data and not pod.is_going:
+    if (
+        ordinal in found.permits
+        and pod
+        and (pod.volume == Empty() or pod.released_gate_refuses)
+        and not pod.is_going
+    ):
         message = f"replaced the pod {name}, so that it starts without waiting for its next retry"
         return ReplacePod(reason="StartRetried", message=message, ordinal=ordinal, pod=pod)
     return None

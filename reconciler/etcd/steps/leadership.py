@@ -1,5 +1,6 @@
 """Moves leadership off a member that is about to stop, which spares the clients an election."""
 
+from reconciler.etcd.actions import Step
 from reconciler.etcd.commands import MoveLeader
 from reconciler.etcd.doors import door_to
 from reconciler.etcd.facts import Door
@@ -13,7 +14,7 @@ def leaders_door(found: Survey) -> Door:
     return door_to(found.resource, found.facts, found.leader)
 
 
-def move_leader_from(found: Survey, ordinal: int) -> MoveLeader | None:
+def move_leader_from(found: Survey, ordinal: int, prepares: Step | None = None) -> MoveLeader | None:
     """None if it does not lead, or nobody could take over."""
     if ordinal != found.leader:
         return None
@@ -27,4 +28,5 @@ def move_leader_from(found: Survey, ordinal: int) -> MoveLeader | None:
         message=f"moved leadership from {old} to {new}",
         door=leaders_door(found),
         member_id=found.listed[heir].id,
+        prepares=prepares,
     )

@@ -1,5 +1,7 @@
 """Removes members, and only then deletes their volumes."""
 
+from collections.abc import Iterator
+
 from reconciler.etcd.actions import DiscardVolume, Step
 from reconciler.etcd.commands import RemoveMember
 from reconciler.etcd.losses import losses
@@ -11,7 +13,7 @@ from reconciler.etcd.survey import Survey
 from reconciler.etcd.values import replicas
 
 
-def discard_volume(found: Survey) -> Step | None:
+def discard_volumes(found: Survey) -> Iterator[Step]:
     for at, volume in found.facts.volumes.items():
         is_unused = at not in found.listed or not found.listed[at].has_started
         is_spare = volume.stage is Stage.RESERVED and at >= found.size and at not in found.listed
@@ -25,28 +27,23 @@ def discard_volume(found: Survey) -> Step | None:
         pod = None if pod and pod.is_being_deleted else pod
         if pod or not volume.is_being_deleted:
             message = f"deleted the claim {claim_name(found.resource, at)}, which no member uses"
-            return DiscardVolume(
-                reason="VolumeDiscarded", message=message, ordinal=at, volume=volume, pod=pod
-            )
-    return None
+            yield DiscardVolume(reason="VolumeDiscarded", message=message, ordinal=at, volume=volume, pod=pod)
 
 
-def remove_lost(found: Survey) -> Step | None:
+def remove_lost(found: Survey) -> Iterator[Step | None]:
     lost = losses(found)
-    if len((found.voters & found.healthy) - lost.keys()) < found.quorum:
-        return None
-    return next((_remove(found, at, f", whose volume {loss}") for at, loss in lost.items()), None)
+    if len((found.voters & found.healthy) - lost.keys()) >= found.quorum:
+        yield from (_remove(found, at, f", whose volume {loss}") for at, loss in lost.items())
 
 
-def remove_unwanted(found: Survey) -> Step | None:
+def remove_unwanted(found: Survey) -> Iterator[Step | None]:
     """The sick go first, and the leader last."""
     unwanted = {at: why for at in found.listed if (why := why_unwanted(found, at)) is not None}
     for at in sorted(
         unwanted, key=lambda at: (at in found.healthy and at in found.voters, at < found.size, -at)
     ):
         if _can_spare(found, at):
-            return _remove(found, at, unwanted[at])
-    return None
+            yield _remove(found, at, unwanted[at])
 
 
 def why_unwanted(found: Survey, ordinal: int) -> str | None:
@@ -69,13 +66,14 @@ def _can_spare(found: Survey, ordinal: int) -> bool:
 
 
 def _remove(found: Survey, ordinal: int, why: str) -> Step | None:
-    if ordinal == found.leader:
-        return move_leader_from(found, ordinal)
     pods = found.facts.pods
-    return RemoveMember(
+    step = RemoveMember(
         reason="MemberRemoved",
         message=f"removed {pod_name(found.resource, ordinal)}{why}",
         door=leaders_door(found),
+        ordinal=ordinal,
         member_id=found.listed[ordinal].id,
         witnesses=tuple(pods[at] for at in sorted(found.healthy | {ordinal}) if at in pods),
+        stops_a_healthy_member=ordinal in found.healthy,
     )
+    return move_leader_from(found, ordinal, step) if ordinal == found.leader else step

@@ -1,5 +1,7 @@
 """Brings a changed pod template to the members: the sick first, the leader last, one at a time."""
 
+from collections.abc import Iterator
+
 from reconciler.etcd.actions import ReplacePod, Step
 from reconciler.etcd.losses import is_quorum_lost
 from reconciler.etcd.names import pod_name
@@ -21,19 +23,26 @@ def _candidates(found: Survey) -> list[int]:
     ]
 
 
-def restart_sick(found: Survey) -> Step | None:
-    pods = found.facts.pods
+def restart_sick(found: Survey) -> Iterator[Step]:
+    pods, workload = found.facts.pods, found.facts.workload
     for at in _candidates(found):
         if not (pods[at].runs_etcd or pods[at].is_ready):
-            name = pod_name(found.resource, at)
-            message = f"replaced {name}, which did not run and had an older pod template"
-            return ReplacePod(reason="PodReplaced", message=message, ordinal=at, pod=pods[at])
+            yield _replace(found, at, "which did not run and had an older pod template")
+    has_better_gate = bool(workload and workload.has_reporting_gate and workload.is_observed)
+    for at, pod in pods.items():
+        is_unexplained = pod.has_lost_its_log or (pod.released_gate_refuses and has_better_gate)
+        if is_unexplained and not (pod.is_going or pod.is_ready or at in found.facts.answers):
+            yield _replace(found, at, "which found no log, so that a new pod examines its volume")
     for at in _candidates(found):
         if is_cut_off(found.facts, at):
-            return _restart(found, at, ", which does not trust the certificates in use")
-        if at not in found.healthy and _is_no_loss(found, at):
-            return _restart(found, at, ", which was not serving")
-    return None
+            yield _restart(found, at, ", which does not trust the certificates in use")
+        elif at not in found.healthy and _is_no_loss(found, at):
+            yield _restart(found, at, ", which was not serving")
+
+
+def _replace(found: Survey, ordinal: int, why: str) -> Step:
+    message = f"replaced {pod_name(found.resource, ordinal)}, {why}"
+    return ReplacePod(reason="PodReplaced", message=message, ordinal=ordinal, pod=found.facts.pods[ordinal])
 
 
 def _is_no_loss(found: Survey, ordinal: int) -> bool:
@@ -69,4 +78,5 @@ def _restart(found: Survey, ordinal: int, why: str) -> Step:
         ordinal=ordinal,
         pod=pods[ordinal],
         witnesses=tuple(pods[at] for at in sorted(found.healthy - {ordinal})),
+        stops_a_healthy_member=ordinal in found.healthy,
     )

@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from reconciler.etcd.actions import CreateClaims, GrowClaim, SetOwners, Step, WriteRecords
-from reconciler.etcd.names import claim_name, pod_names
+from reconciler.etcd.names import claim_name, owner_name, pod_names
 from reconciler.etcd.records import Record, Stage
 from reconciler.etcd.storage import Storage
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.survey import Phase, Survey
 from reconciler.manifests.objects import Manifest, dig, without_nulls
+
+
+def new_record(found: Survey, stage: Stage) -> Record:
+    return Record(stage, is_tls=found.is_tls, owner=owner_name(found.resource), busybox=found.busybox_tag)
 
 
 def create_claims(
@@ -50,11 +54,12 @@ def write_records(found: Survey, records: Mapping[int, Record], reason: str, mes
 
 
 def record_of_started(found: Survey, ordinal: int) -> Record:
-    record = found.records.get(ordinal) or Record(Stage.STARTED, token=found.token, is_tls=found.is_tls)
+    record = found.records.get(ordinal) or replace(new_record(found, Stage.STARTED), token=found.token)
     pod, voters = found.facts.pods.get(ordinal), found.voters
     is_serving = pod and (pod.is_ready or ordinal in found.answers)
     version = pod.version if pod and is_serving else record.version or found.current_version
     record = replace(record, stage=Stage.STARTED, cluster_id=found.cluster_id, version=version)
+    record = replace(record, template=pod.template) if pod and is_serving else record
     if found.leader is None:
         return record
     has_gaps = voters != frozenset(range(len(voters)))
@@ -65,10 +70,14 @@ def record_of_started(found: Survey, ordinal: int) -> Record:
 
 def keep_records(found: Survey) -> Step | None:
     wanted = {at: record_of_started(found, at) for at in sorted(found.started & found.facts.volumes.keys())}
+    # The first release named no owner. A list of members shows it too, as it has our addresses.
+    if found.listed or found.was_founded_here:
+        owner = owner_name(found.resource)
+        wanted = {at: replace(record, owner=owner) for at, record in {**found.records, **wanted}.items()}
     behind = {at: record for at, record in wanted.items() if record != found.records.get(at)}
     if not behind:
         return None
-    if new := [at for at in behind if found.stage(at) is not Stage.STARTED]:
+    if new := [at for at in behind if behind[at].stage is not found.stage(at)]:
         names = pod_names(found.resource, new)
         message = f"{names} joined the cluster and may no longer start with an empty volume"
         step = write_records(found, behind, "MembersStarted", message)
@@ -80,7 +89,11 @@ def keep_records(found: Survey) -> Step | None:
 def grow_claim(found: Survey) -> Step | None:
     wanted = Storage.from_spec(found.spec)
     for at, volume in found.facts.volumes.items():
-        can_grow = volume.record and volume.is_bound and not volume.is_being_deleted
+        can_grow = (
+            (volume.record or found.phase is Phase.RECOVERING)
+            and volume.is_bound
+            and not volume.is_being_deleted
+        )
         if can_grow and wanted.is_larger_than(volume.storage):
             message = f"grew the claim {claim_name(found.resource, at)} to {wanted.request}"
             return GrowClaim(

@@ -170,12 +170,12 @@ spec:
           enableServiceLinks: false
           securityContext:
             runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            fsGroup: 65532
             fsGroupChangePolicy: OnRootMismatch
             seccompProfile:
               type: RuntimeDefault
+            runAsUser: 65532
+            runAsGroup: 65532
+            fsGroup: 65532
           initContainers:
             - name: reach
               image: gcr.io/etcd-development/etcd:v3.5.16
@@ -307,9 +307,11 @@ spec:
                   fail() { echo "Error: $*" >&2; exit 1; }
                   finish() { echo "$*" | tee /dev/termination-log; }
                   last_error() { tail -n 1 /scratch/errors | sed 's/^[0-9/]* [0-9:]* [A-Z]* *: //' | cut -c 1-300; }
+                  # grep exits with 1 when nothing matches, and with 2 when it fails.
+                  matches() { grep "$@" || [ $? = 1 ]; }
 
                   # Backups' names sort by time. The argument is a pattern for the lineage.
-                  backups_in() { grep -E "^[0-9]{8}T[0-9]{6}Z-$1-[a-z0-9]+\.db\$" /scratch/listing | sort || true; }
+                  backups_in() { matches -E "^[0-9]{8}T[0-9]{6}Z-$1-[a-z0-9]+\.db\$" /scratch/listing | sort; }
 
                   # A folder that is not there yet is empty. A bucket that is not there is a mistake.
                   list_store() {
@@ -319,28 +321,35 @@ spec:
 
                   # Prints the name of the snapshot that $SNAPSHOT means, if there is one.
                   choose() {
-                    if [ "$SNAPSHOT" = latest ]; then backups_in "(${LINEAGES:-[0-9a-f]+})" | tail -n 1; else grep -Fx -- "$SNAPSHOT" /scratch/listing || true; fi
+                    if [ "$SNAPSHOT" = latest ]; then backups_in "(${LINEAGES:-[0-9a-f]+})" | tail -n 1; else matches -Fx -- "$SNAPSHOT" /scratch/listing; fi
                   }
 
                   # etcd ends a snapshot with the SHA-256 of all before it.
                   is_whole() {
-                    size=$(stat -c %s "$1")
-                    [ "$size" -gt 32 ] || return 1
-                    [ "$(head -c $((size - 32)) "$1" | sha256sum | cut -c 1-64)" = "$(tail -c 32 "$1" | od -A n -v -t x1 | tr -d ' \n')" ]
+                    size=$(stat -c %s "$1") && [ "$size" -gt 32 ] &&
+                      actual=$(head -c $((size - 32)) "$1" | sha256sum | cut -c 1-64) &&
+                      [ "$actual" = "$(tail -c 32 "$1" | od -A n -v -t x1 | tr -d ' \n')" ]
                   }
                   is_whole /scratch/snapshot.db || fail "the snapshot that etcd sent is incomplete"
                   name="$(date -u +%Y%m%dT%H%M%SZ)-$LINEAGE-${POD_NAME##*-}.db"
-                  partial="$STORE/$name.partial"
+                  upload="$STORE/$name.partial"
+                  checksum=$(sha256sum </scratch/snapshot.db)
                   give_up() {
                     reason="$1: $(last_error)"
-                    rclone deletefile "$partial" 2>/dev/null || true
+                    rclone deletefile "$upload" 2>/dev/null || true
                     fail "$reason"
                   }
+                  read_back() {
+                    stored=$(rclone cat "$upload" 2>/scratch/errors | sha256sum) || give_up "the upload cannot be read back"
+                    [ "$stored" = "$checksum" ] || give_up "what was stored differs from the snapshot"
+                  }
 
-                  rclone copyto /scratch/snapshot.db "$partial" 2>/scratch/errors || give_up "the upload failed"
-                  stored=$(rclone cat "$partial" 2>/scratch/errors | sha256sum) || give_up "the upload cannot be read back"
-                  [ "$stored" = "$(sha256sum </scratch/snapshot.db)" ] || give_up "what was stored differs from the snapshot"
-                  rclone moveto "$partial" "$STORE/$name" 2>/scratch/errors || give_up "the upload cannot be renamed"
+                  rclone copyto /scratch/snapshot.db "$upload" 2>/scratch/errors || give_up "the upload failed"
+                  read_back
+                  rclone moveto "$upload" "$STORE/$name" 2>/scratch/errors || give_up "the upload cannot be renamed"
+                  # A bucket renames by copying, and older backups are about to go on the strength of this one.
+                  upload="$STORE/$name"
+                  read_back
                   sync
 
                   # Only now, only this lineage's, and never the new one, whatever the clocks say. A failure here loses nothing.
@@ -379,6 +388,10 @@ spec:
                   value: "true"
                 - name: RCLONE_S3_NO_CHECK_BUCKET
                   value: "true"
+                - name: RCLONE_IGNORE_CHECKSUM
+                  value: "true"
+                - name: RCLONE_S3_USE_MULTIPART_ETAG
+                  value: "false"
                 - name: LINEAGE
                   value: "00000000"
                 - name: KEEP
@@ -397,6 +410,7 @@ spec:
                 requests:
                   cpu: 50m
                   memory: 64Mi
+                  ephemeral-storage: 2305Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
@@ -653,12 +667,12 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -689,25 +703,100 @@ spec:
               app.kubernetes.io/component: member
       initContainers:
         - name: gate
-          image: docker.io/library/busybox:1.35
+          image: docker.io/library/busybox:1.37
           command:
             - sh
             - -c
             - |
-              ls /var/lib/etcd/data/member/wal/*.wal >/dev/null 2>&1 && exit 0
+              # What the scripts that judge a member's volume share. Only `report` says what it holds: any other end is an error.
+              set -eu
+              set -o pipefail
+              cd /var/lib/etcd
+
+              fail() { echo "Error: $*" >&2; exit 1; }
+              report() { echo "volume: $*" >/dev/termination-log; }
+              has_log() { ls "$1"/member/wal/*.wal >/dev/null 2>&1; }
+              # grep exits with 1 when nothing matches, and with 2 when it fails.
+              matches() { grep "$@" || [ $? = 1 ]; }
+              peer_urls() { tr -d '\000' | matches -F '"peerURLs"' | matches -o '"peerURLs":\["[^"]*'; }
+
+              # Sets $files to every file but the storage's own and those of unfinished restores.
+              list_files() {
+                files=$(find . \( -path ./lost+found -o -path './.*' -o -path './restoring-*' \) -prune -o ! -type d -print 2>&1) ||
+                  fail "cannot read the volume as user $(id -u): $(echo "$files" | grep -m 1 '^find:' | cut -c 7-200)"
+                # Before etcd refuses to start on an empty folder, it makes a database there that names no member.
+                for database in $(echo "$files" | matches '/member/snap/db$'); do
+                  has_log "${database%/member/snap/db}" && continue
+                  members=$(peer_urls <"$database") || fail "cannot read $database"
+                  [ -n "$members" ] || files=$(echo "$files" | matches -Fvx "$database")
+                done
+              }
+
+              # The gate: etcd starts only on this cluster's own data, or with a permit to start empty.
+              refuse() { report "$1"; echo "$2"; exit 4; }
+              cluster=${POD_NAME%-*}
+
+              case ",${HELD_MEMBERS:-}," in *",$POD_NAME,"*) refuse held "This member has writes that the others lack, so it must not rejoin them." ;; esac
+
+              if has_log data; then
+                [ "$ETCD_INITIAL_CLUSTER_STATE" = existing ] || [ ! -e data/member/restored ] ||
+                  fail "the volume holds a restored snapshot, but the cluster is starting empty"
+                # etcd calls the peers that its data names. The file `owner` only saves looking them up again.
+                owner=$(cat data/member/owner 2>/dev/null) || owner=
+                if [ -z "$owner" ]; then
+                  ours=".$cluster.$POD_NAMESPACE.svc:2380"
+                  peers=$(head -q -c 262144 data/member/wal/*.wal | peer_urls) || fail "cannot read the log as user $(id -u)"
+                  case "$peers" in *"$ours"*) ;; *)
+                    if grep -qF "$ours" data/member/snap/db; then peers=$ours; else
+                      peers="$peers$(peer_urls <data/member/snap/db)" || fail "cannot read the database as user $(id -u)"
+                    fi ;;
+                  esac
+                  case "$peers" in
+                    # A joiner that has not received anything yet.
+                    "") exit 0 ;;
+                    *"$ours"*)
+                      owner="$POD_NAMESPACE/$cluster"
+                      (echo "$owner" >data/member/owner.new && mv data/member/owner.new data/member/owner) 2>/dev/null || true ;;
+                    *) owner=$(echo "$peers" | sed -n -E '1{s|.*//||; s|^[^.]+\.([^.]+)\.([^.]+)\.svc:2380.*|\2/\1|; s|[^A-Za-z0-9./:-].*||; p}') ;;
+                  esac
+                fi
+                [ "$owner" = "$POD_NAMESPACE/$cluster" ] || refuse "belongs to $owner" "The data on the volume is that of $owner."
+                exit 0
+              fi
+
+              list_files
+              case "$files" in *./before-recovery/*) refuse "set aside" "A recovery has moved the data to before-recovery/." ;; esac
               case ",$ETCD_INITIAL_CLUSTER" in *",$POD_NAME="*) exit 0 ;; esac
-              echo "The volume holds no etcd data, and this member has no permit to start empty."
-              exit 3
+              case "$files" in
+                "") refuse empty "The volume holds no etcd data, and this member has no permit to start empty." ;;
+                *./data/member/*) refuse damaged "The volume holds parts of etcd's data, but no log." ;;
+                *) fail "the volume holds no data folder, but other files, such as $(echo "$files" | head -n 1)" ;;
+              esac
           env:
             - name: POD_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
             - name: ETCD_INITIAL_CLUSTER
               valueFrom:
                 configMapKeyRef:
                   name: demo-bootstrap
                   key: initial-cluster
+            - name: ETCD_INITIAL_CLUSTER_STATE
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: initial-cluster-state
+            - name: HELD_MEMBERS
+              valueFrom:
+                configMapKeyRef:
+                  name: demo-bootstrap
+                  key: held-members
+                  optional: true
           resources:
             requests:
               cpu: 10m
@@ -722,7 +811,6 @@ spec:
           volumeMounts:
             - name: etcd-data
               mountPath: /var/lib/etcd
-              readOnly: true
       containers:
         - name: etcd
           image: gcr.io/etcd-development/etcd:v3.5.16

@@ -1,0 +1,91 @@
+"""Why a pod does not run or does not go, in Kubernetes' or the program's own words, and what to do."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from reconciler.manifests.objects import Manifest, condition, dig
+
+_MAX_QUOTE = 220
+_KILLED = 128
+# Each is more telling than the last line, which may be one of a stack trace or of the usage text.
+_ERROR_LINE = re.compile(
+    r'^Error: |^panic: |^flag provided but|^invalid (boolean )?value |"level":"(fatal|panic)"'
+)
+REFUSAL_REMEDY = "Change that rule, or meet it with spec.allPods"
+
+
+def seconds_of(time: str | None) -> float:
+    return datetime.fromisoformat(time).timestamp() if time else 0
+
+
+def container_status(pod: Manifest, name: str) -> Manifest:
+    return next((status for status in container_statuses(pod) if status["name"] == name), {})
+
+
+def container_statuses(pod: Manifest) -> list[Manifest]:
+    keys = ("initContainerStatuses", "containerStatuses")
+    return [status for key in keys for status in dig(pod, "status", key, default=[])]
+
+
+def why_unscheduled(pod: Manifest) -> str | None:
+    if (scheduled := condition(pod, "PodScheduled")).get("status") != "False":
+        return None
+    return f"cannot be scheduled ({scheduled.get('message', '').partition(' preemption:')[0]})"
+
+
+def why_waiting(status: Manifest) -> str | None:
+    reason = dig(status, "state", "waiting", "reason", default="")
+    if "Image" in reason:
+        return f"cannot pull {status['image']}"
+    message = dig(status, "state", "waiting", "message", default=reason)
+    return f"cannot start ({message[:_MAX_QUOTE]})" if reason.endswith("Error") else None
+
+
+def last_words(end: Manifest, limit: int = _MAX_QUOTE) -> str:
+    """The one line that says why a container ended."""
+    lines = end.get("message", "").strip().splitlines()
+    if end.get("reason") == "OOMKilled":
+        return "it was killed at its memory limit"
+    # What a killed process last logged is no cause.
+    line: str = next(
+        filter(_ERROR_LINE.search, lines), lines[-1] if lines and end["exitCode"] < _KILLED else ""
+    )
+    if not line:
+        return f"exit status {end.get('exitCode')}"
+    with suppress(ValueError, LookupError, TypeError):
+        entry = json.loads(line)
+        line = ": ".join(filter(None, [entry["msg"], entry.get("error")]))
+    return line.removeprefix("Error: ")[:limit]
+
+
+def why_not_gone(seen: Manifest, now: float) -> str | None:
+    """For a pod or a claim whose deletion is overdue."""
+    metadata = seen.get("metadata", {})
+    if not (deadline := metadata.get("deletionTimestamp")) or now < seconds_of(deadline):
+        return None
+    if others := [name for name in metadata.get("finalizers", ()) if name != "kubernetes.io/pvc-protection"]:
+        return f"is held by the finalizer {others[0]}: mend its controller, or remove the finalizer"
+    if seen["kind"] != "Pod":
+        return "is still used by a pod: `kubectl describe pvc` names it"
+    node = dig(seen, "spec", "nodeName")
+    return (
+        f"has not been stopped by its node {node}: mend the node, or delete the Node if it is gone for good"
+    )
+
+
+def newest_warning(events: Iterable[Manifest]) -> str | None:
+    """None if a later Event shows that it has passed."""
+
+    def time(event: Manifest) -> tuple[str, bool]:
+        seen_last = event.get("lastTimestamp") or event.get("eventTime") or ""
+        return seen_last[:19], event.get("type") == "Warning"
+
+    # These repeat for as long as a claim waits, whatever it waits for.
+    telling = (event for event in events if event.get("reason") != "ExternalProvisioning")
+    newest = max(telling, key=time, default={})
+    if newest.get("type") != "Warning":
+        return None
+    return str(newest.get("message", "")).rpartition("is forbidden: ")[2][: 2 * _MAX_QUOTE]

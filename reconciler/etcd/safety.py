@@ -1,0 +1,153 @@
+"""The one check that every step passes before it can cost data. Pure."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from reconciler.etcd import actions, commands
+from reconciler.etcd.disasters import sources
+from reconciler.etcd.evidence import DAMAGED, Empty
+from reconciler.etcd.losses import evidence
+from reconciler.etcd.names import pod_name, pod_names
+from reconciler.etcd.records import Stage
+from reconciler.etcd.survey import Phase, Survey
+
+
+class Risk(Enum):
+    # Also deleting a pod whose volume goes with it.
+    DELETE_VOLUME = "delete the volume of"
+    REMOVE_MEMBER = "remove"
+    # Making a cluster on this volume in place of what all held, and later deleting its own old data.
+    REPLACE_DATA = "replace the data of"
+    START_EMPTY = "permit an empty start to"
+
+
+@dataclass(frozen=True)
+class Ruling:
+    is_safe: bool
+    reason: str
+    # The members whose volumes it rests on.
+    copies: frozenset[int] = frozenset()
+
+
+def judge(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+    """It demands a lasting copy of every committed write, or one of three exceptions."""
+    if found.phase in (Phase.RESERVING, Phase.BOOTSTRAPPING):
+        return _never_formed(found, risk, ordinal)
+    if found.phase is Phase.RECOVERING:
+        return _recovery_was_requested(found, risk, ordinal)
+    if found.phase is not Phase.FORMED:
+        return Ruling(False, "it is not known whose data the volumes hold")
+    if risk is Risk.START_EMPTY:
+        return _joins_as_a_new_member(found, ordinal)
+    volume = found.facts.volumes.get(ordinal)
+    if risk is Risk.DELETE_VOLUME and _holds_nothing(found, ordinal):
+        return Ruling(True, "its volume is empty")
+    if found.leader is None:
+        return Ruling(False, "no quorum confirms the list of members")
+    if ordinal in found.diverged and not (volume and volume.is_being_deleted):
+        return Ruling(False, "it has writes that the others lack")
+    if copies := lasting_copies(found) - ({ordinal} if risk is not Risk.REPLACE_DATA else set()):
+        return Ruling(True, f"every committed write stays with {pod_names(found.resource, copies)}", copies)
+    if risk is Risk.REMOVE_MEMBER and (_holds_nothing(found, ordinal) or ordinal not in found.voters):
+        return Ruling(True, "no committed write depends on it")
+    return _is_ephemeral_anyway(found, risk, ordinal)
+
+
+def risks_of(found: Survey, step: actions.Step) -> list[tuple[Risk, int]]:
+    """Read off the step itself, so that whoever makes a step cannot forget to ask."""
+    volumes = found.facts.volumes
+    match step:
+        case commands.MoveLeader(prepares=actions.Step() as later):
+            return risks_of(found, later)
+        case commands.RemoveMember():
+            return [(Risk.REMOVE_MEMBER, step.ordinal)]
+        case actions.DiscardVolume():
+            return [(Risk.DELETE_VOLUME, step.ordinal)]
+        case actions.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].dies_with_its_pod:
+            return [(Risk.DELETE_VOLUME, step.ordinal)]
+        case actions.WriteRecords() if found.phase is Phase.RECOVERING:
+            return [(Risk.REPLACE_DATA, found.recovery["ordinal"])]
+        case actions.WriteRecords():
+            permitted = (at for at, (_, record) in step.records.items() if record.stage is Stage.PERMITTED)
+            return [(Risk.START_EMPTY, at) for at in permitted if found.stage(at) is not Stage.PERMITTED]
+    return []
+
+
+def lasting_copies(found: Survey) -> frozenset[int]:
+    """The healthy voters that have applied the last change of members, on volumes that outlast pods."""
+    volumes = found.facts.volumes
+    return frozenset(
+        at
+        for at in found.healthy & found.membership.in_agreement & volumes.keys() - found.diverged
+        if not (volumes[at].dies_with_its_pod or volumes[at].is_gone) and evidence(found, at) != DAMAGED
+    )
+
+
+def _holds_nothing(found: Survey, ordinal: int) -> bool:
+    volume = found.facts.volumes.get(ordinal)
+    if (
+        volume
+        and volume.stage is Stage.RESERVED
+        and volume.began_empty
+        and not volume.record_names_a_snapshot
+    ):
+        return True
+    # With a permit it may start at any moment.
+    return isinstance(evidence(found, ordinal), Empty) and ordinal not in found.permits
+
+
+def _joins_as_a_new_member(found: Survey, ordinal: int) -> Ruling:
+    member = found.listed.get(ordinal)
+    if (
+        found.leader is None
+        or member is None
+        or member.has_started
+        or found.stage(ordinal) is not Stage.RESERVED
+    ):
+        return Ruling(False, "no quorum confirms that it is a member that has never started")
+    return Ruling(
+        True, f"it is a new member, and copies every write from {pod_name(found.resource, found.leader)}"
+    )
+
+
+def _is_ephemeral_anyway(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+    """A deleted claim is as ephemeral as a folder in the pod."""
+    volume, workload = found.facts.volumes.get(ordinal), found.facts.workload
+    is_ephemeral = volume.dies_with_its_pod if volume else bool(workload and workload.storage.is_ephemeral)
+    if risk is Risk.REPLACE_DATA or not is_ephemeral:
+        return Ruling(False, "no other healthy member has every write on a volume that lasts")
+    others = found.voters - {ordinal}
+    is_staying = risk is Risk.DELETE_VOLUME and ordinal in found.voters
+    if len(others & found.healthy) < (found.quorum if is_staying else len(others) // 2 + 1):
+        return Ruling(False, "no healthy quorum would remain")
+    return Ruling(True, "its storage is ephemeral, and a healthy quorum remains")
+
+
+def _never_formed(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+    volumes, pod = found.facts.volumes, found.facts.pods.get(ordinal)
+    volume, is_reserving = volumes.get(ordinal), found.phase is Phase.RESERVING
+    is_idle = not (pod and (pod.runs_etcd or pod.is_ready))
+    is_idle_and_ephemeral = is_idle and volume and volume.storage.is_ephemeral
+    if risk is Risk.START_EMPTY and is_reserving:
+        if any(item.is_being_deleted or item.record_names_a_snapshot for item in volumes.values()):
+            return Ruling(False, "a claim is being deleted, or may hold a restored snapshot")
+    elif risk is not Risk.DELETE_VOLUME or volume is None:
+        return Ruling(False, "the cluster is still forming")
+    elif volume.has_storage and not volume.began_empty:
+        return Ruling(False, "its volume was not made new for it, so it may hold other data")
+    elif volume.has_storage and volume.stage is not Stage.RESERVED and not is_idle_and_ephemeral:
+        return Ruling(False, "it may have started")
+    return Ruling(True, "the cluster never formed")
+
+
+def _recovery_was_requested(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+    source = sources.choose(found)
+    if not isinstance(source, sources.Source):
+        return Ruling(False, source.why)
+    if not source.is_in(found.recovery) or ordinal != source.ordinal:
+        return Ruling(False, "the recovery has another source")
+    if source.data is None and risk in (Risk.REPLACE_DATA, Risk.DELETE_VOLUME):
+        return Ruling(True, "a recovery was requested, and every volume is proved empty or was given up")
+    if risk is Risk.REPLACE_DATA:
+        return Ruling(True, "it has the newest data, which stays until the new cluster is healthy")
+    return Ruling(False, "a recovery is under way")

@@ -1,0 +1,34 @@
+"""Keeps out a member with writes that the cluster lacks, as when volumes were copied at different times.
+
+Raft assumes that this cannot happen. Once the others' log is as long, it would rejoin with other keys.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from reconciler.etcd.actions import ReplacePod, Step
+from reconciler.etcd.names import pod_name
+from reconciler.etcd.steps.volumes import write_records
+from reconciler.etcd.survey import Survey
+
+
+def hold_back(found: Survey) -> Iterator[Step]:
+    facts = found.facts
+    for at in sorted(found.diverged):
+        name, record, pod = pod_name(found.resource, at), found.records[at], facts.pods.get(at)
+        if record.diverged is None:
+            revisions = facts.vitals[at].revision, facts.confirmed_revision or 0
+            message = f"{name} is at revision {revisions[0]}, ahead of the cluster at {revisions[1]}"
+            step = write_records(found, {at: replace(record, diverged=revisions)}, "MemberDiverged", message)
+            yield replace(step, needs_objects_applied=False)
+        # The first release's gate would let it start again.
+        elif (
+            pod
+            and pod.runs_etcd
+            and not pod.is_going
+            and facts.workload
+            and facts.workload.has_reporting_gate
+        ):
+            yield ReplacePod(
+                reason="MemberHeld", message=f"stopped {name}, and keeps its data", ordinal=at, pod=pod
+            )
