@@ -4,4 +4,4 @@ metadata:
   name: demo
 spec:
   size: 3
-  version: v3.5.16
+  version: v3.6.14

@@ -27,7 +27,7 @@ def preview() -> str:
         for command in ("init --quiet --initial-branch=main", "add .", "commit --quiet --message=Example"):
             subprocess.run(["git", *command.split()], cwd=folder, env=environment, check=True)
         base, prod = Path(folder, "base/etcd.yaml"), Path(folder, "prod/etcd.yaml")
-        base.write_text(base.read_text().replace("v3.5.16", "v3.5.17"))
+        base.write_text(base.read_text().replace("v3.6.13", "v3.6.14"))
         prod.write_text(prod.read_text().replace("20Gi", "10Gi"))
         diff = [sys.executable, "-m", "reconciler", "diff", "dev", "prod", "--base", "main"]
         return subprocess.run(diff, cwd=folder, env=environment, text=True, stdout=subprocess.PIPE).stdout

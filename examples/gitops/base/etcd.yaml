@@ -4,4 +4,4 @@ metadata:
   name: carts
 spec:
   size: 1
-  version: v3.5.16
+  version: v3.6.13
