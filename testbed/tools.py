@@ -23,7 +23,9 @@ CONDA_PACKAGES = [
     "coredns==1.8.4",
     f"rclone=={RCLONE}",
 ]
-CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint", "lua", "openssh", "prometheus", "seaweedfs"]
+# From 4.12 to 4.20, an idle SeaweedFS keeps more than a core busy.
+_S3_SERVER = "seaweedfs==4.09"
+CLIENT_PACKAGES = ["kustomize", "kubernetes-helm", "actionlint", "lua", "openssh", "prometheus", _S3_SERVER]
 # Each Debian release brings another etcd: 3.4.23 and 3.5.16.
 DEBIAN_PACKAGES = {
     "bookworm": [

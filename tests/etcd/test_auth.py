@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.etcd import VERSIONS, etcd_cluster
+from tests.support.etcd import NEW, VERSIONS, etcd_cluster
 from tests.support.objects import secret
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually
@@ -49,7 +49,10 @@ def test_authentication_that_was_turned_on_by_hand_is_left_on_and_asks_for_the_p
     for command in ("user add root:by-hand", "user grant-role root root", "auth enable"):
         etcd.etcdctl(*command.split())
     etcd.edit(size=2)
-    assert "spec.auth.rootSecret must give root's present password" in etcd.wait_for("StepWaiting")
+    # Current releases do not even tell their status without a login.
+    reason = "StepWaiting" if NEW in ("3.4.23", "3.5.16") else "MembersUnhealthy"
+    eventually(lambda: "spec.auth.rootSecret must give root's present password" in etcd.wait_for(reason))
+    assert kube.condition("EtcdCluster", "demo", "Available")["status"] == "True"
     etcd.change(auth=etcd.secure("by-hand")["auth"])
     etcd.assert_keys_are_there("demo-1.demo")
 

@@ -18,7 +18,7 @@ from tests.support.disasters import (
     wait_until_recovered,
 )
 from tests.support.etcd import etcd_cluster
-from tests.support.objects import claim, manifest
+from tests.support.objects import claim
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
 
@@ -88,13 +88,11 @@ def test_volumes_that_were_copied_at_different_times_stall_and_either_side_can_b
         shutil.rmtree(etcd.volume(ordinal) / "data")
         copy_folder(tmp_path / str(ordinal), etcd.volume(ordinal) / "data")
     # The two older members start first.
-    kube.create(manifest("v1", "ResourceQuota", "two", spec={"hard": {"pods": "2"}}))
-    eventually(lambda: kube.get("ResourceQuota", "two")["status"]["used"])
+    (etcd.volume(2) / "data").chmod(0)
     etcd.edit(size=3)
     etcd.wait_for("HasQuorum", "Available")
     eventually(lambda: etcd.etcdctl("put", "later", "on the older side"))
-    kube.delete("ResourceQuota", "two")
-    kube.patch("StatefulSet", "demo", {"metadata": {"annotations": {"retry": "now"}}})
+    (etcd.volume(2) / "data").chmod(0o700)
 
     assert "demo-2 was at revision" in etcd.wait_for("MembersDiverged")
     eventually(lambda: "must not rejoin" in kube.kubectl("logs", "demo-2", "-c", "gate"))

@@ -195,8 +195,12 @@ def test_a_storage_size_that_was_refused_can_be_corrected(kube, etcd, start_loop
 
 def test_a_cluster_that_never_formed_says_how_to_start_over_and_that_permits_are_out(kube, etcd, start_loop):
     start_loop(ETCD)
-    kube.create(etcd_cluster(size=1, storageSpec={"storageClassName": "misspelt"}))
+    kube.create(etcd_cluster(size=1, version="3.5.999", storageSpec={"storageClassName": "misspelt"}))
     assert "do not pause" in etcd.wait_for("Joining", "EmptyStartPermitted")
+    eventually(lambda: '"misspelt" not found' in etcd.wait_for("Bootstrapping"))
+    etcd.edit(storageSpec={"storageClassName": "immediate"})
+    # Now it has a volume, and for all that the driver knows it may have run.
+    eventually(lambda: "cannot pull" in etcd.wait_for("Bootstrapping"))
     kube.patch("EtcdCluster", "demo", {"spec": {"storageSpec": {"storageClassName": "standard"}}})
     assert "delete the resource and its claims" in etcd.wait_for("ChangeRefused")
 

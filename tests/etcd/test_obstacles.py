@@ -159,23 +159,6 @@ def test_without_a_default_storage_class_status_says_so_and_naming_one_is_enough
     etcd.write_keys()
 
 
-def test_without_the_password_the_members_metrics_still_show_that_it_is_available(kube, etcd, start_loop):
-    loop = start_loop(ETCD)
-    etcd.create(size=1, auth=etcd.secure()["auth"])
-    loop.stop()
-    etcd.etcdctl("user", "passwd", "root", "--interactive=false", stdin="unknown\n")
-    etcd.edit(size=2)
-    start_loop(ETCD)
-    eventually(
-        lambda: "must give root's present password" in kube.condition("EtcdCluster", "demo")["message"]
-    )
-    assert kube.condition("EtcdCluster", "demo", "Available")["status"] == "True"
-    kube.patch("Secret", "root", {"stringData": {"password": "unknown"}})
-    etcd.password = "unknown"
-    etcd.wait_for()
-    etcd.assert_keys_are_there("demo-1.demo")
-
-
 def test_a_step_that_waits_for_an_object_is_not_reported_as_taken(kube, etcd, start_loop):
     kube.create(manifest("v1", "ResourceQuota", spec={"hard": {"count/statefulsets.apps": "0"}}))
     eventually(lambda: kube.get("ResourceQuota", "child")["status"]["used"])

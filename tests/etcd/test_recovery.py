@@ -3,25 +3,11 @@ import signal
 
 import pytest
 
+from tests.support.disasters import RECONCILER_IMAGE, RECOVER, recover, request, values_flag
 from tests.support.etcd import NEVER, VERSIONS, etcd_cluster
 from tests.support.packs import ETCD
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually, steadily
-
-RECOVER = "etcd.template-reconciler.dev/recover"
-
-
-def recover(etcd):
-    old_id = etcd.status()["clusterID"]
-    run_commands_under("Lost quorum", etcd.kube)
-    eventually(lambda: etcd.status()["recovery"]["phase"] == "Done", 400)
-    etcd.wait_for()
-    assert etcd.status()["clusterID"] != old_id
-
-
-def request(etcd, value):
-    etcd.kube.patch("EtcdCluster", "demo", {"metadata": {"annotations": {RECOVER: value}}})
-    eventually(lambda: value in etcd.status()["recoverRequests"])
 
 
 def test_the_survivor_of_three_becomes_a_cluster_of_three(kube, etcd, any_loop):
@@ -57,15 +43,15 @@ def test_a_survivor_that_was_killed_since_keeps_even_what_only_its_log_has(kube,
     assert etcd.status()["recovery"]["revision"] >= revision
 
 
-def test_the_newest_of_two_survivors_wins_and_its_old_data_waits_for_a_healthy_cluster(kube, etcd, stepper):
+def test_the_newest_of_two_survivors_wins_and_its_old_data_waits_for_a_healthy_cluster(
+    kube, etcd, image, stepper, tmp_path
+):
+    stepper.flags = [values_flag(tmp_path, RECONCILER_IMAGE)]
     stepper.keep_going()
     etcd.create(size=5)
     with etcd.frozen(0) as (behind,):
         eventually(lambda: etcd.status()["readyReplicas"] == 4)
         eventually(lambda: etcd.etcdctl("put", "newer", "yes"))
-        # A member's disk says that a write is committed only with the next write, or 100 ms later.
-        etcd.dump("demo-3.demo")
-        etcd.write_keys()
         etcd.dump("demo-3.demo")
         with etcd.frozen(3) as (newest,):
             etcd.lose(1, 2, 4)

@@ -13,7 +13,7 @@ class Stepper:
         install_crds(kube, ETCD)
         self._kube, self._file = kube, folder / "stepper.log"
         self._is_stopping, self._thread = threading.Event(), None
-        self.log = ""
+        self.log, self.flags = "", []
 
     def step(self, wait=eventually):
         """The reason of the step that it took."""
@@ -21,6 +21,7 @@ class Stepper:
             self._kube,
             [ETCD],
             self._file,
+            flags=self.flags,
             install=False,
             inside=True,
             module="tests.support.dying",
