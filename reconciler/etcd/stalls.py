@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd import versions, waits
+from reconciler.etcd import waits
 from reconciler.etcd.defragmentation import FAILED
 from reconciler.etcd.disasters import requests
 from reconciler.etcd.evidence import Empty, Unknown
 from reconciler.etcd.losses import deviants, evidence, is_quorum_lost, losses, stranded
 from reconciler.etcd.names import claim_name, pod_name
-from reconciler.etcd.records import Stage
-from reconciler.etcd.steps import bootstrap, space
+from reconciler.etcd.refusals import refused_changes
+from reconciler.etcd.steps import space
 from reconciler.etcd.steps.joining import missing
-from reconciler.etcd.storage import Storage
 from reconciler.etcd.survey import Phase, Survey
 from reconciler.etcd.values import LOG_BYTES, options, quota
+from reconciler.etcd.verdict import START_OVER, Stall
 
-# Reason and message.
-Stall = tuple[str, str]
-_START_OVER = "To start empty, delete the resource and its claims, then create it again"
 _TAKING_OVER = 'see "Copied and retained volumes" in docs/etcd-disasters.md'
 
 
@@ -33,17 +30,13 @@ def stalls(found: Survey, *, has_step: bool) -> Iterator[Stall]:
         yield from _alarms(found)
         yield from _halted_rollout(found)
         yield from _unusable_volumes(found)
-    is_starting_over = found.phase is not Phase.FORMED and bootstrap.can_start_over(found)
-    if found.phase not in (Phase.UNSURE, Phase.CLEARING, Phase.COPIED):
-        yield from _refused_versions(found)
-        yield from () if is_starting_over else _refused_changes(found)
-        yield from () if is_starting_over else _refused_storage(found)
+    yield from refused_changes(found)
 
 
 def _take_back_or_start_over(found: Survey) -> str:
     if not requests.candidates(found):
-        return _START_OVER
-    return f"{requests.how_to_ask(found, 'make a cluster of their data')}: {_TAKING_OVER}. {_START_OVER}"
+        return START_OVER
+    return f"{requests.how_to_ask(found, 'make a cluster of their data')}: {_TAKING_OVER}. {START_OVER}"
 
 
 def _whose_data(found: Survey) -> Iterator[Stall]:
@@ -51,10 +44,8 @@ def _whose_data(found: Survey) -> Iterator[Stall]:
         remedy = _take_back_or_start_over(found)
         yield "UnknownVolumes", f"no member may start empty, because {found.doubt}. {remedy}"
     owner = found.owner if found.phase is Phase.COPIED else None
-    if found.phase is Phase.FORMED and (
-        owners := [data.owner for data in stranded(found).values() if data.owner]
-    ):
-        owner = owners[0] if is_quorum_lost(found) else None
+    if found.phase is Phase.FORMED and is_quorum_lost(found):
+        owner = next((data.owner for data in stranded(found).values() if data.owner), None)
     if owner:
         why = f"the volumes are those of {owner}, whose members they would call"
         yield "CopiedVolumes", f"no member starts, as {why}. {_take_back_or_start_over(found)}"
@@ -119,9 +110,9 @@ def _doomed_claims(found: Survey) -> Iterator[Stall]:
         found.leader is None or len(found.voters) == 1 == len(range(found.size)) or not found.size
     ):
         names = ", ".join(claim_name(found.resource, at) for at in doomed)
-        remedy = (
-            "Raise spec.size, so that it is copied" if found.leader is not None else "Take a snapshot now"
-        )
+        remedy = "Raise spec.size, so that it is copied"
+        if found.leader is None:
+            remedy = "Take a snapshot now, or delete the pod to give the data up"
         yield (
             "ClaimDeleted",
             f"{names}: the claim was deleted, and its data goes when its pod stops. {remedy}",
@@ -199,45 +190,3 @@ def _has_not_come_back(found: Survey, ordinal: int) -> bool:
     if pod.is_outdated or pod.has_lost_its_log or not isinstance(evidence(found, ordinal), Unknown):
         return False
     return pod.has_failed or pod.is_unschedulable
-
-
-def _refusal(found: Survey, text: str) -> Stall:
-    way_out = "" if found.phase is Phase.FORMED else f". It holds no data yet. {_START_OVER}"
-    return "ChangeRefused", text + way_out
-
-
-def _refused_versions(found: Survey) -> Iterator[Stall]:
-    wanted = versions.wanted_version(found.resource)
-    if why := versions.why_refused(wanted, found.running_versions, found.spec["etcdOptions"]):
-        yield _refusal(found, f"spec.version: {why}")
-    elif why := versions.why_flags_refused(wanted, found.spec["etcdOptions"]):
-        yield "ChangeRefused", f"spec.etcdOptions: {why}"
-
-
-def _refused_changes(found: Survey) -> Iterator[Stall]:
-    if found.is_tls != ("tls" in found.spec):
-        remedy = f"{'set it back' if found.is_tls else 'remove it'}, or restore a backup into a new cluster"
-        yield _refusal(found, f"spec.tls of an existing cluster cannot be turned on or off: {remedy}")
-    volumes = found.facts.volumes
-    if not any(volume.storage.is_ephemeral and volume.stage is Stage.STARTED for volume in volumes.values()):
-        return
-    if found.size == 0:
-        yield _refusal(found, "spec.size of 0 would lose the data, which is ephemeral: set it back")
-    elif found.size == len(found.voters) == 1 and found.has_outdated_pods:
-        yield _refusal(found, "a restart would lose the data, which is ephemeral: revert, or raise spec.size")
-
-
-def _refused_storage(found: Survey) -> Iterator[Stall]:
-    wanted = Storage.from_spec(found.spec)
-    actual = {at: found.facts.volumes[at].storage for at in found.records}
-    mismatches = {at: wanted.mismatch(storage) for at, storage in actual.items()}
-    for at, mismatch in mismatches.items():
-        if mismatch:
-            field, current = mismatch
-            remedy = "remove it" if current is None else f"set it back to {current}"
-            if len(set(mismatches.values())) > 1:
-                remedy += f", and make the other claims like {claim_name(found.resource, at)}"
-            yield _refusal(found, f"spec.storageSpec.{field} of an existing cluster cannot change: {remedy}")
-        elif actual[at].is_larger_than(wanted):
-            text = f"spec.storageSpec.volumeSizeRequest cannot shrink: set it back to {actual[at].request}"
-            yield _refusal(found, text)

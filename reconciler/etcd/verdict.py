@@ -3,3 +3,7 @@
 from reconciler.driver import State
 
 Verdict = tuple[State, str, str]
+# Reason and message.
+Stall = tuple[str, str]
+
+START_OVER = "To start empty, delete the resource and its claims, then create it again"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reconciler.driver import Action, Condition, Decision, State
 from reconciler.loop import status
@@ -55,7 +56,11 @@ class Reporter:
         }
         self.fields |= {"packDigest": self._pack.digest, "ownedKinds": status.format_kinds(kinds)}
         self.fields |= decision.status if decision else {}
-        self._driver_conditions = list(decision.conditions) if decision else []
+        # A driver may quote a program's last words.
+        conditions = decision.conditions if decision else ()
+        self._driver_conditions = [
+            replace(item, message=self._redactor.text(item.message)) for item in conditions
+        ]
 
     def note_convergence(self, convergence: Convergence, manifests: Sequence[Manifest]) -> None:
         if convergence.jobs.finished:
