@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import network, tools
+from testbed import cpu_share, network, tools
 from testbed.node import Node, nodes_in
 from testbed.shell import wait_for
 
@@ -103,7 +103,7 @@ class Cluster:
                 str(has_default_class),
             ]
             process = subprocess.Popen(
-                ["unshare", *NAMESPACES, "--fork", "--kill-child", *init],
+                [*cpu_share.create(self.home), "unshare", *NAMESPACES, "--fork", "--kill-child", *init],
                 cwd=self.home,
                 env=self.environment() | settings,
                 pass_fds=[listener.fileno()],
@@ -168,7 +168,8 @@ class Cluster:
         # The processes take a moment to end, and write to the folder until then.
         for _ in range(50):
             time.sleep(0.2)
-            shutil.rmtree(self.home, ignore_errors=True)
+            if cpu_share.remove(self.home):
+                shutil.rmtree(self.home, ignore_errors=True)
             if not self.home.exists():
                 return
 

@@ -49,14 +49,6 @@ def _isolate() -> None:
             sh(f"umount --lazy {target}; mount -t {kind} -o {options} {kind} {target}")
 
 
-def _weigh_pods_fairly() -> None:
-    """containerd puts all pods in one cgroup, which would get no more processor time than one process."""
-    version_1 = Path("/sys/fs/cgroup/cpu")
-    if (version_1 / "cpu.shares").exists():
-        (version_1 / "k8s.io").mkdir(exist_ok=True)
-        (version_1 / "k8s.io/cpu.shares").write_text(str(8 * 1024))
-
-
 class Nodes:
     """Runs the nodes that are switched on, and what only a cluster with nodes needs."""
 
@@ -66,7 +58,6 @@ class Nodes:
         self._proxy: subprocess.Popen[bytes] | None = None
         if not count:
             return
-        _weigh_pods_fairly()
         start_daemon("kube-scheduler --kubeconfig kubeconfig-components --leader-elect=false --secure-port 0")
         network.start_dns(home)
         for number in range(1, count + 1):
