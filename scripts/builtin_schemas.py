@@ -10,9 +10,15 @@ from pathlib import Path
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.transport import Transport
-from reconciler.manifests import catalog
 from reconciler.manifests.objects import Json, Schema
-from reconciler.manifests.schema import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN, QUANTITY
+from reconciler.manifests.schemas import catalog
+from reconciler.manifests.schemas.validation import (
+    INT_OR_STRING,
+    LIST_KEYS,
+    LIST_TYPE,
+    PRESERVE_UNKNOWN,
+    QUANTITY,
+)
 
 _SPECIAL: dict[str, Schema] = {
     "Quantity": {QUANTITY: True},

@@ -1,11 +1,11 @@
 """JSON Schemas with which editors complete and check pack.yaml and resources."""
 
 from reconciler.manifests.objects import Json, Schema
-from reconciler.manifests.schema import INT_OR_STRING, PRESERVE_UNKNOWN
-from reconciler.packs.crd import resource_schema
+from reconciler.manifests.schemas.validation import INT_OR_STRING, PRESERVE_UNKNOWN
 from reconciler.packs.definition import pack_format
+from reconciler.packs.install.crd import resource_schema
 from reconciler.packs.pack import Pack
-from reconciler.packs.schema_check import SCHEMA_OF_SCHEMAS
+from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS
 
 _DIALECT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 _OPENAPI = {"$ref": "#/definitions/openapi"}

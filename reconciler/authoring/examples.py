@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reconciler.manifests.documents import decode, parse_documents, read_file, write_file
+from reconciler.inputs.files import DocumentReader
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource, find_resources
 from reconciler.manifests.objects import Manifest, same
 from reconciler.manifests.problems import InputError, Problem, raise_errors
-from reconciler.manifests.yaml_out import dump_all
-from reconciler.packs.inputs import Found, find_resources
-from reconciler.packs.sources import Reader
-from reconciler.packs.status_template import render_status
-from reconciler.packs.toolkit import Toolkit
+from reconciler.manifests.yaml.documents import decode, parse_documents, read_file, write_file
+from reconciler.manifests.yaml.output import dump_all
+from reconciler.packs.render.status_template import render_status
 
 _GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
 
@@ -83,25 +83,27 @@ class Example:
         return True
 
 
-def run_examples(folder: Path, toolkit: Toolkit) -> Iterator[Example]:
+def run_examples(folder: Path, pack_set: PackSet) -> Iterator[Example]:
     for file in sorted((folder / "examples").glob("[!.]*.y*ml")):
         if file.name.endswith(_GOLDEN):
             continue
         problems: list[Problem] = []
-        resources = find_resources(Reader().read(str(file), problems), toolkit.packs, "default", problems)
-        manifests = [manifest for found in resources for manifest in _render(found, toolkit, problems)]
+        resources = find_resources(
+            DocumentReader().read(str(file), problems), pack_set.packs, "default", problems
+        )
+        manifests = [manifest for found in resources for manifest in _render(found, pack_set, problems)]
         if not resources and not problems:
             problems.append(Problem("holds no resource of this pack", file=str(file)))
         yield Example(file, manifests, problems)
 
 
-def _render(found: Found, toolkit: Toolkit, problems: list[Problem]) -> list[Manifest]:
+def _render(found: InputResource, pack_set: PackSet, problems: list[Problem]) -> list[Manifest]:
     """Also tries the status template, on the objects as they are before any controller has seen them."""
-    manifests = [item.manifest for item in toolkit.try_render(found, problems)]
+    manifests = [item.manifest for item in pack_set.try_render(found, problems)]
     if manifests and found.pack.has_status_template:
         try:
             for live in ([], manifests):
-                render_status(found.pack, toolkit.inputs(found), live)
+                render_status(found.pack, pack_set.inputs(found), live)
         except InputError as error:
             problems += error.problems
     return manifests

@@ -6,25 +6,25 @@ from pathlib import Path
 from jinja2 import nodes
 
 from reconciler.authoring.examples import run_examples
-from reconciler.manifests.documents import parse_settings, read_file
+from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.objects import Kind, Schema
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import Problem, did_you_mean
-from reconciler.manifests.schema import PRESERVE_UNKNOWN
+from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN
+from reconciler.manifests.yaml.documents import parse_settings, read_file
 from reconciler.packs.loader import DEFINITION
 from reconciler.packs.pack import STATUS_TEMPLATE, Pack
-from reconciler.packs.render import FUNCTIONS, VARIABLES
-from reconciler.packs.schema_check import unknown_step
-from reconciler.packs.toolkit import Toolkit
+from reconciler.packs.render.objects import FUNCTIONS, VARIABLES
+from reconciler.packs.schema.check import unknown_step
 
 _FROM_JINJA = ("range", "dict", "fail", "loop", "caller", "self", "super", "varargs", "kwargs")
 
 
-def lint(folder: Path, pack: Pack, toolkit: Toolkit) -> Iterator[Problem]:
+def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
     document = parse_settings(read_file(folder / DEFINITION, DEFINITION), str(folder / DEFINITION))
     yield from map(document.locate, _undescribed(document.value.get("schema") or {}, ("schema",)))
     yield from _check_templates(pack)
-    examples = list(run_examples(folder, toolkit))
+    examples = list(run_examples(folder, pack_set))
     for example in examples:
         yield from () if example.errors_file.exists() else example.problems
     rendered = {Kind.of(manifest) for example in examples for manifest in example.manifests}

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from reconciler.manifests.documents import write_file
 from reconciler.manifests.names import guess_plural
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.schema import validate
-from reconciler.manifests.yaml_out import dump
+from reconciler.manifests.schemas.validation import validate
+from reconciler.manifests.yaml.documents import write_file
+from reconciler.manifests.yaml.output import dump
 from reconciler.packs.definition import pack_format
 
 _STARTER = Path(__file__).with_name("starter")

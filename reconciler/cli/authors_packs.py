@@ -8,9 +8,9 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.options import Command
+from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.loader import DEFINITION, bundled_folder, find_packs, load_packs, no_packs_in
-from reconciler.packs.toolkit import Toolkit
 
 
 def pack_arguments(command: Command) -> Command:
@@ -22,9 +22,9 @@ def pack_arguments(command: Command) -> Command:
 
 def each_pack(
     folders: Sequence[Path], values_file: Path | None, crd_paths: Sequence[str], problems: list[Problem]
-) -> Iterator[tuple[Path, Toolkit]]:
+) -> Iterator[tuple[Path, PackSet]]:
     """With no folders: the current one if it is a pack, or else the bundled packs."""
-    shared = Toolkit.without_packs(values_file, crd_paths)
+    shared = PackSet.without_packs(values_file, crd_paths)
     for given in folders or [Path() if Path(DEFINITION).exists() else bundled_folder()]:
         if not find_packs(given):
             raise InputError(no_packs_in(given))

@@ -6,8 +6,8 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests
-from reconciler.packs.crd import argocd_health, build_crd, name_references
-from reconciler.packs.toolkit import Toolkit
+from reconciler.inputs.pack_set import PackSet
+from reconciler.packs.install.crd import argocd_health, build_crd, name_references
 
 
 @click.command("crd")
@@ -25,7 +25,7 @@ def command(
     """Print the packs' CustomResourceDefinitions."""
     if kustomize and argocd:
         raise click.UsageError("give either --kustomize or --argocd")
-    packs = Toolkit.load(pack_folders, values_file).packs
+    packs = PackSet.load(pack_folders, values_file).packs
     if kustomize or argocd:
         click.echo(format_one((name_references if kustomize else argocd_health)(packs), output), nl=False)
     else:

@@ -9,16 +9,16 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import print_coloured, report
+from reconciler.inputs.files import DocumentReader
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource, find_resources
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.packs.inputs import Found, find_resources
-from reconciler.packs.sources import Reader
-from reconciler.packs.toolkit import Toolkit
-from reconciler.preview.as_json import as_json
-from reconciler.preview.as_markdown import as_markdown
-from reconciler.preview.as_text import as_text
-from reconciler.preview.base import Request, against_packs, against_revision
+from reconciler.preview.base import DiffRequest, against_packs, against_revision
+from reconciler.preview.formats.as_json import as_json
+from reconciler.preview.formats.as_markdown import as_markdown
+from reconciler.preview.formats.as_text import as_text
+from reconciler.preview.offline import from_problems
 from reconciler.preview.report import Report
-from reconciler.preview.revisions import from_problems
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 
@@ -64,21 +64,21 @@ def command(
     """
     if live == bool(ref is not None or base_pack_folders):
         raise click.UsageError("give either --base REF (or --base-packs DIR) or --live")
-    request = Request(
+    request = DiffRequest(
         list(dict.fromkeys(paths)),
         namespace or "default",
-        Reader(build),
+        DocumentReader(build),
         pack_folders,
         base_pack_folders,
         values_file,
     )
     try:
-        toolkit = Toolkit.load(pack_folders, values_file, crd_paths, check)
+        pack_set = PackSet.load(pack_folders, values_file, crd_paths, check)
         if live:
-            found = _against_cluster(request, toolkit, namespace, kubeconfig, context)
+            found = _against_cluster(request, pack_set, namespace, kubeconfig, context)
         else:
             found = (
-                against_packs(request, toolkit) if ref is None else against_revision(ref, request, toolkit)
+                against_packs(request, pack_set) if ref is None else against_revision(ref, request, pack_set)
             )
     except InputError as error:
         # Whoever reads the output, such as a pull request's comment, must learn of this too.
@@ -96,28 +96,32 @@ def command(
 
 
 def _against_cluster(
-    request: Request, toolkit: Toolkit, namespace: str | None, kubeconfig: Path | None, context: str | None
+    request: DiffRequest,
+    pack_set: PackSet,
+    namespace: str | None,
+    kubeconfig: Path | None,
+    context: str | None,
 ) -> Report:
     # Imported here, so that the offline preview loads no network library.
     import asyncio
 
     from reconciler.kube.client import connect
     from reconciler.kube.credentials import Credentials
+    from reconciler.preview.dry_run import Snapshot
     from reconciler.preview.live import against_cluster
-    from reconciler.preview.rehearsal import Snapshot
 
     credentials = Credentials(kubeconfig, context)
-    inputs: dict[str, tuple[Sequence[Found], list[Problem]]] = {}
+    inputs: dict[str, tuple[Sequence[InputResource], list[Problem]]] = {}
     for path in request.paths:
         problems: list[Problem] = []
         documents = request.reader.read(path, problems)
         inputs[path] = (
-            find_resources(documents, toolkit.packs, namespace or credentials.namespace, problems),
+            find_resources(documents, pack_set.packs, namespace or credentials.namespace, problems),
             problems,
         )
 
     async def compare() -> Report:
         async with connect(credentials) as client:
-            return await against_cluster(Snapshot(client), toolkit, inputs)
+            return await against_cluster(Snapshot(client), pack_set, inputs)
 
     return asyncio.run(compare())

@@ -8,7 +8,7 @@ import click
 from reconciler.authoring.examples import run_examples
 from reconciler.authoring.new_pack import kind_from, write_starter
 from reconciler.cli import options
-from reconciler.packs.toolkit import Toolkit
+from reconciler.inputs.pack_set import PackSet
 
 
 @click.command("init")
@@ -22,7 +22,7 @@ def command(
     """Write a working pack to start from."""
     kind = kind or kind_from(folder)
     write_starter(folder, kind, group)
-    for example in run_examples(folder, Toolkit.load([folder], values_file)):
+    for example in run_examples(folder, PackSet.load([folder], values_file)):
         example.update()
     see = shlex.join(["reconciler", "render", str(folder / "examples/hello.yaml"), "--packs", str(folder)])
     click.echo(f"Wrote a pack for the kind {kind}. To see what it makes:\n\n    {see}", err=True)

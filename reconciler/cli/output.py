@@ -8,7 +8,7 @@ import click
 
 from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.yaml_out import dump, dump_all, dump_json
+from reconciler.manifests.yaml.output import dump, dump_all, dump_json
 
 EXIT_FAILED = 1
 EXIT_ERROR = 2

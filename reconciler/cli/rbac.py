@@ -6,10 +6,10 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import print_manifests, report
+from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.problems import raise_errors
+from reconciler.packs.install.rbac import Account, Feature, Grants
 from reconciler.packs.loader import not_servable_by_namespace
-from reconciler.packs.rbac import Account, Feature, Grants
-from reconciler.packs.toolkit import Toolkit
 
 
 @click.command("rbac")
@@ -44,10 +44,12 @@ def command(
     output: str,
 ) -> None:
     """Print the roles and bindings that `run` needs for the packs."""
-    toolkit = Toolkit.load(pack_folders, values_file, crd_paths)
-    raise_errors(not_servable_by_namespace(toolkit.packs) if namespaces else ())
+    pack_set = PackSet.load(pack_folders, values_file, crd_paths)
+    raise_errors(not_servable_by_namespace(pack_set.packs) if namespaces else ())
     home, name = service_account
     home = home or (namespaces[0] if len(namespaces) == 1 else "template-reconciler")
-    grants = Grants(toolkit, role_name or name, Account(home, name), map(Feature, features))
+    grants = Grants(
+        pack_set.packs, pack_set.catalog, role_name or name, Account(home, name), map(Feature, features)
+    )
     print_manifests(grants.manifests(list(dict.fromkeys(namespaces))), output)
     report(grants.warnings)

@@ -7,13 +7,13 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests, report_and_stop_on_errors
-from reconciler.manifests.documents import write_file
+from reconciler.inputs.files import STDIN, DocumentReader, is_kustomization
+from reconciler.inputs.pack_set import PackSet, caveats
+from reconciler.inputs.resources import find_resources
 from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import Problem
-from reconciler.packs.inputs import find_resources
+from reconciler.manifests.yaml.documents import write_file
 from reconciler.packs.loader import bundled_folder, load_packs
-from reconciler.packs.sources import STDIN, Reader, is_kustomization
-from reconciler.packs.toolkit import Toolkit, caveats
 from reconciler.preview.progress import with_progress
 from reconciler.preview.side import Side
 
@@ -44,8 +44,8 @@ def command(
     """
 
     def load() -> tuple[Side, list[Manifest]]:
-        toolkit = Toolkit.load(pack_folders, values_file, crd_paths, check)
-        return _render(toolkit, Reader(build), paths, namespace or "default")
+        pack_set = PackSet.load(pack_folders, values_file, crd_paths, check)
+        return _render(pack_set, DocumentReader(build), paths, namespace or "default")
 
     def emit(manifests: Sequence[Manifest], is_first: bool = True) -> None:
         if out_dir:
@@ -68,20 +68,20 @@ def command(
 
 
 def _render(
-    toolkit: Toolkit, reader: Reader, paths: Sequence[str], namespace: str
+    pack_set: PackSet, reader: DocumentReader, paths: Sequence[str], namespace: str
 ) -> tuple[Side, list[Manifest]]:
     problems: list[Problem] = []
     documents = [document for path in paths for document in reader.read(path, problems)]
-    resources = find_resources(documents, toolkit.packs, namespace, problems)
+    resources = find_resources(documents, pack_set.packs, namespace, problems)
     manifests: list[Manifest] = []
     for found in with_progress("rendering", resources):
-        if objects := toolkit.try_render(found, problems):
+        if objects := pack_set.try_render(found, problems):
             problems += caveats(found, objects)
             manifests += [rendered.manifest for rendered in objects]
     if not resources and not problems:
-        kinds = " or ".join(pack.kind.name for pack in toolkit.packs)
+        kinds = " or ".join(pack.kind.name for pack in pack_set.packs)
         problems.append(Problem(f"found no {kinds}: pass other kinds' packs with --packs", is_warning=True))
-    return Side(toolkit, resources, problems), manifests
+    return Side(pack_set, resources, problems), manifests
 
 
 def _inputs_of(

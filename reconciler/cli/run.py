@@ -16,9 +16,9 @@ from reconciler.cli.logs import log_to_stderr
 from reconciler.cli.output import EXIT_ERROR, EXIT_FAILED, report
 from reconciler.cli.run_flags import PARAMETERS, Flags
 from reconciler.daemon.endpoints import endpoints
-from reconciler.daemon.feed import Feed
-from reconciler.daemon.git_remote import Checkout
 from reconciler.daemon.process import Daemon
+from reconciler.daemon.sources.feed import Feed
+from reconciler.daemon.sources.git_remote import Checkout
 from reconciler.driver import State
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials

@@ -8,9 +8,9 @@ import click
 from click.core import ParameterSource
 
 from reconciler.cli import options
-from reconciler.daemon.git_access import check_url
-from reconciler.daemon.git_remote import Repository
 from reconciler.daemon.process import Duties
+from reconciler.daemon.sources.git_access import check_url
+from reconciler.daemon.sources.git_remote import Repository
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.informer import Timing
 from reconciler.loop.manager import Options

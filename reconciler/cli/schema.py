@@ -6,9 +6,9 @@ import click
 
 from reconciler.authoring import editor_schemas
 from reconciler.cli import options
-from reconciler.manifests.yaml_out import dump_json
+from reconciler.inputs.pack_set import PackSet
+from reconciler.manifests.yaml.output import dump_json
 from reconciler.packs.resources import pack_named
-from reconciler.packs.toolkit import Toolkit
 
 
 @click.command("schema")
@@ -22,5 +22,5 @@ def command(kind: str | None, pack_folders: tuple[Path, ...], values_file: Path 
     if kind is None:
         schema = editor_schemas.for_pack_files()
     else:
-        schema = editor_schemas.for_resources(pack_named(kind, Toolkit.load(pack_folders, values_file).packs))
+        schema = editor_schemas.for_resources(pack_named(kind, PackSet.load(pack_folders, values_file).packs))
     click.echo(dump_json(schema, pretty=True))

@@ -33,8 +33,8 @@ def command(
         title = f"{click.style(f'{outcome:7}', fg=_COLOURS[outcome])} {printable(str(file))}\n"
         print_coloured(title + "".join(f"    {printable(line)}\n" for line in details))
 
-    for folder, toolkit in each_pack(folders + pack_folders, values_file, crd_paths, problems):
-        examples = list(run_examples(folder, toolkit))
+    for folder, pack_set in each_pack(folders + pack_folders, values_file, crd_paths, problems):
+        examples = list(run_examples(folder, pack_set))
         for example in examples:
             if not (mismatches := example.mismatches()):
                 say("passed", example.file)

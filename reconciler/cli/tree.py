@@ -9,18 +9,18 @@ import click
 from reconciler.cli import options
 from reconciler.cli.output import EXIT_ERROR, EXIT_FAILED, print_coloured, report
 from reconciler.driver import Resource
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.manifests import names
-from reconciler.manifests.documents import Document
 from reconciler.manifests.problems import InputError, Problem, printable
-from reconciler.manifests.yaml_tree import Mapping
-from reconciler.packs.inputs import Found
+from reconciler.manifests.yaml.documents import Document
+from reconciler.manifests.yaml.tree import Mapping
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored, pack_named
-from reconciler.packs.toolkit import Toolkit
 from reconciler.plan.health import Phase
-from reconciler.preview.rehearsal import Snapshot
+from reconciler.preview.dry_run import Snapshot
 from reconciler.preview.report import Concern, Consequence
 from reconciler.preview.tree import Node, TreeBuilder
 
@@ -44,12 +44,12 @@ def command(
     kind, _, name = target.partition("/")
     if not name:
         raise click.UsageError("name the resource as KIND/NAME, such as etcdcluster/demo")
-    toolkit = Toolkit.load(pack_folders, values_file, checks_objects=False)
-    pack, credentials = pack_named(kind, toolkit.packs), Credentials(kubeconfig, context)
+    pack_set = PackSet.load(pack_folders, values_file, checks_objects=False)
+    pack, credentials = pack_named(kind, pack_set.packs), Credentials(kubeconfig, context)
     root, remarks = asyncio.run(
         _build(
             credentials,
-            toolkit,
+            pack_set,
             pack,
             (namespace or credentials.namespace) if pack.is_namespaced else "",
             name,
@@ -67,7 +67,7 @@ def command(
 
 
 async def _build(
-    credentials: Credentials, toolkit: Toolkit, pack: Pack, namespace: str, name: str
+    credentials: Credentials, pack_set: PackSet, pack: Pack, namespace: str, name: str
 ) -> tuple[Node, list[Consequence]]:
     async with connect(credentials) as client:
         live = await client.get(pack.kind, namespace, name)
@@ -78,7 +78,7 @@ async def _build(
         valid, _ = admit_stored(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))
         builder = TreeBuilder(
-            Snapshot(client), toolkit, Found(resource, pack, Document(live, "", Mapping(0, [])))
+            Snapshot(client), pack_set, InputResource(resource, pack, Document(live, "", Mapping(0, [])))
         )
         return await builder.build(resource, is_valid=valid is not None), builder.remarks
 

@@ -6,8 +6,8 @@ from reconciler.kube.client import Client
 from reconciler.loop.revisions import Installation
 from reconciler.manifests import names
 from reconciler.manifests.objects import Kind, annotation, digest
-from reconciler.packs.crd import build_crd
-from reconciler.packs.crd_update import lacks_fields, updated_spec
+from reconciler.packs.install.crd import build_crd
+from reconciler.packs.install.crd_update import lacks_fields, updated_spec
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)

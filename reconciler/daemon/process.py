@@ -5,9 +5,9 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from reconciler.daemon.content import Content
-from reconciler.daemon.feed import Feed
-from reconciler.daemon.resource_sync import ResourceSync
+from reconciler.daemon.sources.content import Content
+from reconciler.daemon.sources.feed import Feed
+from reconciler.daemon.sources.resource_sync import ResourceSync
 from reconciler.daemon.upkeep import Upkeep, log_problems
 from reconciler.daemon.waiting import first_of
 from reconciler.kube.client import Client

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections.abc import Iterable
 
-from reconciler.daemon.content import Content
 from reconciler.daemon.crds import install_crd
-from reconciler.daemon.resource_sync import ResourceSync
+from reconciler.daemon.sources.content import Content
+from reconciler.daemon.sources.resource_sync import ResourceSync
 from reconciler.daemon.waiting import first_of
 from reconciler.kube.backoff import backoff
 from reconciler.kube.cache import Subscriber

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests.documents import parse_settings, read_file
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.yaml.documents import parse_settings, read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The kubelet replaces a token long before it expires.

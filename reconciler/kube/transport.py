@@ -18,7 +18,7 @@ from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import InputError
-from reconciler.manifests.yaml_out import dump_json
+from reconciler.manifests.yaml.output import dump_json
 
 # Admission webhooks may take 30 s.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=10)

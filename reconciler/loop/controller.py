@@ -12,7 +12,7 @@ from reconciler.driver import State
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber
 from reconciler.kube.store import Entry
-from reconciler.loop.findings import Finding, Superseded, failure, headline
+from reconciler.loop.findings import Finding, StaleRead, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
 from reconciler.loop.reading import Reader
@@ -187,7 +187,7 @@ class Controller:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
             findings = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
-        except (Superseded, ApiError) as error:
+        except (StaleRead, ApiError) as error:
             findings = [await self._recover(key, error)]
         except Exception:  # whatever one resource provokes, the others go on
             log.exception("%s: the pass failed", ObjectId.of(live))
@@ -207,9 +207,9 @@ class Controller:
             memory.at_rest_with = version, around
         return findings
 
-    async def _recover(self, key: Key, error: Superseded | ApiError) -> Finding:
+    async def _recover(self, key: Key, error: StaleRead | ApiError) -> Finding:
         resources = self._services.resources
-        if isinstance(error, Superseded) or error.code in (404, 409):
+        if isinstance(error, StaleRead) or error.code in (404, 409):
             try:
                 await resources.refresh(self.pack.kind, key)
                 return Finding(State.WORKING, "Superseded", "the resource keeps changing", is_failure=True)

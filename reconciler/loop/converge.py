@@ -7,8 +7,8 @@ from enum import Enum, auto
 from reconciler.driver import State
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.loop import order
-from reconciler.loop.findings import Finding, Obstacle, Superseded, failure
-from reconciler.loop.memory import Contest, Memory
+from reconciler.loop.findings import Finding, Obstacle, StaleRead, failure
+from reconciler.loop.memory import ConflictBackoff, Memory
 from reconciler.loop.objects import Objects
 from reconciler.loop.once_only import OnceOnlyJobs
 from reconciler.loop.planner import Planner, Step
@@ -18,7 +18,7 @@ from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import JOB
 from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId, dig
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.health import Phase, health
 from reconciler.plan.ownership import may_prune
@@ -90,7 +90,7 @@ class Convergence:
             if self._resource.namespace and any(
                 cause.reason == "NamespaceTerminating" for cause in error.causes
             ):
-                raise Superseded from None
+                raise StaleRead from None
             plural = self._planner.client.discovery.known_plural(Kind.of(rendered.manifest))
             self.obstacles.append(failure_to_apply(rendered, plural, self._planner.pack, error))
             if error.code in (0, 401, 429):
@@ -132,7 +132,7 @@ class Convergence:
     async def _take(self, rendered: Rendered, step: Step) -> Manifest:
         live, is_repair = step.live, self._memory.settled.get(rendered.id) == rendered.content_hash
         if any(dig(live, "data", key) for key in rendered.fresh_keys):
-            raise Superseded  # someone has stored a value since we looked
+            raise StaleRead  # someone has stored a value since we looked
         self._require_go_ahead(step.change, is_repair=is_repair)
         contest = self._contest(rendered.id, step.change, is_repair=is_repair)
         if live and step.change.verb is Verb.RECREATE:
@@ -159,12 +159,12 @@ class Convergence:
             self.held.append(change)
             raise Obstacle(State.WORKING, "WaitingForWave", f"later waves wait for {self._waiting_for}")
 
-    def _contest(self, id_: ObjectId, change: Change, *, is_repair: bool) -> Contest:
+    def _contest(self, id_: ObjectId, change: Change, *, is_repair: bool) -> ConflictBackoff:
         if not is_repair:
             self._memory.contests.pop(id_, None)
             self.is_only_drift = self.is_only_drift and bool(change.managers)
-            return Contest()
-        contest = self._memory.contests.setdefault(id_, Contest())
+            return ConflictBackoff()
+        contest = self._memory.contests.setdefault(id_, ConflictBackoff())
         if seconds := contest.seconds_to_wait():
             rivals = ", ".join(change.managers) or "another client"
             message = f"{rivals} keeps undoing our changes to {id_.short}, so repairs are slowed down"
@@ -222,6 +222,6 @@ class Convergence:
             if error.code != 409:
                 raise
             await self._cluster.get(Kind.of(live), change.id.name, change.id.namespace)
-            raise Superseded from None
+            raise StaleRead from None
         self.changes.append(change)
         self.is_only_drift = False

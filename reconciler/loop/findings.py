@@ -30,7 +30,7 @@ class Obstacle(Exception):
         self.finding = Finding(state, reason, message, again_in)
 
 
-class Superseded(Exception):
+class StaleRead(Exception):
     """What the pass was decided on has changed or gone, so it starts again."""
 
 

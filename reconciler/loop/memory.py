@@ -15,7 +15,7 @@ _LONGEST_PAUSE_SECONDS = 300
 
 
 @dataclass(slots=True)
-class Contest:
+class ConflictBackoff:
     """Tells a fight with another controller from a single drift, and slows it down."""
 
     repaired_at: float = -math.inf
@@ -44,7 +44,7 @@ class Memory:
     # A hash of all that a plan found no difference from: the rendering, the pack and the object's version.
     compared: dict[ObjectId, int] = field(default_factory=dict)
     verdicts: dict[ObjectId, str] = field(default_factory=dict)
-    contests: dict[ObjectId, Contest] = field(default_factory=dict)
+    contests: dict[ObjectId, ConflictBackoff] = field(default_factory=dict)
     driver_reads: set[Target] = field(default_factory=set)
     has_put_off_status: bool = False
     # The resource's version and its surroundings, if the last pass found nothing to do with those.

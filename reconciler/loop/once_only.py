@@ -9,7 +9,7 @@ from reconciler.loop.objects import Objects
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import JOB
 from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered
 from reconciler.plan import jobs
 from reconciler.plan.ownership import Ownership, ownership
 

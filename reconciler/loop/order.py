@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from reconciler.manifests import marks
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered
 
 # Pods fail or restart if what they refer to comes after them.
 _APPLIED_FIRST = (

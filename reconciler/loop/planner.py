@@ -8,11 +8,11 @@ from reconciler.loop.findings import Obstacle
 from reconciler.loop.refusals import refusal
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, is_being_deleted
+from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered
 from reconciler.plan import fieldsets, immutable
 from reconciler.plan.assess import NeedsDryRun, assess
 from reconciler.plan.changes import Change, Verb, record

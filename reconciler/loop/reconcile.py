@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reconciler.driver import Action, Decision, NotYet, Resource, State, Unreachable
 from reconciler.loop.converge import Convergence, Pace
-from reconciler.loop.findings import Finding, Obstacle, Superseded, failure, headline
+from reconciler.loop.findings import Finding, Obstacle, StaleRead, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.planner import Planner
 from reconciler.loop.reading import Reader
@@ -14,18 +14,18 @@ from reconciler.loop.rendering import gather_inputs, random_text, render_for_clu
 from reconciler.loop.reporter import Reporter
 from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.services import Services
-from reconciler.loop.workspace import Workspace
+from reconciler.loop.workspace import LiveCluster
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, ObjectId, dig, without_nulls
 from reconciler.manifests.problems import InputError
-from reconciler.manifests.schema import with_defaults
+from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.reads import wanted_reads
-from reconciler.packs.render import Inputs
+from reconciler.packs.render.objects import Inputs
+from reconciler.packs.render.reads import wanted_reads
+from reconciler.packs.render.status_template import render_status
 from reconciler.packs.resources import admit_stored
-from reconciler.packs.status_template import render_status
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Pass:
             self._findings.append(Finding(State.STALLED, "RenderFailed", str(error)))
         except ApiError as error:
             self._findings.append(failure("the pass stopped", error))
-        except Superseded:
+        except StaleRead:
             raise
         except Exception as error:  # a fault in a driver, or in the engine, stays with this resource
             log.exception("%s: the pass failed", ObjectId.of(self._live))
@@ -102,7 +102,7 @@ class Pass:
         try:
             await self._reporter.note_turn(turn)
         except ApiError as error:
-            raise Superseded if error.code == 409 else error from None
+            raise StaleRead if error.code == 409 else error from None
         if resource is None:
             errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
             raise Obstacle(State.STALLED, "InvalidResource", errors)
@@ -116,7 +116,7 @@ class Pass:
 
     async def _reconcile(self, resource: Resource) -> None:
         pack, driver, redactor = self._pack, self._pack.driver, self._redactor
-        workspace = Workspace(self._services, self._reader, resource)
+        workspace = LiveCluster(self._services, self._reader, resource)
         targets = {(read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource)}
         targets |= self._memory.driver_reads
         # What was read until now may still be in the objects that are about to change.
@@ -147,7 +147,7 @@ class Pass:
         self._findings += convergence.unready
         await self._complete_status(inputs, convergence)
 
-    async def _follow(self, decision: Decision, workspace: Workspace, convergence: Convergence) -> None:
+    async def _follow(self, decision: Decision, workspace: LiveCluster, convergence: Convergence) -> None:
         action, driver = decision.action, self._pack.driver
         if action and marks.is_set(self._live, names.PAUSED):
             self._findings.append(Finding(State.WAITING, "Paused", f"paused before the step {action.reason}"))
@@ -169,7 +169,7 @@ class Pass:
         except ApiError as error:
             # A precondition failed, which is how a step is meant to end when its facts were out of date.
             if error.code == 409:
-                raise Superseded from None
+                raise StaleRead from None
             self._findings.insert(0, failure(f"the step {action.reason} failed", error))
             return
         except (NotYet, Unreachable) as error:

@@ -6,11 +6,11 @@ from reconciler.driver import State
 from reconciler.kube.errors import rule_to_add
 from reconciler.loop.findings import Finding, Obstacle, failure
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.paths import FieldPath, format_path, parse_path
 from reconciler.manifests.problems import Problem
+from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered
 
 
 def refusal(rendered: Rendered, error: ApiError) -> Exception:

@@ -19,9 +19,9 @@ from reconciler.manifests.kinds import SECRET
 from reconciler.manifests.objects import Json, Manifest
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.reads import wanted_reads
-from reconciler.packs.render import Inputs, render
-from reconciler.packs.rendered import Rendered
+from reconciler.packs.render.objects import Inputs, render
+from reconciler.packs.render.reads import wanted_reads
+from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.settings import Settings
 from reconciler.packs.templating import budget
 from reconciler.packs.templating.engine import TooSlow

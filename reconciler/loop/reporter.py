@@ -16,8 +16,8 @@ from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import IS_IGNORED
-from reconciler.packs.spec_schema import IS_DEPRECATED
-from reconciler.packs.status_schema import STATUS_FIELDS
+from reconciler.packs.schema.spec import IS_DEPRECATED
+from reconciler.packs.schema.status import STATUS_FIELDS
 from reconciler.plan import fieldsets
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 
 from reconciler.driver import Resource
-from reconciler.loop.findings import Superseded
+from reconciler.loop.findings import StaleRead
 from reconciler.loop.reading import Reader, Target
 from reconciler.loop.services import Services
 from reconciler.loop.triggers import intent, resource_as_owner
@@ -16,7 +16,7 @@ def _progress(resource: Manifest) -> Manifest:
     return {key: value for key, value in (resource.get("status") or {}).items() if key != "rollout"}
 
 
-class Workspace:
+class LiveCluster:
     """Keeps the cache in step with every request. Drivers see it as their Cluster."""
 
     def __init__(self, services: Services, reader: Reader, resource: Resource) -> None:
@@ -72,7 +72,7 @@ class Workspace:
         seen = self._resource.manifest
         current = await self._client.get(Kind.of(seen), self._resource.namespace, self._resource.name)
         if current is None or intent(current) != intent(seen) or _progress(current) != _progress(seen):
-            raise Superseded
+            raise StaleRead
         self._is_confirmed = True
 
     async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:

@@ -5,16 +5,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests import cel
-from reconciler.manifests.catalog import Catalog
-from reconciler.manifests.documents import Document, parse_settings
 from reconciler.manifests.objects import Kind, Schema, dig
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
-from reconciler.manifests.schema import validate, with_defaults
-from reconciler.packs.schema_check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
-from reconciler.packs.spec_schema import with_kubernetes_types
-from reconciler.packs.status_schema import STATUS_FIELDS
+from reconciler.manifests.schemas import cel
+from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.manifests.schemas.validation import validate, with_defaults
+from reconciler.manifests.yaml.documents import Document, parse_settings
+from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
+from reconciler.packs.schema.spec import with_kubernetes_types
+from reconciler.packs.schema.status import STATUS_FIELDS
 
 
 @cache

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reconciler.driver import Driver
-from reconciler.manifests.documents import Document, decode, parse_settings, read_file
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.yaml.documents import Document, decode, parse_settings, read_file
 from reconciler.packs.definition import read_definition
 from reconciler.packs.pack import STATUS_TEMPLATE, Pack
-from reconciler.packs.spec_schema import DEPRECATED, PATCHES
+from reconciler.packs.schema.spec import DEPRECATED, PATCHES
 from reconciler.packs.templating.engine import Engine
 
 DEFINITION = "pack.yaml"

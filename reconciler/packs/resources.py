@@ -5,22 +5,23 @@ import re
 from collections.abc import Iterator, Sequence
 
 from reconciler.driver import Resource
-from reconciler.manifests import cel, marks, names
-from reconciler.manifests.documents import Document
+from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Json, Manifest, Schema, dig
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
-from reconciler.manifests.schema import (
+from reconciler.manifests.schemas import cel
+from reconciler.manifests.schemas.validation import (
     EMBEDDED_RESOURCE,
     PRESERVE_UNKNOWN,
     field_schema,
     validate,
     with_defaults,
 )
-from reconciler.manifests.yaml_tree import MAX_DEPTH
+from reconciler.manifests.yaml.documents import Document
+from reconciler.manifests.yaml.tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
-from reconciler.packs.patches import check_patches
-from reconciler.packs.spec_schema import deprecations
+from reconciler.packs.render.patches import check_patches
+from reconciler.packs.schema.spec import deprecations
 
 IS_IGNORED = "is unknown to the pack, and has no effect"
 _TEXT: Schema = {"type": "string"}

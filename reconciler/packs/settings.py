@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests.documents import parse_settings, read_file
 from reconciler.manifests.objects import Schema
 from reconciler.manifests.problems import raise_errors
-from reconciler.manifests.schema import PRESERVE_UNKNOWN, validate, with_defaults
+from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN, validate, with_defaults
+from reconciler.manifests.yaml.documents import parse_settings, read_file
 from reconciler.packs.templating.sandbox import with_declared_fields
 
 Settings = dict[str, Any]

@@ -6,8 +6,8 @@ The server's defaulting is not rebuilt here. Whatever is in doubt is left to a d
 from collections.abc import Iterator
 from functools import reduce
 
-from reconciler.manifests.catalog import is_builtin
 from reconciler.manifests.objects import Json, Kind, Manifest, same
+from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet, SetPath
 

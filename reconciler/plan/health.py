@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.manifests import cel
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig, is_being_deleted
+from reconciler.manifests.schemas import cel
 
 
 class Phase(StrEnum):

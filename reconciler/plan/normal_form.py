@@ -3,10 +3,10 @@
 It errs towards showing a difference: only what is known to be the same is made the same.
 """
 
-from reconciler.manifests.catalog import Catalog, is_builtin
 from reconciler.manifests.objects import Json, Kind, Manifest, Schema, same
 from reconciler.manifests.quantity import format_quantity, parse_quantity
-from reconciler.manifests.schema import QUANTITY, field_schema, with_defaults
+from reconciler.manifests.schemas.catalog import Catalog, is_builtin
+from reconciler.manifests.schemas.validation import QUANTITY, field_schema, with_defaults
 from reconciler.manifests.secrets import as_stored
 
 # The schemas do not say for which fields "" or false is the same as nothing, and for some it is not.

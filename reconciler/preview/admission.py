@@ -5,28 +5,28 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from reconciler.driver import Resource
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource
 from reconciler.kube.errors import KindNotInstalled
-from reconciler.loop.findings import Obstacle, Superseded
+from reconciler.loop.findings import Obstacle, StaleRead
 from reconciler.loop.rendering import gather_inputs
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, is_being_deleted
 from reconciler.manifests.problems import InputError, raise_errors
-from reconciler.manifests.schema import with_defaults
+from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
-from reconciler.packs.inputs import Found
-from reconciler.packs.render import render
+from reconciler.packs.render.objects import render
 from reconciler.packs.resources import admit_stored
-from reconciler.packs.toolkit import Toolkit
 from reconciler.preview.applied import applied_over
-from reconciler.preview.rehearsal import Rehearsal, Snapshot
+from reconciler.preview.dry_run import DryRunCluster, Snapshot
 from reconciler.preview.report import Concern
 
 
 @dataclass(frozen=True)
 class Admission:
     snapshot: Snapshot
-    toolkit: Toolkit
-    found: Found
+    pack_set: PackSet
+    found: InputResource
     redactor: Redactor
     say: Callable[[Concern, str], None]
 
@@ -64,7 +64,7 @@ class Admission:
             return
         with suppress(InputError, Obstacle):
             values = pack.driver.values(stored, pack.driver.settled(stored)) if pack.driver else {}
-            cluster, settings = Rehearsal(self.snapshot, stored), self.toolkit.settings
+            cluster, settings = DryRunCluster(self.snapshot, stored), self.pack_set.settings
             render(pack, await gather_inputs(pack, stored, cluster, settings, values, self.redactor))
 
     async def _dry_run(self, wanted: Manifest, live: Manifest | None) -> Manifest | None:
@@ -78,10 +78,10 @@ class Admission:
                 self.say(Concern.NOTE, f"the installed CRD lacks fields of this resource: {remedy}")
                 return wanted
             if error.code == 409:
-                raise Superseded from None
+                raise StaleRead from None
             if not error.is_invalid and error.code != 403:
                 raise
-            self.redactor.learn(item.manifest for item in self.toolkit.render(self.found))
+            self.redactor.learn(item.manifest for item in self.pack_set.render(self.found))
             self.say(Concern.REFUSED, f"the API server will not accept the resource: {error}")
             return None
         # Admission may have changed the spec. A dry run's UID is not the one that it will get.

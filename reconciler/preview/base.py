@@ -6,39 +6,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from reconciler.inputs.files import STDIN, DocumentReader
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import find_resources
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.packs.inputs import find_resources
 from reconciler.packs.loader import bundled_folder, find_packs, load_packs
 from reconciler.packs.settings import load_settings
-from reconciler.packs.sources import STDIN, Reader
-from reconciler.packs.toolkit import Toolkit
 from reconciler.preview.git import BaseTree
+from reconciler.preview.offline import broken_base, compare_sides
 from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Report
-from reconciler.preview.revisions import broken_base, compare_sides
 from reconciler.preview.side import Side
 
 
 @dataclass(frozen=True)
-class Request:
+class DiffRequest:
     paths: Sequence[str]
     namespace: str
-    reader: Reader
+    reader: DocumentReader
     pack_folders: Sequence[Path]
     base_pack_folders: Sequence[Path]
     values_file: Path | None
 
 
-def _side(toolkit: Toolkit, reader: Reader, path: str | None, namespace: str) -> Side:
+def _side(pack_set: PackSet, reader: DocumentReader, path: str | None, namespace: str) -> Side:
     if path is None:
-        return Side(toolkit)
+        return Side(pack_set)
     problems: list[Problem] = []
     return Side(
-        toolkit, find_resources(reader.read(path, problems), toolkit.packs, namespace, problems), problems
+        pack_set, find_resources(reader.read(path, problems), pack_set.packs, namespace, problems), problems
     )
 
 
-def against_packs(request: Request, head: Toolkit) -> Report:
+def against_packs(request: DiffRequest, head: PackSet) -> Report:
     """The same files, with other packs."""
     packs, problems = load_packs(request.base_pack_folders)
     base = replace(head, packs=packs, checks_objects=False)
@@ -55,13 +55,13 @@ def against_packs(request: Request, head: Toolkit) -> Report:
     return report
 
 
-def against_revision(ref: str, request: Request, head: Toolkit) -> Report:
+def against_revision(ref: str, request: DiffRequest, head: PackSet) -> Report:
     if STDIN in request.paths:
         raise InputError(Problem("stdin has no earlier revision: name files or folders, or use --build"))
     with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch:
         tree = BaseTree(ref, Path(request.paths[0]), Path(scratch).resolve())
         report = Report(f"{ref} at {tree.commit[:12]}")
-        base = _base_toolkit(tree, request, head, report)
+        base = _base_pack_set(tree, request, head, report)
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         for path, origin in _origins(tree, request.paths).items():
@@ -96,7 +96,7 @@ def _in_base(tree: BaseTree, path: Path) -> Path | None:
     return path if not tree.contains(path) or tree.is_ignored(path) else tree.find(path)
 
 
-def _base_toolkit(tree: BaseTree, request: Request, head: Toolkit, report: Report) -> Toolkit:
+def _base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: Report) -> PackSet:
     if request.base_pack_folders:
         folders = list(request.base_pack_folders)
     elif request.pack_folders:

@@ -5,36 +5,36 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from reconciler.driver import Action, Resource, State
+from reconciler.inputs.pack_set import PackSet, about
+from reconciler.inputs.resources import InputResource
 from reconciler.loop.converge import Convergence, Pace
-from reconciler.loop.findings import Finding, Obstacle, Superseded
+from reconciler.loop.findings import Finding, Obstacle, StaleRead
 from reconciler.loop.memory import Memory
 from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Json, condition
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.secrets import Redactor
-from reconciler.packs.inputs import Found
-from reconciler.packs.rendered import Rendered
-from reconciler.packs.toolkit import Toolkit, about
+from reconciler.packs.render.rendered import Rendered
 from reconciler.preview import steps
 from reconciler.preview.admission import Admission
 from reconciler.preview.consequences import consequences_of
+from reconciler.preview.dry_run import DryRunCluster, PreviewPlanner, Snapshot, missing_permission
+from reconciler.preview.offline import from_problems
 from reconciler.preview.progress import progress
-from reconciler.preview.rehearsal import PreviewPlanner, Rehearsal, Snapshot, missing_permission
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
-from reconciler.preview.revisions import from_problems
 
 _AT_A_TIME = 16
 
 
 async def against_cluster(
-    snapshot: Snapshot, toolkit: Toolkit, inputs: dict[str, tuple[Sequence[Found], list[Problem]]]
+    snapshot: Snapshot, pack_set: PackSet, inputs: dict[str, tuple[Sequence[InputResource], list[Problem]]]
 ) -> Report:
     slots = asyncio.Semaphore(_AT_A_TIME)
 
-    async def preview(found: Found, advance: Callable[[], None]) -> ResourceDiff:
+    async def preview(found: InputResource, advance: Callable[[], None]) -> ResourceDiff:
         async with slots:
-            diff = await LivePreview(snapshot, toolkit, found).run()
+            diff = await LivePreview(snapshot, pack_set, found).run()
         advance()
         return diff
 
@@ -56,8 +56,8 @@ def lacking_permissions(snapshot: Snapshot) -> list[Consequence]:
 
 
 class LivePreview:
-    def __init__(self, snapshot: Snapshot, toolkit: Toolkit, found: Found) -> None:
-        self._snapshot, self._toolkit, self._found, self._pack = snapshot, toolkit, found, found.pack
+    def __init__(self, snapshot: Snapshot, pack_set: PackSet, found: InputResource) -> None:
+        self._snapshot, self._pack_set, self._found, self._pack = snapshot, pack_set, found, found.pack
         self._redactor = Redactor()
         self._consequences: list[Consequence] = []
         self.convergence: Convergence | None = None
@@ -68,14 +68,14 @@ class LivePreview:
     async def run(self, stored: Resource | None = None) -> ResourceDiff:
         """With `stored`, the resource is taken as it is in the cluster."""
         try:
-            admission = Admission(self._snapshot, self._toolkit, self._found, self._redactor, self._say)
+            admission = Admission(self._snapshot, self._pack_set, self._found, self._redactor, self._say)
             if resource := stored or await admission.as_stored():
                 await self._rehearse(resource)
         except InputError as error:
             self._consequences += from_problems(error.problems)
         except Obstacle as obstacle:
             self._say(Concern.REFUSED, f"nothing is applied while {obstacle}")
-        except Superseded:
+        except StaleRead:
             self._say(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
         except ApiError as error:
             self._say(Concern.ERROR, _cannot_tell(error))
@@ -103,14 +103,14 @@ class LivePreview:
         await asyncio.gather(
             *(snapshot.listing(kind, resource.namespace) for kind in pack.owns + pack.observes)
         )
-        rehearsal = Rehearsal(snapshot, resource, self._found.neighbours)
+        dry_run_cluster = DryRunCluster(snapshot, resource, self._found.neighbours)
         with about(self._found, self._redactor):
-            objects = await self._render(resource, rehearsal)
-            self._toolkit.check(objects)
+            objects = await self._render(resource, dry_run_cluster)
+            self._pack_set.check(objects)
         planner = PreviewPlanner(
-            snapshot.client, pack, resource, self._redactor, {}, snapshot, self._toolkit.catalog
+            snapshot.client, pack, resource, self._redactor, {}, snapshot, self._pack_set.catalog
         )
-        self.convergence = Convergence(rehearsal, planner, Memory(resource.uid), Pace.AT_ONCE)
+        self.convergence = Convergence(dry_run_cluster, planner, Memory(resource.uid), Pace.AT_ONCE)
         await self.convergence.run(objects)
         self._tell_steps(resource, objects, self.convergence)
         for obstacle in self.convergence.obstacles:
@@ -133,16 +133,16 @@ class LivePreview:
             reason = self._action.reason
             self._say(Concern.NOTE, f"its driver will take the step {reason}, which may change more")
 
-    async def _render(self, resource: Resource, rehearsal: Rehearsal) -> list[Rendered]:
+    async def _render(self, resource: Resource, dry_run_cluster: DryRunCluster) -> list[Rendered]:
         async def render_with(values: Mapping[str, Json]) -> list[Rendered]:
             inputs = await gather_inputs(
-                self._pack, resource, rehearsal, self._toolkit.settings, values, self._redactor
+                self._pack, resource, dry_run_cluster, self._pack_set.settings, values, self._redactor
             )
-            return await render_for_cluster(self._pack, inputs, rehearsal, self._redactor)
+            return await render_for_cluster(self._pack, inputs, dry_run_cluster, self._redactor)
 
         if (driver := self._pack.driver) is None:
             return await render_with({})
-        facts = await driver.observe(resource, rehearsal)
+        facts = await driver.observe(resource, dry_run_cluster)
         objects = await render_with(driver.values(resource, facts))
         decision = driver.decide(resource, facts, [item.manifest for item in objects])
         if decision.state is State.STALLED:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from reconciler.manifests.cel import RULES
 from reconciler.manifests.objects import Json, Schema, same
 from reconciler.manifests.paths import FieldPath, Item, format_path
-from reconciler.manifests.schema import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN
+from reconciler.manifests.schemas.cel import RULES
+from reconciler.manifests.schemas.validation import INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN
+from reconciler.packs.install.permissions import needed_permissions
 from reconciler.packs.pack import Pack
-from reconciler.packs.permissions import needed_permissions
 from reconciler.preview.report import Concern, Consequence
 
 _LOWER_BOUNDS = ("minimum", "minLength", "minItems", "minProperties")

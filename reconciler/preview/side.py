@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource
 from reconciler.manifests.problems import Problem
-from reconciler.packs.inputs import Found
-from reconciler.packs.toolkit import Toolkit
 
 
 @dataclass(frozen=True)
 class Side:
     """One PATH in one revision."""
 
-    toolkit: Toolkit
-    resources: list[Found] = field(default_factory=list)
+    pack_set: PackSet
+    resources: list[InputResource] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     @property

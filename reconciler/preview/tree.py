@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from reconciler.driver import Resource
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.resources import InputResource
 from reconciler.loop.status import owned_kinds
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import CLAIM, JOB, POD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, controller_of, dig
-from reconciler.packs.inputs import Found
-from reconciler.packs.toolkit import Toolkit
 from reconciler.plan.changes import Change, Verb, describe_field
 from reconciler.plan.health import Health, health
 from reconciler.plan.ownership import Ownership, ownership
+from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
 from reconciler.preview.live import LivePreview, lacking_permissions
-from reconciler.preview.rehearsal import Rehearsal, Snapshot, missing_permission
 from reconciler.preview.report import Concern, Consequence
 
 _MAKES = {
@@ -40,8 +40,8 @@ class Node:
 
 
 class TreeBuilder:
-    def __init__(self, snapshot: Snapshot, toolkit: Toolkit, found: Found) -> None:
-        self._snapshot, self._toolkit, self._found = snapshot, toolkit, found
+    def __init__(self, snapshot: Snapshot, pack_set: PackSet, found: InputResource) -> None:
+        self._snapshot, self._pack_set, self._found = snapshot, pack_set, found
         self._changes: dict[ObjectId, Change] = {}
         self._placed: set[ObjectId] = set()
         self.remarks: list[Consequence] = []
@@ -49,11 +49,11 @@ class TreeBuilder:
     async def build(self, resource: Resource, *, is_valid: bool) -> Node:
         if is_valid:
             await self._find_drift(resource)
-        pack, rehearsal = self._found.pack, Rehearsal(self._snapshot, resource)
+        pack, dry_run_cluster = self._found.pack, DryRunCluster(self._snapshot, resource)
         labelled = []
         for kind in dict.fromkeys([*pack.owns, *owned_kinds(resource.manifest), *pack.observes]):
             try:
-                labelled += await rehearsal.labelled(kind, frozenset())
+                labelled += await dry_run_cluster.labelled(kind, frozenset())
             except ApiError as error:
                 self._cannot_list(kind, error)
         root = Node(self._found.id, health(resource.manifest))
@@ -72,7 +72,7 @@ class TreeBuilder:
         return root
 
     async def _find_drift(self, resource: Resource) -> None:
-        preview = LivePreview(self._snapshot, self._toolkit, self._found)
+        preview = LivePreview(self._snapshot, self._pack_set, self._found)
         diff = await preview.run(resource)
         held = preview.convergence.held if preview.convergence else []
         self._changes = {change.id: change for change in (*diff.changes, *held)}

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
-from reconciler.packs.render import VARIABLES, Inputs, template_variables
+from reconciler.packs.render.objects import VARIABLES, Inputs, template_variables
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import ROOT, admitted, cli, make_pack, sample, write_files
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from reconciler.manifests.catalog import Catalog
+from reconciler.manifests.schemas.catalog import Catalog
 from tests.config.test_image import Installation
 from tests.loop.test_webapp import App, migration
 from tests.support.house_rules import USER

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from reconciler.cli.run import command
-from reconciler.manifests.catalog import Catalog
+from reconciler.manifests.schemas.catalog import Catalog
 from scripts.generate_config import COMMANDS, generate
 from tests.support.packs import ROOT
 

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from reconciler.daemon import endpoints
-from reconciler.daemon.feed import Feed
 from reconciler.daemon.process import Daemon, Duties
+from reconciler.daemon.sources.feed import Feed
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.informer import Timing

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from reconciler.daemon.git_remote import Checkout, Repository
+from reconciler.daemon.sources.git_remote import Checkout, Repository
 from tests.support.network import free_port
 from tests.support.packs import cli, write_files
 from tests.support.repo import Repo

@@ -5,7 +5,7 @@ import pytest
 
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
-from reconciler.manifests.catalog import BUILTIN_FILE, Catalog
+from reconciler.manifests.schemas.catalog import BUILTIN_FILE, Catalog
 from scripts.builtin_schemas import generate
 from tests.support import generators
 from tests.support.objects import GADGET_CRD, config_map, gadget, manifest, service, workload

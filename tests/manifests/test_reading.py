@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from reconciler.manifests import documents
-from reconciler.manifests.documents import parse_documents
 from reconciler.manifests.problems import InputError
+from reconciler.manifests.yaml import documents
+from reconciler.manifests.yaml.documents import parse_documents
 
 CLEAN = "apiVersion: v1\nkind: A\nspec:\n  text: |\n    é \U0001f980\n    two\n  size: 3\n"
 VALUE = {"apiVersion": "v1", "kind": "A", "spec": {"text": "é \U0001f980\ntwo\n", "size": 3}}

@@ -5,9 +5,9 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from reconciler.manifests.documents import parse_documents
 from reconciler.manifests.objects import same
-from reconciler.manifests.yaml_out import dump, dump_json
+from reconciler.manifests.yaml.documents import parse_documents
+from reconciler.manifests.yaml.output import dump, dump_json
 from tests.support.strategies import awkward_text, json_values
 
 

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from reconciler.packs.crd import build_crd
-from reconciler.packs.crd_update import lacks_fields, updated_spec
+from reconciler.packs.install.crd import build_crd
+from reconciler.packs.install.crd_update import lacks_fields, updated_spec
 from tests.support.objects import claim
 from tests.support.packs import cli, make_pack, render_spec
 

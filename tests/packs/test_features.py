@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from reconciler.manifests.problems import InputError
-from reconciler.packs.crd import build_crd
+from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
-from reconciler.packs.render import Inputs, render
+from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.resources import admit
 from tests.support.objects import secret
 from tests.support.packs import ROOT, cli, make_pack, render_spec, sample, write_files, write_pack

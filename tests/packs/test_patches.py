@@ -3,10 +3,10 @@ import json
 import jsonpatch
 import pytest
 
-from reconciler.manifests.catalog import Catalog
 from reconciler.manifests.objects import Kind, clone
 from reconciler.manifests.problems import InputError
-from reconciler.packs.merging import merge
+from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.packs.render.merging import merge
 from tests.support.etcd import etcd_cluster
 from tests.support.objects import config_map, gadget, in_pod, secret, service, workload
 from tests.support.packs import cli, make_pack, render_spec

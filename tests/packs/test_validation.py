@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.manifests.cel import check_rules
-from reconciler.packs.crd import build_crd
+from reconciler.manifests.schemas.cel import check_rules
+from reconciler.packs.install.crd import build_crd
 from reconciler.packs.resources import admit
 from tests.support.packs import make_pack, sample
 

@@ -16,7 +16,7 @@ from reconciler.loop.planner import Planner
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, same
 from reconciler.manifests.secrets import Redactor
-from reconciler.packs.rendered import Rendered, claim
+from reconciler.packs.render.rendered import Rendered, claim
 from reconciler.plan import fieldsets
 from reconciler.plan.assess import assess
 from reconciler.plan.changes import content

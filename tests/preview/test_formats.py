@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.secrets import Redactor
 from reconciler.plan.changes import Verb, record
-from reconciler.preview.as_markdown import as_markdown
-from reconciler.preview.as_text import as_text
+from reconciler.preview.formats.as_markdown import as_markdown
+from reconciler.preview.formats.as_text import as_text
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
 from tests.support.objects import config_map, workload
 

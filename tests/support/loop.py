@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from reconciler.packs.crd import build_crd
+from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
 from tests.support.forks import Fork
 from tests.support.packs import ROOT

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from reconciler.cli.main import main
 from reconciler.packs.loader import load_pack
-from reconciler.packs.render import Inputs, render
+from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.resources import admit
 from reconciler.packs.settings import load_settings
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from jinja2 import TemplateRuntimeError, Undefined
 
-from reconciler.manifests import names, secrets, yaml_out
-from reconciler.manifests.constraints import compile_pattern
-from reconciler.manifests.documents import parse_documents
+from reconciler.manifests import names, secrets
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.quantity import format_quantity, parse_quantity
+from reconciler.manifests.schemas.constraints import compile_pattern
+from reconciler.manifests.yaml import output
+from reconciler.manifests.yaml.documents import parse_documents
 from reconciler.packs.templating.budget import require_fits
 from reconciler.packs.templating.fragments import as_data, to_text
 
@@ -119,7 +120,7 @@ def to_quantity(value: float) -> str:
 
 
 def to_yaml(value: Any) -> str:
-    return yaml_out.dump(as_data(value))
+    return output.dump(as_data(value))
 
 
 CONVERSIONS: dict[str, Any] = {

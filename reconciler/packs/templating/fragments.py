@@ -11,7 +11,7 @@ from jinja2 import TemplateRuntimeError, Undefined
 from jinja2.runtime import Macro
 
 from reconciler.manifests.objects import Json
-from reconciler.manifests.scalars import as_text
+from reconciler.manifests.yaml.scalars import as_text
 from reconciler.packs.templating import budget
 from reconciler.packs.templating.unknown import Unknown
 

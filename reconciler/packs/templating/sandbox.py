@@ -12,7 +12,7 @@ from jinja2.utils import Namespace, missing
 
 from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.problems import did_you_mean
-from reconciler.manifests.schema import field_schema
+from reconciler.manifests.schemas.validation import field_schema
 from reconciler.packs.templating import budget, fragments, operations, tracing
 from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
 from reconciler.packs.templating.filters import FILTERS

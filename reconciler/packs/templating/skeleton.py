@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from reconciler.manifests import yaml_tree
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.manifests.scalars import as_text
-from reconciler.manifests.yaml_values import OMITTED, construct
+from reconciler.manifests.yaml import tree
+from reconciler.manifests.yaml.scalars import as_text
+from reconciler.manifests.yaml.values import OMITTED, construct
 
 # Unicode reserves these for a program's own use. A template may not contain them.
 OPEN, CLOSE = "\ufdd0", "\ufdd1"
@@ -27,7 +27,7 @@ class Skeleton:
         numbers = iter(range(len(shape)))
         text = "".join(literal[0] if literal else f"{OPEN}{next(numbers)}{CLOSE}" for literal in shape)
         self._whole_holes = {f"{OPEN}{number}{CLOSE}": number for number in range(shape.count(None))}
-        parsed = list(yaml_tree.parse(text))
+        parsed = list(tree.parse(text))
         if problems := [self.trace(item) for item in parsed if isinstance(item, Problem)]:
             raise InputError(*problems)
         self._nodes = [item for item in parsed if not isinstance(item, Problem)]
@@ -35,7 +35,7 @@ class Skeleton:
     def fill(self, values: Sequence[Json]) -> list["Output"]:
         problems: list[Problem] = []
 
-        def fill_scalar(scalar: yaml_tree.Scalar, is_key: bool) -> Json:
+        def fill_scalar(scalar: tree.Scalar, is_key: bool) -> Json:
             if OPEN not in scalar.value:
                 return scalar.value
             if (number := self._whole_holes.get(scalar.value)) is not None and type(values[number]) is str:
@@ -84,8 +84,8 @@ class Output:
     """One document that a template made."""
 
     value: Json
-    node: yaml_tree.Node
+    node: tree.Node
     skeleton: Skeleton
 
     def locate(self, problem: Problem) -> Problem:
-        return self.skeleton.trace(replace(problem, line=yaml_tree.line_of(self.node, problem.path)))
+        return self.skeleton.trace(replace(problem, line=tree.line_of(self.node, problem.path)))

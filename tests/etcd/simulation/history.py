@@ -14,7 +14,7 @@ from reconciler.etcd.survey import Survey
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import without_nulls
 from reconciler.packs.loader import load_packs
-from reconciler.packs.render import Inputs, render
+from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.settings import load_settings
 from tests.etcd.simulation.etcd import Disk
 from tests.etcd.simulation.steps import attempt

@@ -1,0 +1,1 @@
+"""Takes packs and resources from folders and git repositories."""

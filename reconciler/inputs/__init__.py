@@ -1,0 +1,1 @@
+"""Finds resources in files, folders and builds, for the commands that start from those."""

@@ -1,0 +1,1 @@
+"""Defaults and validates objects as the API server does."""

@@ -1,0 +1,1 @@
+"""What a cluster needs before it can serve a pack: its CRD and RBAC."""

@@ -1,0 +1,1 @@
+"""From a resource and its pack to the objects that it owns."""

@@ -1,0 +1,120 @@
+"""The functions that templates can call, for one render: `file`, `generated` and `checksum`."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jinja2 import TemplateRuntimeError
+
+from reconciler.manifests import secrets
+from reconciler.manifests.objects import Json, Manifest, dig, digest
+from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.packs.pack import Pack
+from reconciler.packs.render.rendered import Rendered
+from reconciler.packs.templating.fragments import as_data
+from reconciler.packs.templating.unknown import Unknown
+
+PLACEHOLDER = "(generated)"
+_LENGTHS = range(8, 1025)
+_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
+
+
+class Functions:
+    def __init__(
+        self,
+        pack: Pack,
+        live_secrets: Mapping[str, Manifest],
+        new_value: Callable[[int], str] | None,
+        redactor: secrets.Redactor,
+    ) -> None:
+        self._redactor = redactor
+        self._pack, self._live_secrets, self._new_value = pack, live_secrets, new_value
+        # By Secret and key.
+        self._generated: dict[tuple[str, str], str] = {}
+        self._fresh: set[tuple[str, str]] = set()
+        # By kind and name. They are known only after the patches, so templates that use one run again.
+        self._sibling_sums: dict[tuple[str, str], str] = {}
+
+    def for_templates(self) -> dict[str, Callable[..., Any]]:
+        return {"file": self._file, "generated": self._generate, "checksum": self._checksum}
+
+    def _file(self, name: str) -> str:
+        if name not in self._pack.files:
+            raise TemplateRuntimeError(
+                f'the pack has no file "files/{name}"{did_you_mean(name, self._pack.files)}'
+            )
+        return self._pack.files[name]
+
+    def _generate(self, secret: str, key: str, length: int = 32) -> str:
+        if length not in _LENGTHS:
+            raise TemplateRuntimeError(f"a generated value has {_LENGTHS[0]} to {_LENGTHS[-1]} characters")
+        if (secret, key) not in self._generated:
+            stored = dig(self._live_secrets.get(secret), "data", key)
+            if not stored:
+                self._fresh.add((secret, key))
+            fresh = "" if stored else self._new_value(length) if self._new_value else PLACEHOLDER
+            try:
+                self._generated[secret, key] = fresh or base64.b64decode(stored).decode()
+            except ValueError:
+                raise TemplateRuntimeError(
+                    f"{key} in Secret/{secret} is not text: change or remove it"
+                ) from None
+            self._redactor.learn_texts([self._generated[secret, key]])
+        return self._generated[secret, key]
+
+    def _checksum(self, what: Any, name: str | None = None) -> str:
+        if name is None:
+            items = what if isinstance(what, list) else [what]
+            if unknown := [str(item) for item in items if isinstance(item, Unknown)]:
+                return " ".join(unknown)
+            return _sum_of([_content(as_data(item)) for item in items])
+        return self._sibling_sums.setdefault((what, name), "pending")
+
+    def update_checksums(self, objects: Sequence[Rendered]) -> bool:
+        """Whether the templates have to run again."""
+        by_name = (
+            {(item.id.kind, item.id.name): item.manifest for item in objects} if self._sibling_sums else {}
+        )
+        before = dict(self._sibling_sums)
+        for kind, name in before:
+            if (kind, name) not in by_name:
+                hint = did_you_mean(f"{kind}/{name}", (item.id.short for item in objects))
+                raise InputError(
+                    Problem(f"checksum: {kind}/{name} is not rendered{hint}", file=self._pack.origin)
+                )
+            self._sibling_sums[kind, name] = _sum_of([_content(secrets.as_stored(by_name[kind, name]))])
+        return before != self._sibling_sums
+
+    def mark_generated(self, objects: Sequence[Rendered]) -> Iterator[Rendered]:
+        """A value that is not stored as it is would be made anew, or changed, in each pass."""
+        stored = {
+            item.id.name: secrets.as_stored(item.manifest)
+            for item in objects
+            if self._generated and secrets.is_secret(item.manifest)
+        }
+        for (secret, key), value in self._generated.items():
+            if dig(stored.get(secret), "data", key) != secrets.encode(value):
+                message = (
+                    f"generated: render Secret/{secret} with this very value under {key}, where it is kept"
+                )
+                raise InputError(Problem(message, file=self._pack.origin))
+        for item in objects:
+            keys = frozenset(
+                key
+                for secret, key in self._fresh
+                if secret == item.id.name and secrets.is_secret(item.manifest)
+            )
+            yield replace(item, fresh_keys=keys) if keys else item
+
+
+def _content(value: Json) -> Json:
+    """Of an object, so that a new label restarts nothing. The server fills in a Secret's type."""
+    if not (isinstance(value, dict) and {"apiVersion", "kind"} <= value.keys()):
+        return value
+    ignored = (*_NOT_CONTENT, "type") if secrets.is_secret(value) else _NOT_CONTENT
+    return {key: item for key, item in value.items() if key not in ignored and item != {}}
+
+
+def _sum_of(value: Json) -> str:
+    return digest(value)[:16]

@@ -1,0 +1,110 @@
+"""`spec.patches`: a resource's own changes to the objects that its pack renders."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from reconciler.driver import Resource
+from reconciler.manifests.objects import Json, Kind, Manifest, canonical, clone, same
+from reconciler.manifests.paths import FieldPath, format_path, select
+from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.packs.pack import Pack
+from reconciler.packs.render.guardrails import violations
+from reconciler.packs.render.merging import MergeError, merge
+from reconciler.packs.render.rendered import MAX_OBJECT_BYTES, Rendered, check_object
+
+
+def check_patches(patches: Json) -> Iterator[Problem]:
+    """What the schema cannot say."""
+    for index, patch in enumerate(patches if isinstance(patches, list) else ()):
+        for path in _nulls(
+            patch.get("merge") or {} if isinstance(patch, dict) else {}, ("spec", "patches", index, "merge")
+        ):
+            yield Problem("client-side kubectl apply strips a null: to delete, write {$patch: delete}", path)
+
+
+def _nulls(value: Json, path: FieldPath) -> Iterator[FieldPath]:
+    if value is None:
+        yield path
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _nulls(item, (*path, step))
+
+
+def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -> list[Rendered]:
+    """Its problems have no file: they are about the resource."""
+    result = list(objects)
+    for index, patch in enumerate(resource.spec.get("patches", ())):
+        place, target = ("spec", "patches", index), patch["target"]
+        matched = [
+            at
+            for at, item in enumerate(result)
+            if item.id.kind == target["kind"] and target.get("name") in (None, item.id.name)
+        ]
+        if not matched:
+            shorts = [item.id.short for item in result]
+            wanted = "/".join(target.get(key, "") for key in ("kind", "name"))
+            hint = did_you_mean(wanted, shorts) or f"; the objects are {', '.join(shorts) or 'none'}"
+            raise InputError(Problem(f"matches no object{hint}", (*place, "target")))
+        for at in matched:
+            result[at] = _patched(result[at], patch, place, pack, resource)
+    return result
+
+
+def _patched(
+    rendered: Rendered, patch: Manifest, place: FieldPath, pack: Pack, resource: Resource
+) -> Rendered:
+    before = rendered.manifest
+
+    def about(message: str) -> Problem:
+        return Problem(f"{rendered.id.short}: {message}", place)
+
+    try:
+        after = (
+            merge(before, patch["merge"], Catalog().schema(Kind.of(before)))
+            if "merge" in patch
+            else _json_patch(before, patch["json"])
+        )
+    except MergeError as error:
+        raise InputError(about(str(error))) from None
+    if mistakes := list(violations(before, after, pack, resource.name))[:3] or list(
+        map(str, check_object(after, pack, resource))
+    ):
+        raise InputError(*map(about, mistakes))
+
+    def locate(problem: Problem) -> Problem:
+        old, new = ([value for _, value in select(item, problem.path)] for item in (before, after))
+        is_the_templates = same(old, new) and problem.path != ("kind",)
+        return (
+            rendered.locate(problem)
+            if is_the_templates
+            else about(f"{format_path(problem.path)}: {problem.message}")
+        )
+
+    return replace(rendered, manifest=after, locate=locate)
+
+
+def _json_patch(manifest: Manifest, operations: list[Manifest]) -> Json:
+    import jsonpatch
+
+    result = clone(manifest)
+    for number, operation in enumerate(operations):
+        step = f"json[{number}], {operation['op']} {operation['path']}"
+        needs = {"add": "value", "replace": "value", "test": "value", "move": "from", "copy": "from"}.get(
+            operation["op"]
+        )
+        if needs and needs not in operation:
+            raise MergeError((), f"{step}: it needs {needs}")
+        # The library's messages repeat the object, which may be a Secret.
+        try:
+            result = jsonpatch.apply_patch(result, [clone(operation)], in_place=True)
+            # Copies can double the object at each step.
+            if operation["op"] == "copy" and len(canonical(result)) > MAX_OBJECT_BYTES:
+                raise MergeError((), f"{step}: the object becomes too large")
+        except jsonpatch.JsonPatchTestFailed:
+            raise MergeError((), f"{step}: the test fails") from None
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError):
+            raise MergeError(
+                (), f"{step}: there is no such place; see reconciler render for what there is"
+            ) from None
+    return result

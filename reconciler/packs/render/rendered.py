@@ -1,0 +1,114 @@
+"""Checks what a template made, and marks it as the resource's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from reconciler.driver import Resource
+from reconciler.manifests import marks, names
+from reconciler.manifests.kinds import JOB
+from reconciler.manifests.marks import check_marks
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, canonical, dig, without_nulls
+from reconciler.manifests.problems import Problem, did_you_mean
+from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.packs.pack import Pack
+
+# The API server refuses a larger request.
+MAX_OBJECT_BYTES = 3 << 20
+_SET_BY_THE_SERVER = ("uid", "resourceVersion", "managedFields", "ownerReferences", "generateName")
+_IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name")]
+
+
+@dataclass(frozen=True)
+class Rendered:
+    manifest: Manifest
+    # Gives a problem with this object the template file and line of its field.
+    locate: Callable[[Problem], Problem]
+    # The keys of this Secret whose values were generated just now.
+    fresh_keys: frozenset[str] = frozenset()
+
+    @cached_property
+    def id(self) -> ObjectId:
+        return ObjectId.of(self.manifest)
+
+    @cached_property
+    def content_hash(self) -> int:
+        return hash(canonical(self.manifest))
+
+
+def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Problem]:
+    if not isinstance(value, dict):
+        yield Problem("a document must be a Kubernetes object: check the indentation")
+        return
+    if missing := [path for path in _IDENTITY if not isinstance(dig(value, *path) or None, str)]:
+        yield from (Problem("must be a string that is not empty", path) for path in missing)
+        return
+    if Kind.of(value) not in pack.owns:
+        other_versions = [kind.api_version for kind in pack.owns if kind.name == value["kind"]]
+        hint = f", which has it as {other_versions[0]}" if other_versions else ""
+        hint = hint or did_you_mean(value["kind"], (kind.name for kind in pack.owns)) or ": add it there"
+        yield Problem(f"{Kind.of(value)} is not under owns in pack.yaml{hint}", ("kind",))
+    yield from _check_metadata(value["metadata"], resource)
+    yield from _check_namespace(value, resource)
+    yield from _check_job(value)
+    try:
+        if len(orjson.dumps(value)) > MAX_OBJECT_BYTES:
+            yield Problem(f"the object is larger than {MAX_OBJECT_BYTES >> 20} MiB: split it")
+    except TypeError as error:
+        yield Problem(f"the object cannot be written as JSON: {error}")
+
+
+def _check_namespace(value: Manifest, resource: Resource) -> Iterator[Problem]:
+    namespace, path = value["metadata"].get("namespace"), ("metadata", "namespace")
+    if resource.namespace:
+        if namespace not in (None, resource.namespace):
+            yield Problem("a resource owns objects only in its own namespace: remove it", path)
+    elif namespace is not None and not (isinstance(namespace, str) and names.DNS_LABEL.fullmatch(namespace)):
+        yield Problem("must be at most 63 lower-case letters, digits and '-'", path)
+    elif Catalog().is_namespaced(Kind.of(value)) is (namespace is None):
+        yield Problem(
+            f"a {value['kind']} has none: remove it"
+            if namespace
+            else "is required, as the resource has none",
+            path,
+        )
+
+
+def _check_job(value: Manifest) -> Iterator[Problem]:
+    is_job, runs_once = Kind.of(value) == JOB, marks.is_set(value, names.RUN_ONCE)
+    if runs_once and not is_job:
+        yield Problem("is only for Jobs: remove it", ("metadata", "annotations", names.RUN_ONCE))
+    if is_job and not runs_once and dig(value, "spec", "ttlSecondsAfterFinished") is not None:
+        message = (
+            f"the Job would run again each time that it is cleaned up: "
+            f'annotate it with {names.RUN_ONCE}: "true"'
+        )
+        yield Problem(message, ("spec", "ttlSecondsAfterFinished"))
+
+
+def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]:
+    if metadata["name"] in (".", "..") or {"/", "%", "\\", "\0"} & set(metadata["name"]):
+        yield Problem("is not a name that Kubernetes allows: remove any /, \\ or %", ("metadata", "name"))
+    for field in _SET_BY_THE_SERVER:
+        if field in metadata:
+            yield Problem("is not for a template to set: remove it", ("metadata", field))
+    maps = [field for field in ("labels", "annotations") if not isinstance(metadata.get(field) or {}, dict)]
+    yield from (Problem("must be a map", ("metadata", field)) for field in maps)
+    if not maps:
+        yield from check_marks(metadata.get("annotations") or {})
+        for key, value in (metadata.get("labels") or {}).items():
+            if key.startswith(names.PREFIX) and resource.labels.get(key) != value:
+                yield Problem("the reconciler sets its own labels: remove it", ("metadata", "labels", key))
+
+
+def claim(output: Manifest, resource: Resource) -> Manifest:
+    """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
+    value: Manifest = without_nulls(output)
+    metadata = value["metadata"]
+    if marks.is_set(value, names.KEEP):
+        metadata["annotations"] = names.NO_PRUNE | metadata["annotations"]
+    labels = (metadata.get("labels") or {}) | dict(resource.labels)
+    identity = {"name": metadata["name"]} | ({"namespace": resource.namespace} if resource.namespace else {})
+    return value | {"metadata": identity | metadata | identity | {"labels": labels}}

@@ -1,0 +1,72 @@
+"""The status fields that every resource has."""
+
+from reconciler.manifests.objects import Schema
+from reconciler.manifests.schemas.validation import LIST_KEYS, LIST_TYPE, PRESERVE_UNKNOWN
+
+
+def _string(description: str) -> Schema:
+    return {"type": "string", "description": description}
+
+
+_CONDITION: Schema = {
+    "type": "object",
+    "required": ["type", "status"],
+    "properties": {
+        "type": _string("What the condition is about."),
+        "status": _string("Whether it holds.") | {"enum": ["True", "False", "Unknown"]},
+        "reason": _string("Why, as one word for programs."),
+        "message": _string("Why, for people."),
+        "lastTransitionTime": _string("When status last changed.") | {"format": "date-time"},
+        "observedGeneration": {
+            "type": "integer",
+            "format": "int64",
+            "description": "The metadata.generation that the condition describes.",
+        },
+    },
+}
+
+STATUS_FIELDS: dict[str, Schema] = {
+    "observedGeneration": {
+        "type": "integer",
+        "format": "int64",
+        # Without it, kstatus takes a resource that nothing has seen yet for a healthy one.
+        "default": -1,
+        "description": "The metadata.generation that this status describes; -1 before the first pass.",
+    },
+    "conditions": {
+        "type": "array",
+        LIST_TYPE: "map",
+        LIST_KEYS: ["type"],
+        "items": _CONDITION,
+        "description": "Ready: all that the resource owns is applied and ready. "
+        "Reconciling: work is under way. Stalled: a person must change something.",
+    },
+    "packDigest": _string("The revision of the pack that last rendered the resource."),
+    "commit": _string("The commit that the resource was last applied from, with --git."),
+    "rollout": {
+        "type": "object",
+        "description": "Present from when the resource takes a new revision of its pack until it is Ready.",
+        "properties": {
+            "from": _string("The revision on which it was last Ready."),
+            "to": _string("The revision that it has taken."),
+            "since": _string("When it took that.") | {"format": "date-time"},
+        },
+    },
+    "ownedKinds": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The kinds of the objects that the resource owns, "
+        "so that they are still pruned once the pack no longer names them.",
+    },
+    "finishedJobs": {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "The run-once Jobs that have succeeded, and so are not run again.",
+    },
+    "lastReadySpec": {
+        "type": "object",
+        PRESERVE_UNKNOWN: True,
+        "x-kubernetes-map-type": "atomic",
+        "description": "The last spec that was Ready, for packs whose templates use it.",
+    },
+}

@@ -1,0 +1,165 @@
+"""Stands in for the loop's writes: it asks the server for dry runs, and persists nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from reconciler.driver import Resource
+from reconciler.kube.client import Client
+from reconciler.kube.dialer import Dialer
+from reconciler.kube.errors import DENIED
+from reconciler.loop.planner import Planner, Step
+from reconciler.loop.triggers import owner_of_child, resource_as_owner
+from reconciler.manifests import names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId
+from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.preview.applied import applied_over
+
+_ALSO_ABOUT_THE_CALLER = {
+    "cannot set blockOwnerDeletion": "update on the resource's finalizers subresource",
+    "cannot set an ownerRef": "delete on the objects that the resource owns",
+    "attempting to grant RBAC permissions": "all that the rendered roles grant",
+}
+
+
+def missing_permission(error: Exception) -> str | None:
+    """None for a 403 from admission, which the loop would get too."""
+    if not isinstance(error, ApiError) or error.code != 403:
+        return None
+    denied = DENIED.search(str(error))
+    if not denied:
+        return next((needed for words, needed in _ALSO_ABOUT_THE_CALLER.items() if words in str(error)), None)
+    verb, resource, group, namespace = denied.groups()
+    return f"{verb} on {resource}{'.' * bool(group)}{group} in {namespace or 'the cluster'}"
+
+
+class Listing:
+    """The labelled objects of one kind in one namespace."""
+
+    def __init__(self, objects: list[Manifest]) -> None:
+        self.by_key = {ObjectId.of(item).key: item for item in objects}
+        self.by_owner: dict[object, list[Manifest]] = {}
+        for item in objects:
+            self.by_owner.setdefault(owner_of_child(item), []).append(item)
+
+
+class Snapshot:
+    """What all resources of one preview share: each kind is listed once for each namespace."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.dialer = Dialer(client.transport, direct=client.transport.credentials.in_cluster)
+        # Dry runs that were not allowed.
+        self.lacking: set[str] = set()
+        self._listings: dict[tuple[Kind, str, str], asyncio.Task[Listing | ApiError]] = {}
+
+    def listing(
+        self, kind: Kind, namespace: str, selector: str = names.OWNER_KIND
+    ) -> "asyncio.Task[Listing | ApiError]":
+        async def load() -> Listing | ApiError:
+            try:
+                return Listing(await self.client.list_all(kind, namespace, selector))
+            except ApiError as error:
+                return error
+
+        if (kind, namespace, selector) not in self._listings:
+            self._listings[kind, namespace, selector] = asyncio.create_task(load())
+        return self._listings[kind, namespace, selector]
+
+    async def if_allowed(self, dry_run: Awaitable[Manifest | None]) -> Manifest | None:
+        try:
+            return await dry_run
+        except ApiError as error:
+            # A namespace that the same change creates is not there yet.
+            if error.code == 404 and str(error).startswith("namespaces "):
+                return None
+            if not (permission := missing_permission(error)):
+                raise
+            self.lacking.add(permission)
+            return None
+
+
+class DryRunCluster:
+    """One resource's view, for the loop's Convergence and for a driver's `observe`."""
+
+    def __init__(
+        self, snapshot: Snapshot, resource: Resource, files: Mapping[ObjectId, Manifest] | None = None
+    ) -> None:
+        """`files` are the objects that would be applied together with the resource."""
+        self._files = files or {}
+        self._snapshot, self._client, self._resource = snapshot, snapshot.client, resource
+        self._deleted: set[ObjectId] = set()
+
+    def _listing(self, kind: Kind) -> Listing:
+        found = self._snapshot.listing(kind, self._resource.namespace).result()
+        if isinstance(found, ApiError):
+            raise found
+        return found
+
+    def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
+        return self._listing(kind).by_key.get((namespace, name))
+
+    def related(self, kind: Kind) -> list[Manifest]:
+        return self._listing(kind).by_owner.get(resource_as_owner(self._resource.manifest), [])
+
+    async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
+        await self._snapshot.listing(kind, self._resource.namespace)
+        return [item for item in self.related(kind) if ObjectId.of(item).key not in besides]
+
+    async def read(self, kind: Kind, name: str) -> Manifest | None:
+        given = self._files.get(kind.object_id(self._resource.namespace, name))
+        live = await self.get(kind, name)
+        return applied_over(live, given) if live and given else live or given
+
+    async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
+        return await self._client.get(
+            kind, self._resource.namespace if namespace is None else namespace, name
+        )
+
+    async def events(self, seen: Manifest) -> list[Manifest]:
+        return await self._client.events_about(seen)
+
+    async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
+        id_ = ObjectId.of(body)
+        if seen or id_ in self._deleted:
+            return seen or body  # the planner has made its dry run
+        created = await self._snapshot.if_allowed(self._client.apply(body, None, dry_run=True))
+        if created is None and await self.get(Kind.of(body), id_.name, id_.namespace):
+            raise ApiError(409, "it exists")
+        return created or body
+
+    async def rewrite(self, seen: Manifest, replacement: Manifest) -> Manifest:
+        return seen
+
+    async def delete(self, seen: Manifest) -> None:
+        await self._snapshot.if_allowed(self._client.delete(seen, dry_run=True))
+        self._deleted.add(ObjectId.of(seen))
+
+    async def create(self, manifest: Manifest) -> None:
+        raise PermissionError("a driver's observe must not write")
+
+    async def patch(self, seen: Manifest, merge: Manifest) -> Manifest:
+        raise PermissionError("a driver's observe must not write")
+
+    def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
+        return self._snapshot.dialer.dial(pod, port)
+
+
+@dataclass(frozen=True)
+class PreviewPlanner(Planner):
+    """Works a change out for itself where it may not ask the server."""
+
+    snapshot: Snapshot
+    catalog: Catalog
+
+    async def _update(self, body: Manifest, live: Manifest) -> Step | None:
+        try:
+            return await super()._update(body, live)
+        except ApiError as error:
+            if not (permission := missing_permission(error)):
+                raise
+        self.snapshot.lacking.add(permission)
+        change = self._estimate(body, live, self.catalog)
+        return Step(change, body, live) if change.fields else None

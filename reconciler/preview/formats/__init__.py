@@ -1,0 +1,1 @@
+"""Prints a report as text, Markdown or JSON."""

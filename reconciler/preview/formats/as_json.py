@@ -1,0 +1,72 @@
+"""A report for programs. Later releases only add to this shape."""
+
+from collections.abc import Iterable
+
+from reconciler.manifests.objects import Manifest
+from reconciler.manifests.paths import format_path
+from reconciler.manifests.yaml.output import dump_json
+from reconciler.plan.changes import Change, Verb
+from reconciler.plan.differences import Edit, FieldChange
+from reconciler.preview.report import Concern, Consequence, Report
+
+FORMAT_VERSION = 1
+
+
+def as_json(report: Report) -> str:
+    environments = [
+        {
+            "path": environment.path,
+            "resources": [
+                resource.id._asdict() | {"changes": list(map(_change, resource.changes))}
+                for resource in environment.resources
+            ],
+        }
+        for environment in report.environments
+    ]
+    consequences = _consequences(report.consequences, None, None)
+    for environment in report.environments:
+        consequences += _consequences(environment.consequences, environment.path, None)
+        for resource in environment.resources:
+            consequences += _consequences(resource.consequences, environment.path, resource.id._asdict())
+    counts = report.count()
+    document = {
+        "version": FORMAT_VERSION,
+        "baseline": report.baseline,
+        "counts": {verb.value: counts[verb] for verb in Verb},
+        "consequences": sorted(consequences, key=lambda item: list(Concern).index(item["concern"])),
+        "environments": environments,
+    }
+    return dump_json(document, pretty=True) + "\n"
+
+
+def _consequences(
+    found: Iterable[Consequence], path: str | None, resource: Manifest | None
+) -> list[Manifest]:
+    return [
+        {"concern": item.concern, "message": item.message, "path": path, "resource": resource}
+        | ({"steps": [step._asdict() for step in item.steps]} if item.steps else {})
+        for item in found
+    ]
+
+
+def _change(change: Change) -> Manifest:
+    return {
+        "action": change.verb,
+        **change.id._asdict(),
+        "fields": list(map(_field, change.fields)),
+        "patch": change.patch,
+        "before": change.before,
+        "after": change.after,
+    }
+
+
+def _field(field: FieldChange) -> Manifest:
+    before = {} if field.edit is Edit.ADD else {"before": field.before}
+    after = {} if field.edit is Edit.REMOVE else {"after": field.after}
+    return {
+        "edit": field.edit,
+        "path": format_path(field.path),
+        **before,
+        **after,
+        "managers": field.managers,
+    }
