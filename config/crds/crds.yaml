@@ -1216,7 +1216,7 @@ spec:
                           - json
                     properties:
                       target:
-                        description: The objects to change. At least one must match.
+                        description: The objects to change. One must match, unless the patch is optional.
                         type: object
                         required:
                           - kind
@@ -1227,6 +1227,9 @@ spec:
                           name:
                             type: string
                             description: Without it, all of the kind.
+                      optional:
+                        description: Skip the patch while no object matches its target.
+                        type: boolean
                       merge:
                         description: "Fields to set. Lists merge by their keys, and {$patch: delete} deletes."
                         type: object
@@ -1337,6 +1340,11 @@ spec:
                   items:
                     type: string
                   description: The run-once Jobs that have succeeded, and so are not run again.
+                lastGoodRender:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-map-type: atomic
+                  description: The last spec that rendered, with digests of its inputs and objects. It tells a repair from a change, and keeps the objects healed while a newer spec does not render.
                 lastReadySpec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -1692,7 +1700,7 @@ spec:
                           - json
                     properties:
                       target:
-                        description: The objects to change. At least one must match.
+                        description: The objects to change. One must match, unless the patch is optional.
                         type: object
                         required:
                           - kind
@@ -1703,6 +1711,9 @@ spec:
                           name:
                             type: string
                             description: Without it, all of the kind.
+                      optional:
+                        description: Skip the patch while no object matches its target.
+                        type: boolean
                       merge:
                         description: "Fields to set. Lists merge by their keys, and {$patch: delete} deletes."
                         type: object
@@ -1813,6 +1824,11 @@ spec:
                   items:
                     type: string
                   description: The run-once Jobs that have succeeded, and so are not run again.
+                lastGoodRender:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-map-type: atomic
+                  description: The last spec that rendered, with digests of its inputs and objects. It tells a repair from a change, and keeps the objects healed while a newer spec does not render.
                 lastReadySpec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

@@ -2,7 +2,7 @@
 
 from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.schemas.validation import INT_OR_STRING, PRESERVE_UNKNOWN
-from reconciler.packs.definition import pack_format
+from reconciler.packs.definition_checks import pack_format
 from reconciler.packs.install.crd import resource_schema
 from reconciler.packs.pack import Pack
 from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from reconciler.engine.evaluate import evaluate_status
+from reconciler.engine.findings import Finding
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource, find_resources
 from reconciler.manifests.objects import Manifest, same
-from reconciler.manifests.problems import InputError, Problem, raise_errors
+from reconciler.manifests.problems import Problem, raise_errors
 from reconciler.manifests.yaml.documents import decode, parse_documents, read_file, write_file
 from reconciler.manifests.yaml.output import dump_all
-from reconciler.packs.render.status_template import render_status
 
 _GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
 
@@ -99,14 +100,14 @@ def run_examples(folder: Path, pack_set: PackSet) -> Iterator[Example]:
 
 def _render(found: InputResource, pack_set: PackSet, problems: list[Problem]) -> list[Manifest]:
     """Also tries the status template, on the objects as they are before any controller has seen them."""
-    manifests = [item.manifest for item in pack_set.try_render(found, problems)]
-    if manifests and found.pack.has_status_template:
-        try:
-            for live in ([], manifests):
-                render_status(found.pack, pack_set.inputs(found), live)
-        except InputError as error:
-            problems += error.problems
-    return manifests
+    evaluation = pack_set.try_evaluate(found, problems)
+    if not (evaluation and evaluation.objects):
+        return []
+    for live in ([], evaluation.manifests):
+        if isinstance(failure := evaluate_status(evaluation, live), Finding):
+            problems += failure.problems
+            break
+    return evaluation.manifests
 
 
 def orphaned_expectations(folder: Path) -> list[Path]:

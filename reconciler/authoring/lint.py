@@ -112,7 +112,7 @@ def _unknown_kinds(tree: nodes.Template, pack: Pack) -> Iterator[tuple[int, str]
 
 
 def _unknown_fields(tree: nodes.Template, pack: Pack, assigned: set[str]) -> Iterator[tuple[int, str]]:
-    reads = {"properties": {alias: {PRESERVE_UNKNOWN: True} for alias in pack.definition["reads"]}}
+    reads = {"properties": {alias: {PRESERVE_UNKNOWN: True} for alias in pack.definition.reads}}
     roots = {"spec": pack.spec_schema, "lastReady": pack.spec_schema, "reads": reads}
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}
     for node in tree.find_all(nodes.Getattr):

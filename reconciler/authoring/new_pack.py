@@ -8,7 +8,7 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.schemas.validation import validate
 from reconciler.manifests.yaml.documents import write_file
 from reconciler.manifests.yaml.output import dump
-from reconciler.packs.definition import pack_format
+from reconciler.packs.definition_checks import pack_format
 
 _STARTER = Path(__file__).with_name("starter")
 

@@ -17,8 +17,7 @@ from reconciler.preview.base import DiffRequest, against_packs, against_revision
 from reconciler.preview.formats.as_json import as_json
 from reconciler.preview.formats.as_markdown import as_markdown
 from reconciler.preview.formats.as_text import as_text
-from reconciler.preview.offline import from_problems
-from reconciler.preview.report import Report
+from reconciler.preview.report import Report, from_problems
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 
@@ -122,6 +121,6 @@ def _against_cluster(
 
     async def compare() -> Report:
         async with connect(credentials) as client:
-            return await against_cluster(Snapshot(client), pack_set, inputs)
+            return await against_cluster(Snapshot(client, pack_set.catalog), pack_set, inputs)
 
     return asyncio.run(compare())

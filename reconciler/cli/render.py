@@ -14,8 +14,8 @@ from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.yaml.documents import write_file
 from reconciler.packs.loader import bundled_folder, load_packs
+from reconciler.preview.offline import Side
 from reconciler.preview.progress import with_progress
-from reconciler.preview.side import Side
 
 
 @click.command("render")
@@ -75,9 +75,9 @@ def _render(
     resources = find_resources(documents, pack_set.packs, namespace, problems)
     manifests: list[Manifest] = []
     for found in with_progress("rendering", resources):
-        if objects := pack_set.try_render(found, problems):
-            problems += caveats(found, objects)
-            manifests += [rendered.manifest for rendered in objects]
+        if (evaluation := pack_set.try_evaluate(found, problems)) and evaluation.objects:
+            problems += caveats(found, evaluation.objects)
+            manifests += evaluation.manifests
     if not resources and not problems:
         kinds = " or ".join(pack.kind.name for pack in pack_set.packs)
         problems.append(Problem(f"found no {kinds}: pass other kinds' packs with --packs", is_warning=True))

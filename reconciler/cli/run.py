@@ -20,6 +20,7 @@ from reconciler.daemon.process import Daemon
 from reconciler.daemon.sources.feed import Feed
 from reconciler.daemon.sources.git_remote import Checkout
 from reconciler.driver import State
+from reconciler.engine.findings import Reason
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
 from reconciler.manifests.problems import Problem
@@ -27,7 +28,7 @@ from reconciler.manifests.problems import Problem
 log = logging.getLogger(__name__)
 
 # Waiting, but with objects that have not been applied.
-_NOT_APPLIED = ("KindNotInstalled", "ReadMissing", "Contested")
+_NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED)
 
 
 @click.command("run", params=list(PARAMETERS))

@@ -19,12 +19,12 @@ from reconciler.manifests.yaml.documents import Document
 from reconciler.manifests.yaml.tree import Mapping
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored, pack_named
-from reconciler.plan.health import Phase
+from reconciler.plan.health import Readiness
 from reconciler.preview.dry_run import Snapshot
 from reconciler.preview.report import Concern, Consequence
 from reconciler.preview.tree import Node, TreeBuilder
 
-_COLOURS = {Phase.READY: "green", Phase.PROGRESSING: "yellow", Phase.FAILED: "red"}
+_COLOURS = {Readiness.READY: "green", Readiness.PROGRESSING: "yellow", Readiness.FAILED: "red"}
 
 
 @click.command("tree")
@@ -60,7 +60,9 @@ def command(
     print_coloured("".join(f"{label:{width}}  {_state(node)}\n" for label, node in rows))
     report(Problem(item.message, is_warning=item.concern is not Concern.ERROR) for item in remarks)
     concerns = {item.concern for item in remarks}
-    is_well = all(node.health and node.health.phase is Phase.READY and not node.drift for node in root.walk())
+    is_well = all(
+        node.health and node.health.readiness is Readiness.READY and not node.drift for node in root.walk()
+    )
     if Concern.ERROR in concerns:
         raise click.exceptions.Exit(EXIT_ERROR)
     raise click.exceptions.Exit(0 if is_well and Concern.REFUSED not in concerns else EXIT_FAILED)
@@ -78,7 +80,9 @@ async def _build(
         valid, _ = admit_stored(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))
         builder = TreeBuilder(
-            Snapshot(client), pack_set, InputResource(resource, pack, Document(live, "", Mapping(0, [])))
+            Snapshot(client, pack_set.catalog),
+            pack_set,
+            InputResource(resource, pack, Document(live, "", Mapping(0, []))),
         )
         return await builder.build(resource, is_valid=valid is not None), builder.remarks
 
@@ -96,6 +100,6 @@ def _state(node: Node) -> str:
     if node.health is None:
         state = click.style("missing", fg="red")
     else:
-        state = click.style(node.health.phase, fg=_COLOURS[node.health.phase])
+        state = click.style(node.health.readiness, fg=_COLOURS[node.health.readiness])
         state += f": {printable(node.health.detail)}" if node.health.detail else ""
     return f"{state}; {click.style('drift', fg='magenta')}, {printable(node.drift)}" if node.drift else state

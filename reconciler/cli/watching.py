@@ -12,9 +12,8 @@ from reconciler.cli.output import print_coloured, report
 from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import InputError
 from reconciler.preview.formats.as_text import as_text
-from reconciler.preview.offline import compare_sides
+from reconciler.preview.offline import Side, compare_sides
 from reconciler.preview.report import Report
-from reconciler.preview.side import Side
 
 # How long to wait for a save, before going round again.
 _QUIET_MILLISECONDS = 200

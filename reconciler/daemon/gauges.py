@@ -9,7 +9,6 @@ from prometheus_client.registry import Collector
 
 from reconciler.daemon.process import Daemon
 from reconciler.driver import State
-from reconciler.loop.metrics import controller_label
 
 Sample = tuple[Mapping[str, str], float]
 
@@ -24,6 +23,7 @@ def _gauge(name: str, text: str, samples: Iterable[Sample]) -> Metric:
 class Gauges(Collector):
     def __init__(self, daemon: Daemon, server: str) -> None:
         self._daemon, self._host = daemon, urlsplit(server).netloc
+        self._label = daemon.manager.services.metrics.label
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_the_process()
@@ -56,9 +56,7 @@ class Gauges(Collector):
         )
 
     def _of_controllers(self) -> Iterator[Metric]:
-        controllers = {
-            controller_label(item.pack): item for item in self._daemon.manager.controllers.values()
-        }
+        controllers = {self._label(item.pack): item for item in self._daemon.manager.controllers.values()}
         now = time.monotonic()
         yield _gauge(
             "template_reconciler_pack_info",
@@ -104,7 +102,7 @@ class Gauges(Collector):
 
     def _of_resources(self) -> Iterator[Metric]:
         outcomes = [
-            ({"controller": controller_label(controller.pack), "namespace": namespace, "name": name}, outcome)
+            ({"controller": self._label(controller.pack), "namespace": namespace, "name": name}, outcome)
             for controller in self._daemon.manager.controllers.values()
             for (namespace, name), outcome in controller.outcomes.items()
         ]

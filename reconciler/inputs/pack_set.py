@@ -1,5 +1,6 @@
 """Packs, settings and schemas together: all that turns files into checked objects without a cluster."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -7,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from reconciler.engine.evaluate import Evaluation, Observed, evaluate
+from reconciler.engine.findings import Finding, crashed
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.kinds import CRD
@@ -20,7 +23,6 @@ from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.functions import PLACEHOLDER
-from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.settings import Settings, load_settings
@@ -60,39 +62,33 @@ class PackSet:
             catalog.add_crd(crd)
         return catalog
 
-    def inputs(self, found: InputResource, facts: Any = None, redactor: Redactor | None = None) -> Inputs:
-        """As they are once the resource has settled, unless a driver's facts are given."""
-        driver, resource = found.pack.driver, found.resource
-        values = (
-            driver.values(resource, driver.settled(resource) if facts is None else facts) if driver else {}
-        )
-        return Inputs(
-            resource,
-            self.settings,
-            values,
-            found.readings(),
-            last_ready=resource.spec,
-            redactor=redactor or Redactor(),
-        )
+    def evaluate(
+        self, item: InputResource, redactor: Redactor, facts: Any = None, *, is_deleted: bool = False
+    ) -> Evaluation:
+        """As the resource is once it has settled, unless a driver's facts are given. Raises InputError."""
+        resource = item.resource
+        with about(item, redactor):
+            observed = Observed(
+                resource,
+                self.settings,
+                facts=settled_facts(item) if facts is None else facts,
+                readings=item.readings(),
+                last_ready_spec=resource.spec,
+                is_deleted=is_deleted,
+                redactor=redactor,
+            )
+            evaluation = evaluate(item.pack, observed)
+            if isinstance(evaluation, Finding):
+                raise as_input_error(evaluation)
+            self.check(evaluation.objects)
+        return evaluation
 
-    def render(
-        self, found: InputResource, facts: Any = None, redactor: Redactor | None = None
-    ) -> list[Rendered]:
-        """Raises InputError."""
-        redactor = redactor or Redactor()
-        with about(found, redactor):
-            redactor.learn(found.readings().values())
-            objects = render(found.pack, self.inputs(found, facts, redactor))
-            redactor.learn(rendered.manifest for rendered in objects)
-            self.check(objects)
-        return objects
-
-    def try_render(self, found: InputResource, problems: list[Problem]) -> list[Rendered]:
+    def try_evaluate(self, item: InputResource, problems: list[Problem]) -> Evaluation | None:
         try:
-            return self.render(found)
+            return self.evaluate(item, Redactor())
         except InputError as error:
             problems += error.problems
-            return []
+            return None
 
     def check(self, objects: Sequence[Rendered]) -> None:
         if self.checks_objects:
@@ -104,6 +100,30 @@ class PackSet:
                     str(value).startswith(unknown.MARKER) for _, value in select(item.manifest, problem.path)
                 )
             )
+
+
+def settled_facts(item: InputResource) -> Any:
+    """What the pack's driver would observe once the resource is Ready."""
+    with driver_faults():
+        return item.pack.driver.settled(item.resource) if item.pack.driver else None
+
+
+@contextmanager
+def driver_faults() -> Iterator[None]:
+    """Makes a driver's exception an error of one resource, so that the others are still shown."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise as_input_error(crashed("its driver", error)) from None
+
+
+def as_input_error(finding: Finding) -> InputError:
+    """A command has no log, so the message says where an exception was raised."""
+    frames = traceback.extract_tb(finding.error.__traceback__) if finding.error else []
+    place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+    return InputError(*finding.problems or [Problem(finding.message + place)])
 
 
 def caveats(found: InputResource, objects: Sequence[Rendered]) -> list[Problem]:
@@ -122,19 +142,10 @@ def caveats(found: InputResource, objects: Sequence[Rendered]) -> list[Problem]:
 @contextmanager
 def about(found: InputResource, redactor: Redactor) -> Iterator[None]:
     """Says which resource a render's problems are about."""
-
-    def place(problem: Problem) -> Problem:
-        message = redactor.text(problem.message)
-        return (
-            replace(problem, message=f"{message} (for {found.id})")
-            if problem.file
-            else found.document.locate(replace(problem, message=message))
-        )
-
     try:
         yield
     except InputError as error:
-        raise InputError(*map(place, error.problems)) from None
+        raise InputError(*(found.explain(problem, redactor) for problem in error.problems)) from None
 
 
 def _read_crds(path: str, problems: list[Problem]) -> list[Document]:

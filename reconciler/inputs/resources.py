@@ -7,6 +7,7 @@ from reconciler.driver import Resource
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.manifests.secrets import Redactor
 from reconciler.manifests.yaml.documents import Document
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.reads import Readings, wanted_reads
@@ -27,6 +28,13 @@ class InputResource:
             for read in wanted_reads(self.pack, self.resource)
         }
         return {read: self.neighbours[id_] for read, id_ in ids.items() if id_ in self.neighbours}
+
+    def explain(self, problem: Problem, redactor: Redactor) -> Problem:
+        """Says which resource a render's problem is about, and hides secret values."""
+        message = redactor.text(problem.message)
+        if problem.file:
+            return replace(problem, message=f"{message} (for {self.id})")
+        return self.document.locate(replace(problem, message=message))
 
     @property
     def id(self) -> ObjectId:

@@ -143,11 +143,11 @@ class Client:
         result: Manifest = await self.transport.request("POST", path, _write_options(dry_run), body)
         return result
 
-    async def merge_patch(self, seen: Manifest, patch: Manifest) -> Manifest:
+    async def merge_patch(self, seen: Manifest, patch: Manifest, *, dry_run: bool = False) -> Manifest:
         guarded = patch | {
             "metadata": patch.get("metadata", {}) | {"resourceVersion": seen["metadata"]["resourceVersion"]}
         }
-        return await self._patch(seen, guarded, "application/merge-patch+json", dry_run=False)
+        return await self._patch(seen, guarded, "application/merge-patch+json", dry_run=dry_run)
 
     async def rewrite(self, seen: Manifest, replacement: Manifest, *, dry_run: bool = False) -> Manifest:
         """As a patch, so that it needs no further permission. `replacement` has the version that was seen."""

@@ -5,27 +5,27 @@ import logging
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reconciler.driver import State
+from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline, request_failed
+from reconciler.engine.slow_renders import pass_slots
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber
 from reconciler.kube.store import Entry
-from reconciler.loop.findings import Finding, StaleRead, failure, headline
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
-from reconciler.loop.reading import Reader
-from reconciler.loop.reconcile import Pass
-from reconciler.loop.rest import surroundings
+from reconciler.loop.reading import ReadCache
+from reconciler.loop.reconcile import Pass, PassSummary
 from reconciler.loop.revisions import Revisions
 from reconciler.loop.rollout import Limits, Rollout
 from reconciler.loop.services import Services
-from reconciler.loop.slots import held_slot
 from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
 from reconciler.packs.pack import Pack
+from reconciler.plan.ownership import resource_as_owner
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,7 @@ class Controller:
         self._woken: set[Key] = set()
         self._earlier_packs: list[Pack] = []
         self._is_stopping = False
-        self._reader = Reader(services.client, services.readable, self.wake)
-        services.metrics.start_at_zero(pack)
+        self._reads = ReadCache(services.client, services.readable, self.wake)
         services.resources.subscribe(self, {pack.kind: Subscriber(self._on_resource, self._add_all)})
         self._watch_for([])
 
@@ -97,7 +96,7 @@ class Controller:
         self.has_started = True
         self._add_all()
         slots = asyncio.Semaphore(_PASSES_WITH_DRIVER if self.pack.driver else _PASSES)
-        held_slot.set(slots)
+        pass_slots.set(slots)
         try:
             async with asyncio.TaskGroup() as tasks:
                 if self._staging:
@@ -133,7 +132,7 @@ class Controller:
         self._services.readable.subscribe(
             self,
             {
-                kind: Subscriber(partial(self._reader.on_change, kind), self._add_all)
+                kind: Subscriber(partial(self._reads.on_change, kind), self._add_all)
                 for pack in packs
                 for kind in pack.read_kinds
             },
@@ -158,8 +157,8 @@ class Controller:
         for child in filter(None, (old, new)):
             namespace = child.key[0] if self.pack.is_namespaced else ""
             for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
-                # Its status is all that is due, and that waits until the others have their objects.
-                may_wait = new and (memory := self._memories.get(owner.key)) and memory.has_put_off_status
+                # An owner that only lacks its first status waits until the others have their objects.
+                may_wait = new and (memory := self._memories.get(owner.key)) and memory.has_deferred_status
                 self.wake(owner.key, Priority.RESYNC if may_wait else Priority.CHANGE)
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
@@ -181,52 +180,64 @@ class Controller:
         if live is None or is_being_deleted(live):
             self._memories.pop(key, None)
             self.outcomes.pop(key, None)
-            self._reader.follow(key, ())
+            self._reads.follow(key, ())
             return
         if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
-            findings = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
+            summary = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
         except (StaleRead, ApiError) as error:
-            findings = [await self._recover(key, error)]
-        except Exception:  # whatever one resource provokes, the others go on
+            finding = await self._recover(key, error)
+            summary = PassSummary(finding, [finding])
+        except Exception as error:  # whatever one resource provokes, the others go on
             log.exception("%s: the pass failed", ObjectId.of(live))
-            findings = [
-                Finding(State.WORKING, "InternalError", "the pass failed: see the log", is_failure=True)
-            ]
-        self._services.metrics.count_pass(self.pack, findings, time.monotonic() - self.in_flight[key])
-        self._schedule(key, findings)
+            summary = PassSummary(crashed("the pass", error), [crashed("the pass", error)])
+        self._services.metrics.count_pass(self.pack, summary.findings, time.monotonic() - self.in_flight[key])
+        self._schedule(key, summary)
 
-    async def _pass_unless_at_rest(self, live: Manifest, memory: Memory, *, is_woken: bool) -> list[Finding]:
-        around = surroundings(self._services, self.pack, self._reader, live)
-        if not is_woken and memory.at_rest_with == (live["metadata"]["resourceVersion"], around):
-            return []
-        memory.at_rest_with, one_pass = None, Pass(self._services, self.pack, self._reader, live, memory)
-        findings = await one_pass.run(self.rollout, others_wait=self.has_backlog)
-        if version := one_pass.version_at_rest:
-            memory.at_rest_with = version, around
-        return findings
+    async def _pass_unless_at_rest(self, live: Manifest, memory: Memory, *, is_woken: bool) -> PassSummary:
+        surroundings = self._surroundings(live)
+        if not is_woken and memory.at_rest_with == (live["metadata"]["resourceVersion"], surroundings):
+            return PassSummary(headline([]))
+        memory.at_rest_with = None
+        one_pass = Pass(self._services, self.pack, self._reads, live, memory)
+        summary = await one_pass.run(self.rollout, others_wait=self.has_backlog)
+        if summary.version_at_rest:
+            memory.at_rest_with = summary.version_at_rest, surroundings
+        return summary
+
+    def _surroundings(self, resource: Manifest) -> int:
+        """A hash of all that a pass without a driver looks at, besides the resource itself.
+
+        It comes from the caches and not from their events, so a resync still makes up for a missed trigger.
+        """
+        key, owner = ObjectId.of(resource).key, resource_as_owner(resource)
+        children = (self._services.children.in_group(kind, owner, key[0] or None) for kind in self.pack.owns)
+        texts = (child.json for of_a_kind in children for child in of_a_kind)
+        return hash((self.pack.digest, *texts, self._reads.versions_read_by(key)))
 
     async def _recover(self, key: Key, error: StaleRead | ApiError) -> Finding:
-        resources = self._services.resources
         if isinstance(error, StaleRead) or error.code in (404, 409):
             try:
-                await resources.refresh(self.pack.kind, key)
-                return Finding(State.WORKING, "Superseded", "the resource keeps changing", is_failure=True)
+                await self._services.resources.refresh(self.pack.kind, key)
+                return Finding(State.WORKING, Reason.STALE_READ, "the resource keeps changing", error=error)
             except ApiError as refresh_error:
                 error = refresh_error
         remedy = " (apply the output of reconciler crd)" * ("field not declared in schema" in str(error))
-        found = failure(f"cannot write the status{remedy}", error)
-        if key not in self.outcomes or self.outcomes[key].headline.message != found.message:
-            log.warning("%s: %s", self.pack.kind.object_id(*key), found.message)
-        return found
+        finding = request_failed(f"cannot write the status{remedy}", error)
+        if key not in self.outcomes or self.outcomes[key].headline.message != finding.message:
+            log.warning("%s: %s", self.pack.kind.object_id(*key), finding.message)
+        return finding
 
-    def _schedule(self, key: Key, findings: list[Finding]) -> None:
-        failed = [finding for finding in findings if finding.is_failure]
-        failures = (self.outcomes[key].failures if key in self.outcomes else 0) + 1 if failed else 0
-        gauges = self._memories[key].gauges if key in self._memories else {}
-        self.outcomes[key] = Outcome(headline(findings), failures, gauges)
-        delays = [found.again_in for found in findings if found.again_in is not None and not found.is_failure]
+    def _schedule(self, key: Key, summary: PassSummary) -> None:
+        failed = [finding for finding in summary.findings if finding.error]
+        before = self.outcomes.get(key, Outcome(summary.headline, 0, {}))
+        failures = before.failures + 1 if failed else 0
+        # A pass that stopped early has no gauges, and leaves the last ones standing.
+        gauges = before.gauges if summary.gauges is None else summary.gauges
+        # Without its exception, whose traceback would keep the whole pass in memory.
+        self.outcomes[key] = Outcome(replace(summary.headline, error=None), failures, gauges)
+        delays = [item.again_in for item in summary.findings if item.again_in is not None and not item.error]
         delays.append(
             backoff(failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS) if failed else self._resync
         )

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import orjson
 
+from reconciler.engine.conditions import clip
 from reconciler.kube.client import Client
 from reconciler.kube.errors import with_remedy
-from reconciler.loop.status import clip
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER, shorten
 from reconciler.manifests.objects import Manifest, ObjectId, timestamp
@@ -17,6 +17,7 @@ from reconciler.manifests.objects import Manifest, ObjectId, timestamp
 log = logging.getLogger(__name__)
 
 _MAX_WAITING = 10_000
+_MAX_LOGGED_BYTES = 4096
 _SENDERS = 2
 _LONGEST_DELAY_SECONDS = 300
 
@@ -30,7 +31,12 @@ class Recorder:
         self._last_refusal: int | None = None
 
     def record(self, resource: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
-        log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", ObjectId.of(resource), message)
+        log.log(
+            logging.WARNING if is_warning else logging.INFO,
+            "%s: %s",
+            ObjectId.of(resource),
+            clip(message, _MAX_LOGGED_BYTES),
+        )
         metadata, now = resource["metadata"], timestamp()
         about = {key: resource[key] for key in ("apiVersion", "kind")}
         about |= {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata}

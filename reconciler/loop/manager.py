@@ -17,12 +17,12 @@ from reconciler.loop.metrics import Metrics
 from reconciler.loop.revisions import Installation, Revisions
 from reconciler.loop.rollout import Limits
 from reconciler.loop.services import Services
-from reconciler.loop.triggers import owner_of_child, resource_as_owner
 from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Kind, ObjectId
 from reconciler.packs.pack import Pack
 from reconciler.packs.settings import Settings
+from reconciler.plan.ownership import owner_of_child, resource_as_owner
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +82,7 @@ class Manager:
             self.controllers.pop(kind).close()
             if task := self._running.pop(kind, None):
                 task.cancel()
+        self.services.metrics.label_packs(packs)
         limits = self._options.limits
         staging = (limits, self.revisions) if limits and self.revisions else None
         for pack in packs:

@@ -10,7 +10,7 @@ from reconciler.manifests.objects import Key, Kind, Manifest, dig
 Target = tuple[Kind, Key]
 
 
-class Reader:
+class ReadCache:
     """Holds the objects that some resource reads, for one pack."""
 
     def __init__(self, client: Client, versions: Cache, wake: Callable[[Key], None]) -> None:
@@ -24,10 +24,9 @@ class Reader:
             for reader in self._readers.get((kind, entry.key), ()):
                 self._wake(reader)
 
-    def follow(self, resource: Key, targets: Iterable[Target]) -> list[Manifest]:
-        """From now on only these objects wake the resource. Returns what it had read."""
+    def follow(self, resource: Key, targets: Iterable[Target]) -> None:
+        """From now on only these objects wake the resource."""
         now, before = set(targets), self._targets.pop(resource, set())
-        had_read = [self._contents[target] for target in before if target in self._contents]
         for target in now:
             self._readers.setdefault(target, set()).add(resource)
         for target in before - now:
@@ -37,11 +36,15 @@ class Reader:
                 self._contents.pop(target, None)
         if now:
             self._targets[resource] = now
-        return had_read
 
     def also_follow(self, resource: Key, target: Target) -> None:
         self._targets.setdefault(resource, set()).add(target)
         self._readers.setdefault(target, set()).add(resource)
+
+    def contents_read_by(self, resource: Key) -> list[Manifest]:
+        return [
+            self._contents[target] for target in self._targets.get(resource, ()) if target in self._contents
+        ]
 
     def versions_read_by(self, resource: Key) -> frozenset[tuple[Target, str | None]]:
         return frozenset(
@@ -57,9 +60,9 @@ class Reader:
             return None
         if held and _is_current(held["metadata"]["resourceVersion"], watched["metadata"]["resourceVersion"]):
             return held
-        if found := await self._client.get(kind, *key):
-            self._contents[kind, key] = found
-        return found
+        if live := await self._client.get(kind, *key):
+            self._contents[kind, key] = live
+        return live
 
 
 def _is_current(held: str, watched: str) -> bool:

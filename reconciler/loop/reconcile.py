@@ -1,198 +1,174 @@
 """One pass over one resource. It reads current state, never the event, and never waits."""
 
-import asyncio
-import logging
-from dataclasses import replace
+import secrets
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from reconciler.driver import Action, Decision, NotYet, Resource, State, Unreachable
-from reconciler.loop.converge import Convergence, Pace
-from reconciler.loop.findings import Finding, Obstacle, StaleRead, failure, headline
+from reconciler.driver import State
+from reconciler.engine.apply import apply
+from reconciler.engine.context import ApplyContext, Mode
+from reconciler.engine.evaluate import Evaluation, Observed
+from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, render_failed, request_failed
+from reconciler.engine.observe import observe_and_evaluate
+from reconciler.engine.result import PassResult
+from reconciler.engine.status import Status, status_after
+from reconciler.engine.step import take_step
+from reconciler.engine.stored_status import StoredStatus
+from reconciler.loop.live_cluster import LiveCluster
 from reconciler.loop.memory import Memory
-from reconciler.loop.planner import Planner
-from reconciler.loop.reading import Reader
-from reconciler.loop.rendering import gather_inputs, random_text, render_for_cluster, without_blocking
+from reconciler.loop.reading import ReadCache
 from reconciler.loop.reporter import Reporter
 from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.services import Services
-from reconciler.loop.workspace import LiveCluster
-from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, ObjectId, dig, without_nulls
-from reconciler.manifests.problems import InputError
+from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.render.objects import Inputs
-from reconciler.packs.render.reads import wanted_reads
-from reconciler.packs.render.status_template import render_status
 from reconciler.packs.resources import admit_stored
 
-log = logging.getLogger(__name__)
-
-_DRIVER_SECONDS = 60
-_NOT_YET_SECONDS = 1
-_PUT_OFF_SECONDS = 0.1
-
-
-def _has_what_it_needs(action: Action, convergence: Convergence) -> bool:
-    if not (action.needs_objects_applied and convergence.obstacles):
-        return True
-    return action.needed_objects is not None and convergence.applied.issuperset(action.needed_objects)
+_DEFERRAL_SECONDS = 0.1
+# What another spec may not suffer from.
+_FAULTS_OF_A_SPEC = (Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)
+# Safe in URLs, shells and connection strings.
+_ALPHABET = string.ascii_letters + string.digits
 
 
-def _held(action: Action, convergence: Convergence, again_in: float | None) -> Finding:
-    """With the obstacle's own reason, which says what to mend."""
-    message = f"the step {action.reason} waits for that"
-    return replace(headline(convergence.obstacles), message=message, again_in=again_in, is_failure=False)
+@dataclass(frozen=True)
+class PassSummary:
+    headline: Finding
+    findings: Sequence[Finding] = ()
+    gauges: Mapping[str, float] | None = None
+    # The resource's version after the pass, if another pass over the same state would do nothing.
+    version_at_rest: str | None = None
 
 
 class Pass:
     def __init__(
-        self, services: Services, pack: Pack, reader: Reader, live: Manifest, memory: Memory
+        self, services: Services, pack: Pack, reads: ReadCache, live: Manifest, memory: Memory
     ) -> None:
-        self._services, self._reader, self._live, self._memory = services, reader, live, memory
-        self._pack = pack
-        self._redactor = Redactor()
-        self._reporter = Reporter(services, pack, live, self._redactor)
-        self._findings: list[Finding] = []
-        self._may_rest = not pack.driver
+        self._services, self._pack, self._reads, self._live, self._memory = (
+            services,
+            pack,
+            reads,
+            live,
+            memory,
+        )
+        # What was read until now may still be in the objects that are about to change.
+        self._redactor = Redactor(reads.contents_read_by(ObjectId.of(live).key))
+        self._cluster = LiveCluster(services, reads, live)
+        self._reporter = Reporter(services, pack, memory, self._redactor)
+        self._resource, self._warnings = admit_stored(live, pack)
 
-    @property
-    def version_at_rest(self) -> str | None:
-        """The resource's version after the pass, if another pass over the same state would do nothing."""
-        return self._reporter.resource_version if self._may_rest and not self._findings else None
+    async def run(self, rollout: Rollout | None, *, others_wait: bool) -> PassSummary:
+        """Raises StaleRead, or ApiError if the status cannot be written."""
+        stored = StoredStatus.of(self._live)
+        stored = replace(stored, last_good_render=self._memory.unstored_render or stored.last_good_render)
+        may_defer = self._may_defer_status(stored, others_wait=others_wait)
 
-    async def run(self, rollout: Rollout | None, *, others_wait: bool) -> list[Finding]:
-        """Raises Superseded, or ApiError if the status cannot be written."""
-        is_new = dig(self._live, "status", "observedGeneration", default=-1) < 0
-        # Once, and set now, as the new objects' events arrive during the pass.
-        may_put_off = others_wait and is_new and not (self._pack.driver or self._memory.has_put_off_status)
-        self._memory.has_put_off_status = may_put_off
+        turn = await self._take_turn(rollout, stored)
+        if isinstance(turn, Finding):
+            outcome, turn = PassResult(self._live, stored, blocker=turn), Turn(self._pack, stored.rollout)
+        else:
+            outcome = await self._reconcile_or_crash(turn.pack, stored)
+        status = status_after(outcome, self._redactor)
+
+        if may_defer and {finding.reason for finding in status.findings} == {Reason.PROGRESSING}:
+            return self._defer(status)
+        self._memory.has_deferred_status = False
+        written = await self._reporter.write_status(self._live, status, turn, self._warnings)
+        return self._summary(outcome, status, written)
+
+    async def _reconcile_or_crash(self, pack: Pack, stored: StoredStatus) -> PassResult:
         try:
-            await self._reconcile(await self._prepare(rollout))
-        except Obstacle as obstacle:
-            self._findings.append(obstacle.finding)
-        except InputError as error:
-            self._findings.append(Finding(State.STALLED, "RenderFailed", str(error)))
-        except ApiError as error:
-            self._findings.append(failure("the pass stopped", error))
+            return await self._reconcile(pack, stored)
         except StaleRead:
             raise
-        except Exception as error:  # a fault in a driver, or in the engine, stays with this resource
-            log.exception("%s: the pass failed", ObjectId.of(self._live))
-            message = f"the pass failed with {type(error).__name__}: see the reconciler's log"
-            self._findings.insert(0, Finding(State.WORKING, "InternalError", message, is_failure=True))
-        self._findings = [
-            replace(found, message=self._redactor.text(found.message)) for found in self._findings
-        ]
-        if may_put_off and {found.reason for found in self._findings} == {"Progressing"}:
-            # The objects have only just been made, and the next pass may well say Ready.
-            return [
-                replace(found, state=State.WORKING, again_in=_PUT_OFF_SECONDS) for found in self._findings
-            ]
-        self._memory.has_put_off_status = False
-        await self._reporter.write_status(self._findings)
-        return self._findings
+        except Exception as error:  # a fault of ours must still reach this resource's status
+            return PassResult(self._live, stored, crashed("the pass", error))
 
-    async def _prepare(self, rollout: Rollout | None) -> Resource:
+    async def _reconcile(self, pack: Pack, stored: StoredStatus) -> PassResult:
+        """Observes, evaluates, applies, and takes the driver's step."""
+        await self._services.children.wait_until_tried(pack.owns + pack.observes)
+        await self._services.readable.wait_until_tried(pack.read_kinds)
+        evaluation, blocker, mode = await self._evaluate(pack), None, Mode.NORMAL
+        if isinstance(evaluation, Finding):
+            blocker, last_good = evaluation, stored.last_good_render
+            if (
+                not last_good
+                or last_good.spec in (None, self._live.get("spec", {}))
+                or blocker.reason not in _FAULTS_OF_A_SPEC
+            ):
+                return PassResult(self._live, stored, blocker)
+            evaluation = await self._evaluate(pack, last_good.spec)
+            if isinstance(evaluation, Finding):
+                return PassResult(self._live, stored, blocker)
+            mode = Mode.HEAL if last_good.was_ready else Mode.REPAIR_ONLY
+
+        context = ApplyContext(self._cluster, evaluation, stored, self._memory.objects, mode)
+        applied = await apply(context)
+        outcome = PassResult(self._live, stored, blocker, applied)
+        self._reporter.announce_changes(outcome, applied)
+        if applied.is_stale:
+            raise StaleRead
+
+        step = await take_step(context, applied, self._cluster.confirm)
+        self._reporter.announce_step(self._live, step)
+        self._reads.follow(ObjectId.of(self._live).key, self._cluster.has_read)
+        return replace(outcome, step=step)
+
+    async def _evaluate(self, pack: Pack, other_spec: Manifest | None = None) -> Evaluation | Finding:
         """The newest schema admits the resource, whichever revision's templates then render it."""
-        resource, problems = admit_stored(self._live, self._pack)
-        self._reporter.note_warnings(problems)
-        turn = await rollout.turn_of(self._live) if rollout else Turn(self._pack)
-        try:
-            await self._reporter.note_turn(turn)
-        except ApiError as error:
-            raise StaleRead if error.code == 409 else error from None
+        resource, problems = self._resource, self._warnings
+        if other_spec is not None:
+            resource, problems = admit_stored(self._live | {"spec": other_spec}, self._pack)
         if resource is None:
-            errors = "; ".join(str(problem) for problem in problems if not problem.is_warning)
-            raise Obstacle(State.STALLED, "InvalidResource", errors)
-        if turn.pack is not self._pack:
-            self._may_rest = False  # whether its turn has come depends on the others
-            self._pack, spec = turn.pack, with_defaults(resource.spec, turn.pack.spec_schema)
+            return render_failed([item for item in problems if not item.is_warning], Reason.INVALID_RESOURCE)
+        if pack is not self._pack:
+            spec = with_defaults(resource.spec, pack.spec_schema)
             resource = replace(resource, manifest=resource.manifest | {"spec": spec})
-        await self._services.children.wait_until_tried(self._pack.owns + self._pack.observes)
-        await self._services.readable.wait_until_tried(self._pack.read_kinds)
-        return resource
+        given = Observed(resource, self._services.settings, new_value=_random_text, redactor=self._redactor)
+        return await observe_and_evaluate(self._cluster, pack, given)
 
-    async def _reconcile(self, resource: Resource) -> None:
-        pack, driver, redactor = self._pack, self._pack.driver, self._redactor
-        workspace = LiveCluster(self._services, self._reader, resource)
-        targets = {(read.kind, (resource.namespace, read.name)) for read in wanted_reads(pack, resource)}
-        targets |= self._memory.driver_reads
-        # What was read until now may still be in the objects that are about to change.
-        redactor.learn(self._reader.follow((resource.namespace, resource.name), targets))
-
-        facts = (
-            await asyncio.wait_for(driver.observe(resource, workspace), _DRIVER_SECONDS) if driver else None
-        )
-        self._memory.driver_reads = set(workspace.has_read)
-        values = driver.values(resource, facts) if driver else {}
-        inputs = await gather_inputs(pack, resource, workspace, self._services.settings, values, redactor)
-        objects = await render_for_cluster(pack, replace(inputs, new_value=random_text), workspace, redactor)
-        manifests = [rendered.manifest for rendered in objects]
-        decision = driver.decide(resource, facts, manifests) if driver else None
-        self._reporter.note_render(manifests, decision)
-        self._memory.gauges = decision.gauges if decision else {}
-
-        planner = Planner(self._services.client, pack, resource, redactor, self._memory.verdicts)
-        convergence = Convergence(workspace, planner, self._memory, Pace.WAVE_BY_WAVE)
+    async def _take_turn(self, rollout: Rollout | None, stored: StoredStatus) -> Turn | Finding:
+        """Chooses the pack's revision. A slot is recorded before any change, so a crash cannot free it."""
         try:
-            await convergence.run(objects)
-        finally:
-            self._reporter.note_convergence(convergence, manifests)
-        self._may_rest &= not convergence.has_found_work
-        self._findings += convergence.obstacles
-        if decision:
-            await self._follow(decision, workspace, convergence)
-        self._findings += convergence.unready
-        await self._complete_status(inputs, convergence)
-
-    async def _follow(self, decision: Decision, workspace: LiveCluster, convergence: Convergence) -> None:
-        action, driver = decision.action, self._pack.driver
-        if action and marks.is_set(self._live, names.PAUSED):
-            self._findings.append(Finding(State.WAITING, "Paused", f"paused before the step {action.reason}"))
-            return
-        is_held = action is not None and not _has_what_it_needs(action, convergence)
-        # A step's own text is in the past tense, so it may stand in status only once the step is taken.
-        is_the_steps = action is not None and decision.message == action.message
-        if not is_the_steps:
-            self._findings.append(
-                Finding(decision.state, decision.reason, decision.message, decision.look_again_in)
-            )
-        if action and is_held:
-            self._findings.append(_held(action, convergence, decision.look_again_in))
-        if not (driver and action) or is_held:
-            return
-        try:
-            await workspace.confirm()
-            await asyncio.wait_for(driver.act(action, workspace), _DRIVER_SECONDS)
+            turn = await rollout.turn_of(self._live) if rollout else Turn(self._pack)
+            if turn.slot and turn.slot != stored.rollout:
+                self._live = await self._reporter.write_slot(self._live, turn.slot)
         except ApiError as error:
-            # A precondition failed, which is how a step is meant to end when its facts were out of date.
             if error.code == 409:
                 raise StaleRead from None
-            self._findings.insert(0, failure(f"the step {action.reason} failed", error))
-            return
-        except (NotYet, Unreachable) as error:
-            message = f"the step {action.reason} is tried again: {error}"
-            self._findings.insert(0, Finding(State.WORKING, "StepWaiting", message, _NOT_YET_SECONDS))
-            return
-        self._reporter.note_step(action)
-        if is_the_steps:
-            self._findings.append(Finding(decision.state, decision.reason, decision.message))
-        self._findings.append(Finding(State.WORKING, action.reason, action.message, again_in=0))
+            return request_failed("the pass stopped", error)
+        return turn
 
-    async def _complete_status(self, inputs: Inputs, convergence: Convergence) -> None:
-        """What goes into status here is an input of the next pass, which must then follow at once."""
-        pack, resource, fields = self._pack, inputs.resource, self._reporter.fields
-        if pack.has_status_template:
-            fields |= await without_blocking(
-                lambda seconds: render_status(pack, inputs, convergence.live, seconds)
-            )
-        is_ready = all(found.state is State.READY for found in self._findings)
-        if pack.uses_last_ready and is_ready:
-            spec = {key: value for key, value in resource.spec.items() if key != "patches"}
-            fields["lastReadySpec"] = without_nulls(spec)
-        if any(fields.get(key) != resource.status.get(key) for key in ("lastReadySpec", "finishedJobs")):
-            self._findings.append(
-                Finding(State.WORKING, "PhaseDone", "going on to the next phase", again_in=0)
-            )
+    def _may_defer_status(self, stored: StoredStatus, *, others_wait: bool) -> bool:
+        """While others wait for their objects, a new resource's first status can follow in its next pass."""
+        # Defer it only once. Set the flag early, because the events of the new objects read it.
+        may_defer = (
+            others_wait and stored.is_new and not (self._pack.driver or self._memory.has_deferred_status)
+        )
+        self._memory.has_deferred_status = may_defer
+        return may_defer
+
+    def _defer(self, status: Status) -> PassSummary:
+        self._memory.unstored_render = status.stored.last_good_render
+        soon = replace(status.headline, state=State.WORKING, again_in=_DEFERRAL_SECONDS)
+        return PassSummary(soon, [soon])
+
+    def _summary(self, outcome: PassResult, status: Status, written: Manifest) -> PassSummary:
+        applied = outcome.applied
+        decision = applied.evaluation.decision if applied else None
+        # A driver sees more than the caches show, and a pinned resource's turn depends on the others.
+        is_at_rest = (
+            applied is not None
+            and applied.evaluation.pack is self._pack
+            and not (self._pack.driver or status.findings or applied.changes or applied.held)
+        )
+        version = written["metadata"]["resourceVersion"] if is_at_rest else None
+        return PassSummary(status.headline, status.findings, decision.gauges if decision else None, version)
+
+
+def _random_text(length: int) -> str:
+    return "".join(secrets.choice(_ALPHABET) for _ in range(length))

@@ -1,136 +1,141 @@
-"""Tells what one pass did and found: in the resource's status, its Events and the log."""
+"""Tells what a pass did and found: in the resource's status, its Events and the log."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.driver import Action, Condition, Decision, State
-from reconciler.loop import status
-from reconciler.loop.converge import Convergence
-from reconciler.loop.findings import Finding, headline
+from reconciler.driver import State
+from reconciler.engine import conditions
+from reconciler.engine.causes import Cause, explain
+from reconciler.engine.findings import Reason
+from reconciler.engine.result import PassResult, Result, StepResult
+from reconciler.engine.status import Status, as_written
+from reconciler.engine.stored_status import LAST_GOOD_RENDER, LastGoodRender, RolloutSlot
+from reconciler.loop.memory import Memory
 from reconciler.loop.rollout import Turn
 from reconciler.loop.services import Services
-from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig
+from reconciler.manifests import names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Manifest, ObjectId, canonical, condition, timestamp
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.resources import IS_IGNORED
-from reconciler.packs.schema.spec import IS_DEPRECATED
-from reconciler.packs.schema.status import STATUS_FIELDS
 from reconciler.plan import fieldsets
+from reconciler.plan.compare import doubts
 
 log = logging.getLogger(__name__)
 
+# The API server stores at most 1.5 MiB for a resource, with its spec and its status.
+_MAX_STORED_BYTES = 128 << 10
+_OLD_CRD_RETRY_SECONDS = 600
+
 
 class Reporter:
-    def __init__(self, services: Services, pack: Pack, live: Manifest, redactor: Redactor) -> None:
-        self._services, self._pack, self._live, self._redactor = services, pack, live, redactor
-        self.fields, self._driver_conditions = status.carried_over(live)
-        self._remarks: list[Condition] = []
-        self._announced = ""
-        self._slot: Manifest | None = dig(live, "status", "rollout")
-        self.resource_version: str = live["metadata"]["resourceVersion"]
+    """For one pass."""
 
-    def note_warnings(self, problems: Sequence[Problem]) -> None:
-        for type_, reason, words in (
-            ("Deprecated", "DeprecatedFields", IS_DEPRECATED),
-            ("IgnoredFields", "UnknownToThePack", IS_IGNORED),
-        ):
-            if found := [str(item) for item in problems if item.message.startswith(words)]:
-                self._remarks.append(Condition(type_, True, reason, "; ".join(found)))
+    def __init__(self, services: Services, pack: Pack, memory: Memory, redactor: Redactor) -> None:
+        self._services, self._pack, self._memory, self._redactor = services, pack, memory, redactor
+        self._step_reason: str | None = None
 
-    async def note_turn(self, turn: Turn) -> None:
-        """A slot is on record before anything is applied, so that a crash cannot free it."""
-        self._pack, self._slot = turn.pack, turn.slot
-        self._remarks += filter(None, [turn.pinned])
-        if turn.slot and turn.slot != dig(self._live, "status", "rollout"):
-            self._live = (
-                await self._write(status.as_written(self._live) | {"rollout": turn.slot}) or self._live
-            )
+    def announce_changes(self, outcome: PassResult, applied: Result) -> None:
+        if applied.changes:
+            explanation = explain(outcome, applied)
+            if explanation.cause is Cause.DRIFT_REPAIRED:
+                self._services.metrics.count_repairs(self._pack, len(applied.changes))
+            self._announce(outcome.live, explanation.cause, explanation.message)
 
-    def note_render(self, manifests: Sequence[Manifest], decision: Decision | None) -> None:
-        kinds = {*status.owned_kinds(self._live), *map(Kind.of, manifests)}
-        self.fields = {
-            key: self.fields[key] for key in ("lastReadySpec", "finishedJobs", "commit") if key in self.fields
-        }
-        self.fields |= {"packDigest": self._pack.digest, "ownedKinds": status.format_kinds(kinds)}
-        self.fields |= decision.status if decision else {}
-        # A driver may quote a program's last words.
-        conditions = decision.conditions if decision else ()
-        self._driver_conditions = [
-            replace(item, message=self._redactor.text(item.message)) for item in conditions
-        ]
+    def announce_step(self, live: Manifest, step: StepResult) -> None:
+        if step.taken:
+            self._step_reason = step.taken.reason
+            if step.taken.is_announced:
+                self._announce(live, step.taken.reason, step.taken.message)
 
-    def note_convergence(self, convergence: Convergence, manifests: Sequence[Manifest]) -> None:
-        if convergence.jobs.finished:
-            self.fields["finishedJobs"] = convergence.jobs.finished
-        if convergence.is_pruned:
-            self.fields["ownedKinds"] = status.format_kinds(set(map(Kind.of, manifests)))
-        if convergence.changes:
-            reason, why = self._why_changed(convergence.is_only_drift)
-            if reason == "DriftRepaired":
-                self._services.metrics.count_repairs(self._pack, len(convergence.changes))
-            self.announce(reason, f"{why}: " + "; ".join(change.summary() for change in convergence.changes))
+    async def write_slot(self, live: Manifest, slot: RolloutSlot) -> Manifest:
+        return await self._write(live, as_written(live) | {"rollout": slot.as_field()})
 
-    def note_step(self, action: Action) -> None:
-        self._announced = action.reason
-        if action.is_announced:
-            self.announce(action.reason, action.message)
-
-    def announce(self, reason: str, message: str, *, is_warning: bool = False) -> None:
-        self._services.recorder.record(
-            self._live, reason, self._redactor.text(message), is_warning=is_warning
+    async def write_status(
+        self, live: Manifest, status: Status, turn: Turn, warnings: Sequence[Problem]
+    ) -> Manifest:
+        """Returns the resource as it then is."""
+        for finding in status.findings:
+            if finding.reason is Reason.INTERNAL_ERROR:
+                log.error("%s: %s", ObjectId.of(live), finding.message, exc_info=finding.error)
+        render = status.stored.last_good_render
+        self._memory.unstored_render = render
+        stored = replace(
+            status.stored,
+            rollout=None if status.headline.state is State.READY else turn.slot,
+            commit=self._commit(live, status.stored.commit),
+            last_good_render=render and self._storable(render),
         )
-        self._announced = reason
-
-    def _why_changed(self, is_only_drift: bool) -> tuple[str, str]:
-        observed = dig(self._live, "status", "observedGeneration", default=-1)
-        if observed < 0:
-            return "Created", "new resource"
-        if observed != self._live["metadata"]["generation"]:
-            return "SpecChanged", "the spec changed"
-        if dig(self._live, "status", "packDigest") != self._pack.digest:
-            return "PackChanged", "the pack changed"
-        if is_only_drift:
-            return "DriftRepaired", "repaired drift"
-        return "Applied", "the rendering differs from what is live"
-
-    async def write_status(self, findings: Sequence[Finding]) -> None:
-        found, conditions = headline(findings), [*self._driver_conditions, *self._remarks]
-        if marks.is_set(self._live, names.PAUSED):
-            conditions.append(Condition("Paused", True, "Annotated", f"remove {names.PAUSED} to go on"))
-        self.fields["rollout"] = None if found.state is State.READY else self._slot
-        self.fields["commit"] = self._commit()
-        fields = {
-            key: value if key in STATUS_FIELDS else self._redactor.value(value)
-            for key, value in self.fields.items()
-        }
-        if not await self._write(status.build(self._live, found, fields, conditions)):
-            return
-        before = condition(self._live, "Ready")
-        if (before.get("reason"), before.get("message")) == (found.reason, status.clip(found.message)):
-            return
-        if (
-            found.state is State.STALLED
-            or found.reason == "Contested"
-            or any(item.is_failure for item in findings)
-        ):
-            self.announce(found.reason, found.message, is_warning=True)
-        elif found.reason not in (before.get("reason"), self._announced):
-            log.info("%s: %s: %s", ObjectId.of(self._live), found.reason, found.message)
-
-    def _commit(self) -> str | None:
-        if not fieldsets.our_fields(self._live, manager=names.SOURCE_MANAGER):
-            return None
-        return self._services.commits.get(ObjectId.of(self._live), self.fields.get("commit"))
-
-    async def _write(self, new_status: Manifest) -> Manifest | None:
-        """None if nothing had to be written."""
-        body = status.body_if_changed(self._live, new_status)
-        if body is None:
-            return None
-        written = await self._services.client.apply(body, self._live, subresource="status")
-        self._services.resources.record(written)
-        self.resource_version = written["metadata"]["resourceVersion"]
+        listed = conditions.of(live, status, warnings, turn.pinned, timestamp())
+        fields = status.pack_fields | stored.as_fields() | {"conditions": listed}
+        written = await self._write_what_the_crd_allows(live, fields)
+        if stored.last_good_render is render and LAST_GOOD_RENDER in written["status"]:
+            self._memory.unstored_render = None
+        if written is not live:
+            self._announce_headline(live, status)
         return written
+
+    def _storable(self, render: LastGoodRender) -> LastGoodRender | None:
+        if time.monotonic() < self._services.old_crds.get(self._pack.kind, 0):
+            return None
+        if (
+            len(canonical(render.spec)) > _MAX_STORED_BYTES
+            or self._redactor.value(render.spec) != render.spec
+        ):
+            render = replace(render, spec=None)
+        return render if len(canonical(render.objects)) <= _MAX_STORED_BYTES else None
+
+    async def _write_what_the_crd_allows(self, live: Manifest, fields: Manifest) -> Manifest:
+        try:
+            return await self._write(live, fields)
+        except ApiError as error:
+            if f".status.{LAST_GOOD_RENDER}: field not declared in schema" not in str(error):
+                raise
+        if self._pack.kind not in self._services.old_crds:
+            log.warning(
+                "the CRD of %s lacks status.%s, so after a restart a resource whose spec does not render "
+                "is not healed: apply the output of reconciler crd",
+                self._pack.kind.name,
+                LAST_GOOD_RENDER,
+            )
+        self._services.old_crds[self._pack.kind] = time.monotonic() + _OLD_CRD_RETRY_SECONDS
+        return await self._write(
+            live, {key: value for key, value in fields.items() if key != LAST_GOOD_RENDER}
+        )
+
+    async def _write(self, live: Manifest, fields: Manifest) -> Manifest:
+        """Returns `live` itself if nothing had to be written."""
+        identity = {key: live["metadata"][key] for key in ("name", "namespace") if key in live["metadata"]}
+        body = {
+            "apiVersion": live["apiVersion"],
+            "kind": live["kind"],
+            "metadata": identity,
+            "status": fields,
+        }
+        if not doubts(body, live, fieldsets.our_fields(live, "status")):
+            return live
+        written = await self._services.client.apply(body, live, subresource="status")
+        self._services.resources.record(written)
+        return written
+
+    def _commit(self, live: Manifest, stored: str | None) -> str | None:
+        if not fieldsets.our_fields(live, manager=names.SOURCE_MANAGER):
+            return None
+        return self._services.commits.get(ObjectId.of(live), stored)
+
+    def _announce_headline(self, live: Manifest, status: Status) -> None:
+        headline, before = status.headline, condition(live, "Ready")
+        reason = str(headline.reason)
+        if (before.get("reason"), before.get("message")) == (reason, conditions.clip(headline.message)):
+            return
+        has_failed = any(finding.error for finding in status.findings)
+        if headline.state is State.STALLED or headline.reason is Reason.CONTESTED or has_failed:
+            self._announce(live, reason, headline.message, is_warning=True)
+        elif reason not in (before.get("reason"), self._step_reason):
+            log.info("%s: %s: %s", ObjectId.of(live), reason, conditions.clip(headline.message))
+
+    def _announce(self, live: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
+        self._services.recorder.record(live, str(reason), self._redactor.text(message), is_warning=is_warning)

@@ -64,7 +64,7 @@ class Revisions:
 
     async def packs_like(self, pack: Pack) -> dict[str, Pack]:
         loaded = [await self._load(revision) for revision in self._of(pack)]
-        return {found.digest: found for found in loaded if found}
+        return {earlier.digest: earlier for earlier in loaded if earlier}
 
     async def newest_of_each_kind(self) -> list[Pack]:
         newest = {_label(revision, _KIND): revision for revision in reversed(self._all())}

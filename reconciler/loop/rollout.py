@@ -13,13 +13,14 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from reconciler.driver import Condition
+from reconciler.engine.stored_status import RolloutSlot, StoredStatus
 from reconciler.kube.cache import Cache
 from reconciler.kube.errors import with_remedy
 from reconciler.loop.revisions import Revisions
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import REVISION
-from reconciler.manifests.objects import Key, Manifest, ObjectId, condition, dig, is_being_deleted, timestamp
+from reconciler.manifests.objects import Key, Manifest, ObjectId, condition, is_being_deleted, timestamp
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,7 @@ class Turn:
     """What one pass renders with."""
 
     pack: Pack
-    # For status.rollout.
-    slot: Manifest | None = None
+    slot: RolloutSlot | None = None
     pinned: Condition | None = None
 
 
@@ -49,11 +49,6 @@ class _Holder:
     name: str
     since: datetime
     is_stalled: bool
-
-
-def revision_of(resource: Manifest) -> str | None:
-    found: str | None = dig(resource, "status", "rollout", "to") or dig(resource, "status", "packDigest")
-    return found
 
 
 class Rollout:
@@ -120,7 +115,7 @@ class Rollout:
         self._advance()
 
     async def _count_holders(self) -> None:
-        """Past the cache, which may not show the last writes of the leader before."""
+        """Asks the server, as the cache may not yet show the previous leader's last writes."""
         for resource in await self._resources.list_now(self._pack.kind):
             key = ObjectId.of(resource).key
             if key not in self.holders and (holder := _as_holder(resource)):
@@ -131,14 +126,15 @@ class Rollout:
         if error := self._resources.why_unfilled(self._pack.kind):
             raise error
         keys = self._resources.all_keys(self._pack.kind)
-        return {revision_of(self._resources.get(self._pack.kind, key) or {}) for key in keys}
+        return {StoredStatus.of(self._resources.get(self._pack.kind, key) or {}).revision for key in keys}
 
     async def turn_of(self, resource: Manifest) -> Turn:
         """Raises ApiError if the revision that the resource has cannot be looked up."""
         while not self._is_tended.is_set():
             await self._is_tended.wait()
         key, current = ObjectId.of(resource).key, self._pack
-        has, slot = revision_of(resource), dig(resource, "status", "rollout")
+        stored = StoredStatus.of(resource)
+        has, slot = stored.revision, stored.rollout
         earlier = None if has in (None, current.digest) else self._earlier(has)
         if earlier is None:
             self.waiting.pop(key, None)
@@ -152,26 +148,26 @@ class Rollout:
             message = f"it stays on the revision {has}, and does not take {current.digest}: {obstacle[1]}"
             return Turn(earlier, slot, Condition("Pinned", True, obstacle[0], message))
         self.waiting.pop(key, None)
-        origin = dig(slot, "from", default=has)
-        # What is not Ready cannot show whether a revision is good, and a revert needs no trial.
+        origin = slot.from_revision if slot else earlier.digest
+        # An unready resource cannot show whether a revision is good, and a revert needs no trial: no slot.
         if origin == current.digest or not (slot or condition(resource, "Ready").get("status") == "True"):
             return Turn(current)
         self.holders[key] = _Holder(str(ObjectId.of(resource)), datetime.now(UTC), is_stalled=False)
-        return Turn(current, {"from": origin, "to": current.digest, "since": timestamp()})
+        return Turn(current, RolloutSlot(origin, current.digest, timestamp()))
 
     def _earlier(self, digest: str | None) -> Pack | None:
-        """None where there is nothing that the resource could stay on."""
+        """The stored revision with this digest. None if it is gone, or is for another version or driver."""
         if isinstance(self._stored, ApiError):
             raise self._stored
-        found, current = self._stored.get(digest or ""), self._pack
-        is_alike = found and (found.kind, type(found.driver)) == (current.kind, type(current.driver))
-        return found if is_alike else None
+        earlier, current = self._stored.get(digest or ""), self._pack
+        is_alike = earlier and (earlier.kind, type(earlier.driver)) == (current.kind, type(current.driver))
+        return earlier if is_alike else None
 
-    def _obstacle(self, resource: Manifest, slot: Manifest | None) -> tuple[str, str] | None:
+    def _obstacle(self, resource: Manifest, slot: RolloutSlot | None) -> tuple[str, str] | None:
         if self._since is None:
             return "RevisionNotStored", self._trouble
         ready = condition(resource, "Ready")
-        # One that falls ill later must not slip past a halt.
+        # A resource that was unready before the rollout may need the revision. One that fails later waits.
         was_unready = ready.get("status") != "True" and ready.get("lastTransitionTime", "") < self._since
         if slot or was_unready:
             return None
@@ -215,8 +211,8 @@ class Rollout:
 
 
 def _as_holder(resource: Manifest) -> _Holder | None:
-    since = dig(resource, "status", "rollout", "since")
-    if since is None or is_being_deleted(resource) or marks.is_set(resource, names.PAUSED):
+    slot = StoredStatus.of(resource).rollout
+    if slot is None or is_being_deleted(resource) or marks.is_set(resource, names.PAUSED):
         return None
     is_stalled = condition(resource, "Stalled").get("status") == "True"
-    return _Holder(str(ObjectId.of(resource)), datetime.fromisoformat(since), is_stalled)
+    return _Holder(str(ObjectId.of(resource)), datetime.fromisoformat(slot.since), is_stalled)

@@ -7,7 +7,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.loop.events import Recorder
 from reconciler.loop.metrics import Metrics
-from reconciler.manifests.objects import ObjectId
+from reconciler.manifests.objects import Kind, ObjectId
 from reconciler.packs.settings import Settings
 
 
@@ -24,3 +24,5 @@ class Services:
     metrics: Metrics
     # The commit that each resource was applied from, or None where that was a folder.
     commits: dict[ObjectId, str | None] = field(default_factory=dict)
+    # The kinds whose installed CRD lacks `status.lastGoodRender`, each with the time of the next try.
+    old_crds: dict[Kind, float] = field(default_factory=dict)

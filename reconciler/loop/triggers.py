@@ -1,20 +1,7 @@
-"""Which resource an event is about, and whether it is worth a pass."""
-
-from collections.abc import Hashable
+"""Which changes to a resource are worth a pass."""
 
 from reconciler.kube.store import Entry
-from reconciler.manifests import names
-from reconciler.manifests.objects import Manifest, ObjectId
-
-
-def owner_of_child(child: Manifest) -> Hashable:
-    labels = child["metadata"].get("labels") or {}
-    return labels.get(names.OWNER_KIND), labels.get(names.OWNER_NAME)
-
-
-def resource_as_owner(resource: Manifest) -> Hashable:
-    group, kind, _, name = ObjectId.of(resource)
-    return names.owner_kind_label(group, kind), names.shorten(name)
+from reconciler.manifests.objects import Manifest
 
 
 def intent(resource: Manifest) -> list[object]:

@@ -12,3 +12,14 @@ POD = Kind("v1", "Pod")
 REVISION = Kind("apps/v1", "ControllerRevision")
 SECRET = Kind("v1", "Secret")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+
+# The group and kind of those that make pods and find them by `spec.selector`.
+WORKLOADS = frozenset(
+    [
+        ("apps", "DaemonSet"),
+        ("apps", "Deployment"),
+        ("apps", "ReplicaSet"),
+        STATEFUL_SET.group_kind,
+        JOB.group_kind,
+    ]
+)

@@ -40,6 +40,10 @@ def shorten(name: str, limit: int = 63) -> str:
     return f"{name[: limit - 11].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:10]}"
 
 
+def may_be_shortened(text: str) -> bool:
+    return re.search("-[0-9a-f]{10}$", text) is not None
+
+
 def owner_kind_label(group: str, kind: str) -> str:
     return shorten(f"{kind.lower()}.{group}")
 

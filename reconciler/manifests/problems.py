@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from reconciler.manifests.paths import FieldPath, format_path
 
@@ -15,6 +16,19 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+class Category(Enum):
+    """The problems that some caller treats differently from the rest."""
+
+    OTHER = auto()
+    # A limit is broken or a field is unknown, but every known field is there and has its type.
+    WELL_TYPED = auto()
+    DEPRECATED = auto()
+    # A stored field that the pack does not know.
+    IGNORED = auto()
+    # A template computed with a field that a live object does not have.
+    MISSING_LIVE_FIELD = auto()
+
+
 @dataclass(frozen=True)
 class Problem:
     """Its message never repeats the offending value, which may be a secret."""
@@ -24,6 +38,7 @@ class Problem:
     file: str = ""
     line: int = 0
     is_warning: bool = False
+    category: Category = Category.OTHER
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file

@@ -1,113 +1,123 @@
-"""Reads and checks pack.yaml."""
+"""pack.yaml as types. `pack_format.yaml` describes each field."""
 
-from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from reconciler.manifests.objects import Kind, Schema, dig
-from reconciler.manifests.paths import FieldPath, parse_path
-from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
-from reconciler.manifests.schemas import cel
-from reconciler.manifests.schemas.catalog import Catalog
-from reconciler.manifests.schemas.validation import validate, with_defaults
-from reconciler.manifests.yaml.documents import Document, parse_settings
-from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
-from reconciler.packs.schema.spec import with_kubernetes_types
-from reconciler.packs.schema.status import STATUS_FIELDS
+from reconciler.manifests.objects import Kind, Manifest, Schema
+from reconciler.manifests.paths import FieldPath, Item, parse_path
+from reconciler.manifests.schemas.cel import ReadinessRule
 
 
-@cache
-def pack_format() -> Schema:
-    file = Path(__file__).with_name("pack_format.yaml")
-    schema: Schema = parse_settings(file.read_bytes(), file.name).value
-    for field, _ in list(walk(schema, ())):
-        if field.pop("x-schema", False):
-            field.update(SCHEMA_OF_SCHEMAS)
-    return schema
+@dataclass(frozen=True)
+class ResourceType:
+    kind: Kind
+    plural: str
+    is_namespaced: bool
+    description: str | None
+    short_names: list[str] | None
+    categories: list[str] | None
+    # The limits on a resource's name.
+    name_schema: Schema | None
+
+    @property
+    def version(self) -> str:
+        return self.kind.api_version.rpartition("/")[2]
+
+    @property
+    def scope(self) -> str:
+        return "Namespaced" if self.is_namespaced else "Cluster"
 
 
-def read_definition(document: Document) -> dict[str, Any]:
-    definition: dict[str, Any] = with_defaults(document.value, pack_format())
-    raise_errors(map(document.locate, validate(definition, pack_format())))
-    try:
-        definition |= {
-            key: with_kubernetes_types(definition[key], (key,)) for key in ("schema", "statusSchema")
-        }
-    except InputError as error:
-        raise InputError(*map(document.locate, error.problems)) from None
-    checks = (_check_schemas, _check_paths, _check_scope, _check_readiness)
-    raise_errors(document.locate(problem) for check in checks for problem in check(definition))
-    return definition
+@dataclass(frozen=True)
+class ReadRule:
+    kind: Kind
+    # Exactly one of these two is set.
+    name: str | None
+    name_from: FieldPath | None
+    is_optional: bool
+
+    @property
+    def is_list(self) -> bool:
+        return any(isinstance(step, Item) for step in self.name_from or ())
 
 
-def _check_schemas(definition: dict[str, Any]) -> Iterator[Problem]:
-    name_limits = dig(definition, "resource", "name", default={})
-    yield from check_schema({"type": "object", **name_limits}, ("resource", "name"))
-    for key, reserved in (("schema", {"patches"}), ("statusSchema", STATUS_FIELDS.keys())):
-        yield from check_schema(definition[key], (key,))
-        if "additionalProperties" in definition[key]:
-            yield Problem(
-                "leaves no room for the reconciler's own fields: put the map under a field",
-                (key, "additionalProperties"),
-            )
-        for name in sorted(definition[key].get("properties", {}).keys() & reserved):
-            yield Problem("every resource has this field: rename yours", (key, "properties", name))
+@dataclass(frozen=True)
+class Protection:
+    """Fields that `spec.patches` may not change."""
+
+    kind: str
+    # None for every object of the kind. `{name}` in it stands for the resource's name.
+    name: str | None
+    paths: tuple[str, ...]
+
+    def covers(self, manifest: Manifest, resource_name: str) -> bool:
+        wanted = self.name and self.name.replace("{name}", resource_name)
+        return self.kind == manifest["kind"] and wanted in (None, manifest["metadata"]["name"])
 
 
-def _check_paths(definition: dict[str, Any]) -> Iterator[Problem]:
-    resource = {"properties": {"spec": definition["schema"], "status": definition["statusSchema"]}}
-    own = [
-        (("reads", alias, "nameFrom"), rule["nameFrom"])
-        for alias, rule in definition["reads"].items()
-        if "nameFrom" in rule
-    ]
-    own_paths: list[tuple[FieldPath, str]] = [
-        *own,
-        *((("scale", key), text[1:]) for key, text in definition.get("scale", {}).items()),
-    ]
-    for place, text in own_paths:
-        if mistake := _path_mistake(text, resource):
-            yield Problem(mistake, place)
-    owned = {entry["kind"]: Kind.of(entry) for entry in definition["owns"]}
-    for index, rule in enumerate(definition["protect"]):
-        if rule["kind"] not in owned:
-            yield Problem(f"is not under owns{did_you_mean(rule['kind'], owned)}", ("protect", index, "kind"))
-            continue
-        # A misspelt path would protect nothing.
-        for at, text in enumerate(rule["paths"]):
-            if mistake := _path_mistake(text, Catalog().schema(owned[rule["kind"]])):
-                yield Problem(mistake, ("protect", index, "paths", at))
+@dataclass(frozen=True)
+class Definition:
+    resource: ResourceType
+    schema: Schema
+    status_schema: Schema
+    # These two go into the CRD as they are.
+    printer_columns: list[Manifest]
+    scale: Manifest | None
+    owns: tuple[Kind, ...]
+    # For each kind, what the driver does to its objects besides reading them.
+    observes: Mapping[Kind, tuple[str, ...]]
+    reads: Mapping[str, ReadRule]
+    # The plurals that the author gave for kinds that are not built in.
+    plurals: Mapping[Kind, str]
+    protect: tuple[Protection, ...]
+    readiness: Mapping[Kind, ReadinessRule]
+    driver: str | None
+    keeps_manual_additions: bool
+    libraries: Mapping[str, str]
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Definition":
+        """`fields` is a pack.yaml that has been checked and has its defaults."""
+        resource, reads = fields["resource"], fields["reads"]
+        observes: dict[Kind, tuple[str, ...]] = {}
+        for entry in fields["observes"]:
+            observes[Kind.of(entry)] = (*observes.get(Kind.of(entry), ()), *entry["verbs"])
+        return cls(
+            resource=ResourceType(
+                kind=Kind(f"{resource['group']}/{resource['version']}", resource["kind"]),
+                plural=resource["plural"],
+                is_namespaced=resource["scope"] == "Namespaced",
+                description=resource.get("description"),
+                short_names=resource.get("shortNames"),
+                categories=resource.get("categories"),
+                name_schema=resource.get("name"),
+            ),
+            schema=fields["schema"],
+            status_schema=fields["statusSchema"],
+            printer_columns=fields["printerColumns"],
+            scale=fields.get("scale"),
+            owns=tuple(map(Kind.of, fields["owns"])),
+            observes=observes,
+            reads={alias: _read_rule(rule) for alias, rule in reads.items()},
+            plurals={
+                Kind.of(entry): entry["plural"]
+                for entry in (*fields["owns"], *fields["observes"], *reads.values())
+                if "plural" in entry
+            },
+            protect=tuple(
+                Protection(rule["kind"], rule.get("name"), tuple(rule["paths"])) for rule in fields["protect"]
+            ),
+            readiness={
+                Kind.of(rule): ReadinessRule(rule["ready"], rule.get("failed"), rule.get("message"))
+                for rule in fields["readiness"]
+            },
+            driver=fields.get("driver"),
+            keeps_manual_additions=fields["manualAdditions"] == "keep",
+            libraries=fields["libraries"],
+        )
 
 
-def _path_mistake(text: str, schema: Schema) -> str | None:
-    try:
-        return unknown_step(parse_path(text), schema)
-    except ValueError as error:
-        return str(error)
-
-
-def _check_scope(definition: dict[str, Any]) -> Iterator[Problem]:
-    if definition["resource"]["scope"] == "Cluster":
-        if definition["reads"]:
-            yield Problem(
-                "a resource reads only in its own namespace, and this kind has none: remove it", ("reads",)
-            )
-        return
-    entries: list[tuple[FieldPath, Any]] = [
-        (("owns", index), entry) for index, entry in enumerate(definition["owns"])
-    ]
-    entries += [(("reads", alias), entry) for alias, entry in definition["reads"].items()]
-    for place, entry in entries:
-        if Catalog().is_namespaced(Kind.of(entry)) is False:
-            remedy = "set resource.scope to Cluster" if place[0] == "owns" else "it cannot be read"
-            yield Problem(f"{entry['kind']} has no namespace: {remedy}", place)
-
-
-def _check_readiness(definition: dict[str, Any]) -> Iterator[Problem]:
-    for index, rule in enumerate(definition["readiness"]):
-        if Kind.of(rule) not in map(Kind.of, definition["owns"]):
-            yield Problem(f"{Kind.of(rule)} is not under owns", ("readiness", index))
-        for key in ("ready", "failed", "message"):
-            if key in rule and (error := cel.compile_error(rule[key])):
-                yield Problem(f"not valid CEL: {error}", ("readiness", index, key))
+def _read_rule(rule: Manifest) -> ReadRule:
+    name_from = parse_path(rule["nameFrom"]) if "nameFrom" in rule else None
+    return ReadRule(Kind.of(rule), rule.get("name"), name_from, rule["optional"])

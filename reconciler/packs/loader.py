@@ -9,9 +9,8 @@ from typing import Any
 from reconciler.driver import Driver
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.yaml.documents import Document, decode, parse_settings, read_file
-from reconciler.packs.definition import read_definition
-from reconciler.packs.pack import STATUS_TEMPLATE, Pack
-from reconciler.packs.schema.spec import DEPRECATED, PATCHES
+from reconciler.packs.definition_checks import read_definition
+from reconciler.packs.pack import Pack
 from reconciler.packs.templating.engine import Engine
 
 DEFINITION = "pack.yaml"
@@ -144,17 +143,12 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
         digest=_digest(texts),
         texts=texts,
         definition=definition,
-        spec_schema=definition["schema"]
-        | {"properties": definition["schema"].get("properties", {}) | {"patches": PATCHES}},
         engine=engine,
         templates=templates,
         files={
             name.removeprefix(VERBATIM): text for name, text in texts.items() if name.startswith(VERBATIM)
         },
-        has_status_template=STATUS_TEMPLATE in sources,
-        uses_last_ready=any("lastReady" in text for text in sources.values()),
-        has_deprecations=DEPRECATED in texts[DEFINITION],
-        driver=_load_driver(definition["driver"], document) if "driver" in definition else None,
+        driver=None if definition.driver is None else _load_driver(definition.driver, document),
     )
 
 

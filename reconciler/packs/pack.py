@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.driver import Driver
-from reconciler.manifests.objects import Kind, Manifest, Schema
+from reconciler.manifests.objects import Kind, Schema
+from reconciler.packs.definition import Definition
+from reconciler.packs.schema.check import walk
+from reconciler.packs.schema.spec import DEPRECATED, PATCHES
 from reconciler.packs.templating.engine import Engine
 
 STATUS_TEMPLATE = "_status.yaml.j2"
@@ -18,60 +21,60 @@ class Pack:
     # What messages call the pack's folder.
     origin: str
     digest: str
-    # Every file that it was loaded from.
+    # Every file that the pack was loaded from.
     texts: Mapping[str, str]
-    # pack.yaml, checked and with its defaults.
-    definition: Mapping[str, Any]
-    spec_schema: Schema
+    definition: Definition
     engine: Engine
     # The templates that make objects, in the order in which they are applied.
     templates: tuple[str, ...]
     # What is under files/, for `file()`.
     files: Mapping[str, str]
-    has_status_template: bool
-    # Status holds the last spec that was Ready only for packs that look at it.
-    uses_last_ready: bool
-    has_deprecations: bool
     driver: Driver[Any] | None
 
-    @cached_property
+    @property
     def kind(self) -> Kind:
-        resource = self.definition["resource"]
-        return Kind(f"{resource['group']}/{resource['version']}", resource["kind"])
-
-    @cached_property
-    def owns(self) -> tuple[Kind, ...]:
-        return self._kinds("owns")
-
-    @cached_property
-    def observes(self) -> tuple[Kind, ...]:
-        return self._kinds("observes")
-
-    @cached_property
-    def read_kinds(self) -> tuple[Kind, ...]:
-        return tuple(dict.fromkeys(map(Kind.of, self.definition["reads"].values())))
-
-    @cached_property
-    def readiness(self) -> dict[Kind, Manifest]:
-        return {Kind.of(rule): rule for rule in self.definition["readiness"]}
+        return self.definition.resource.kind
 
     @property
     def plural(self) -> str:
-        return str(self.definition["resource"]["plural"])
-
-    @property
-    def library_folders(self) -> list[Path]:
-        """Of a pack that was loaded from a folder that its origin names."""
-        return [Path(self.origin, place) for place in self.definition["libraries"].values()]
+        return self.definition.resource.plural
 
     @property
     def is_namespaced(self) -> bool:
-        return bool(self.definition["resource"]["scope"] == "Namespaced")
+        return self.definition.resource.is_namespaced
 
     @property
-    def keeps_manual_additions(self) -> bool:
-        return bool(self.definition["manualAdditions"] == "keep")
+    def owns(self) -> tuple[Kind, ...]:
+        return self.definition.owns
 
-    def _kinds(self, key: str) -> tuple[Kind, ...]:
-        entries: list[Manifest] = self.definition[key]
-        return tuple(map(Kind.of, entries))
+    @cached_property
+    def observes(self) -> tuple[Kind, ...]:
+        return tuple(self.definition.observes)
+
+    @cached_property
+    def read_kinds(self) -> tuple[Kind, ...]:
+        return tuple(dict.fromkeys(rule.kind for rule in self.definition.reads.values()))
+
+    @cached_property
+    def spec_schema(self) -> Schema:
+        """The author's schema, with the `patches` field that every resource has."""
+        schema = self.definition.schema
+        return schema | {"properties": schema.get("properties", {}) | {"patches": PATCHES}}
+
+    @cached_property
+    def has_deprecations(self) -> bool:
+        return any(DEPRECATED in field for field, _ in walk(self.definition.schema, ()))
+
+    @property
+    def has_status_template(self) -> bool:
+        return STATUS_TEMPLATE in self.texts
+
+    @cached_property
+    def uses_last_ready(self) -> bool:
+        """Only such a pack gets `status.lastReadySpec`, and the extra pass that a change to it causes."""
+        return self.engine.uses_variable("lastReady")
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """Only meaningful for a pack that was loaded from the folder that its origin names."""
+        return [Path(self.origin, place) for place in self.definition.libraries.values()]

@@ -8,7 +8,7 @@ from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Json, Manifest, Schema, dig
 from reconciler.manifests.paths import FieldPath
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.problems import Category, InputError, Problem, did_you_mean
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.schemas.validation import (
     EMBEDDED_RESOURCE,
@@ -23,7 +23,6 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.render.patches import check_patches
 from reconciler.packs.schema.spec import deprecations
 
-IS_IGNORED = "is unknown to the pack, and has no effect"
 _TEXT: Schema = {"type": "string"}
 _ANYTHING: Schema = {PRESERVE_UNKNOWN: True}
 _SET_BY_THE_SERVER = (
@@ -52,14 +51,6 @@ _ENVELOPE: Schema = {
 }
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 _SWITCHES = (names.PAUSED, names.ADOPT)
-_HARMLESS_TO_RULES = (
-    "must have at",
-    "must match",
-    "must be at",
-    "must be more",
-    "must be less",
-    "unknown field",
-)
 
 
 def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
@@ -86,7 +77,7 @@ def pack_named(kind: str, packs: Sequence[Pack]) -> Pack:
     spellings = {
         spelling: pack
         for pack in packs
-        for name in (pack.kind.name.lower(), pack.plural, *pack.definition["resource"].get("shortNames", ()))
+        for name in (pack.kind.name.lower(), pack.plural, *(pack.definition.resource.short_names or ()))
         for spelling in (name, f"{name}.{pack.kind.group}")
     }
     if kind.lower() not in spellings:
@@ -117,7 +108,8 @@ def _known_part(value: Json, schema: Schema, path: FieldPath, ignored: list[Prob
     known = {}
     for name, item in value.items():
         if (field := field_schema(schema, name)) is None:
-            ignored.append(Problem(IS_IGNORED, (*path, name), is_warning=True))
+            message = "is unknown to the pack, and has no effect"
+            ignored.append(Problem(message, (*path, name), is_warning=True, category=Category.IGNORED))
         else:
             known[name] = _known_part(item, field, (*path, name), ignored)
     return known
@@ -140,7 +132,7 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
     ]
     problems += deprecations(spec, pack.spec_schema, ("spec",)) if pack.has_deprecations else ()
     # Rules assume that fields are there and have their types.
-    if all(problem.message.startswith(_HARMLESS_TO_RULES) for problem in spec_problems):
+    if all(problem.category is Category.WELL_TYPED for problem in spec_problems):
         problems += cel.check_rules(spec, pack.spec_schema, ("spec",))
     if not all(problem.is_warning for problem in problems):
         return None, problems
@@ -173,7 +165,7 @@ def _check_metadata(metadata: Manifest, pack: Pack) -> Iterator[Problem]:
         yield Problem(f"must be {rule}", ("metadata", "name"))
     else:
         yield from validate(
-            metadata["name"], _TEXT | pack.definition["resource"].get("name", {}), ("metadata", "name")
+            metadata["name"], _TEXT | (pack.definition.resource.name_schema or {}), ("metadata", "name")
         )
     if metadata.get("namespace") and not names.DNS_LABEL.fullmatch(metadata["namespace"]):
         yield Problem("must be at most 63 lower-case letters, digits and '-'", ("metadata", "namespace"))

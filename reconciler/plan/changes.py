@@ -37,6 +37,11 @@ class Change:
         return tuple(dict.fromkeys(manager for field in self.fields for manager in field.managers))
 
     @property
+    def changes_pod_template(self) -> bool:
+        is_workload = self.id.group == "apps" and self.id.kind in ("Deployment", "StatefulSet", "DaemonSet")
+        return is_workload and any(field.path[:2] == ("spec", "template") for field in self.fields)
+
+    @property
     def patch(self) -> list[Json]:
         """RFC 6902, from `before` to `after`."""
         import jsonpatch

@@ -1,10 +1,13 @@
 """Turns a rendered object into the body of an apply."""
 
+from functools import reduce
+
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Json, Manifest
+from reconciler.manifests.kinds import CLAIM
+from reconciler.manifests.objects import Json, Kind, Manifest
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.manifests.secrets import as_stored
-from reconciler.plan import fieldsets
+from reconciler.plan import fieldsets, volumes
 from reconciler.plan.fieldsets import ABSENT, FieldSet
 
 
@@ -19,10 +22,39 @@ def apply_body(rendered: Manifest, owner: Manifest, live: Manifest | None) -> Ma
         reference = {key: owner[key] for key in ("apiVersion", "kind")}
         reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
         body["metadata"]["ownerReferences"] = [reference | {"controller": True, "blockOwnerDeletion": True}]
-    if live is not None:
-        for path in left_paths(body):
-            _leave(body, live, fieldsets.our_fields(live), fieldsets.all_fields(live), path)
-    return body
+    if live is None:
+        return body
+    for path in [*left_paths(body), *_grown_by_others(body, live)]:
+        _leave(body, live, fieldsets.our_fields(live), fieldsets.all_fields(live), path)
+    _drop_what_controllers_fill(body, live)
+    return volumes.without_growth(live, body)
+
+
+def _grown_by_others(body: Manifest, live: Manifest) -> list[FieldPath]:
+    """A claim cannot shrink, so one that someone has made larger than we ask is no difference."""
+    is_larger = Kind.of(live) == CLAIM and volumes.is_smaller(volumes.size_of(body), volumes.size_of(live))
+    return [volumes.SIZE] if is_larger and fieldsets.managers_of(live, volumes.SIZE) else []
+
+
+def _drop_what_controllers_fill(body: Manifest, live: Manifest) -> None:
+    """An empty value that a controller has filled, such as a webhook's `caBundle`, was a placeholder."""
+    if _denies_by_being_empty(body):
+        return
+    for entry in fieldsets.entries(live):
+        is_a_controller = entry.get("manager") != names.FIELD_MANAGER and not fieldsets.is_manual(entry)
+        if not (is_a_controller and fieldsets.is_comparable(entry, live)):
+            continue
+        for *parents, key in fieldsets.to_paths(entry.get("fieldsV1") or {}):
+            parent = reduce(fieldsets.child, parents, body)
+            is_empty = key[0] == "f" and fieldsets.child(parent, key) in ([], "")
+            if is_empty and reduce(fieldsets.child, [*parents, key], live) not in ([], "", ABSENT):
+                del parent[key[2:]]
+
+
+def _denies_by_being_empty(body: Manifest) -> bool:
+    """In a policy or a role, an empty list means that nothing is allowed."""
+    is_rbac = Kind.of(body).group == "rbac.authorization.k8s.io"
+    return body["kind"].endswith("Policy") or (is_rbac and "aggregationRule" not in body)
 
 
 def _leave(

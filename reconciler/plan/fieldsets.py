@@ -31,6 +31,18 @@ def is_ours(entry: Manifest, subresource: str | None = None, manager: str = FIEL
     return is_our_apply and entry.get("subresource") == subresource
 
 
+def is_manual(entry: Manifest) -> bool:
+    """A person's tool, as opposed to a controller. `kubectl rollout restart` must not be undone."""
+    manager = entry.get("manager") or ""
+    is_kubectl = manager.startswith("kubectl") and manager != "kubectl-rollout"
+    return is_kubectl or manager in ("helm", "before-first-apply")
+
+
+def is_comparable(entry: Manifest, live: Manifest) -> bool:
+    """Its paths are about what we apply, and spell fields as this version of the kind does."""
+    return bool(entry.get("subresource") != "status" and entry.get("apiVersion") == live["apiVersion"])
+
+
 def our_fields(live: Manifest, subresource: str | None = None, manager: str = FIELD_MANAGER) -> FieldSet:
     """Empty if we applied another version, whose fields may have other names."""
     for entry in entries(live):

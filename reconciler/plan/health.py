@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, condition, dig, is_being_deleted
 from reconciler.manifests.schemas import cel
+from reconciler.manifests.schemas.cel import ReadinessRule
 
 
-class Phase(StrEnum):
+class Readiness(StrEnum):
     READY = "ready"
     PROGRESSING = "progressing"
     FAILED = "failed"
@@ -16,15 +18,15 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class Health:
-    phase: Phase
+    readiness: Readiness
     detail: str = ""
 
 
-READY = Health(Phase.READY)
+READY = Health(Readiness.READY)
 
 
 def _progressing(detail: str) -> Health:
-    return Health(Phase.PROGRESSING, detail)
+    return Health(Readiness.PROGRESSING, detail)
 
 
 def _holds(live: Manifest, type_: str) -> bool:
@@ -49,7 +51,7 @@ def _counts(live: Manifest, wanted: int, **fields: str) -> Health:
 
 def _deployment(live: Manifest) -> Health:
     if condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
-        return Health(Phase.FAILED, _says(live, "Progressing"))
+        return Health(Readiness.FAILED, _says(live, "Progressing"))
     if _holds(live, "ReplicaFailure"):
         return _progressing(_says(live, "ReplicaFailure"))
     return _counts(
@@ -86,7 +88,7 @@ def _replica_set(live: Manifest) -> Health:
 
 def _job(live: Manifest) -> Health:
     if _holds(live, "Failed"):
-        return Health(Phase.FAILED, _says(live, "Failed"))
+        return Health(Readiness.FAILED, _says(live, "Failed"))
     return READY if _holds(live, "Complete") else _progressing("it has not finished")
 
 
@@ -103,14 +105,14 @@ def _pod(live: Manifest) -> Health:
         filter(None, (dig(container, "state", "waiting", "reason") for container in containers)), None
     )
     if phase == "Failed":
-        return Health(Phase.FAILED, dig(live, "status", "reason", default="it failed"))
+        return Health(Readiness.FAILED, dig(live, "status", "reason", default="it failed"))
     return _progressing(waiting or condition(live, "PodScheduled").get("reason") or "it is not ready")
 
 
 def _claim(live: Manifest) -> Health:
     phase = dig(live, "status", "phase")
     if phase == "Lost":
-        return Health(Phase.FAILED, "its volume is lost")
+        return Health(Readiness.FAILED, "its volume is lost")
     return READY if phase == "Bound" else _progressing("it has no volume yet")
 
 
@@ -120,7 +122,7 @@ def _definition(live: Manifest) -> Health:
 
 def _by_conditions(live: Manifest) -> Health:
     if _holds(live, "Stalled"):
-        return Health(Phase.FAILED, _says(live, "Stalled"))
+        return Health(Readiness.FAILED, _says(live, "Stalled"))
     if _holds(live, "Reconciling"):
         return _progressing(_says(live, "Reconciling"))
     ready = condition(live, "Ready")
@@ -141,16 +143,22 @@ _BY_KIND: dict[tuple[str, str], Callable[[Manifest], Health]] = {
 }
 
 
-def _by_rule(live: Manifest, rule: Manifest) -> Health:
-    def value(key: str) -> object:
-        return cel.value_of(rule[key], live) if key in rule else None
+def _by_rule(live: Manifest, rule: ReadinessRule) -> Health:
+    def value(expression: str | None) -> object:
+        return cel.value_of(expression, live) if expression else None
 
-    if value("failed") is True:
-        return Health(Phase.FAILED, str(value("message") or "it has failed"))
-    return READY if value("ready") is True else _progressing(str(value("message") or "it is not ready"))
+    if value(rule.failed) is True:
+        return Health(Readiness.FAILED, str(value(rule.message) or "it has failed"))
+    return READY if value(rule.ready) is True else _progressing(str(value(rule.message) or "it is not ready"))
 
 
-def health(live: Manifest, rules: Mapping[Kind, Manifest] | None = None) -> Health:
+def is_suspended(rendered: Manifest) -> bool:
+    """By its template, and so on purpose. A run-once Job must still finish before what follows it."""
+    is_stopped = True in (dig(rendered, "spec", "suspend"), dig(rendered, "spec", "paused"))
+    return is_stopped and not marks.is_set(rendered, names.RUN_ONCE)
+
+
+def health(live: Manifest, rules: Mapping[Kind, ReadinessRule] | None = None) -> Health:
     """`rules` are a pack's own, which replace the built-in ones."""
     if is_being_deleted(live):
         return _progressing("it is being deleted")

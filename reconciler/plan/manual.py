@@ -1,21 +1,19 @@
 """Fields that people's tools own. An apply cannot remove them: it removes only what it alone had set."""
 
+from reconciler.manifests.kinds import CLAIM
 from reconciler.manifests.names import FIELD_MANAGER
-from reconciler.manifests.objects import Manifest
+from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.paths import select
 from reconciler.plan import fieldsets
 from reconciler.plan.desired import left_paths
 from reconciler.plan.fieldsets import SetPath
+from reconciler.plan.immutable import is_known_immutable
 
 Strays = frozenset[SetPath]
 
 
 def _is_manual(entry: Manifest, live: Manifest) -> bool:
-    """As opposed to a controller. `kubectl rollout restart` must not be undone."""
-    manager = entry.get("manager") or ""
-    is_kubectl = manager.startswith("kubectl") and manager != "kubectl-rollout"
-    is_comparable = entry.get("subresource") != "status" and entry.get("apiVersion") == live["apiVersion"]
-    return is_comparable and (is_kubectl or manager in ("helm", "before-first-apply"))
+    return fieldsets.is_manual(entry) and fieldsets.is_comparable(entry, live)
 
 
 def _is_our_rewrite(entry: Manifest) -> bool:
@@ -41,9 +39,16 @@ def find_strays(body: Manifest, live: Manifest, *, with_additions: bool) -> Stra
     return frozenset(
         path
         for path, is_addition in unwanted
-        if (path in ours or (is_addition and path[0] not in ("f:metadata", "f:status")))
+        if (path in ours or (is_addition and _is_removable(path, live)))
         and not any(path[: len(other)] == other[: len(path)] for other in left)
     )
+
+
+def _is_removable(path: SetPath, live: Manifest) -> bool:
+    """What can never be removed, such as an adopted claim's class, is taken as it is."""
+    fields = ".".join(key[2:] for key in path if key[0] == "f")
+    is_fixed = is_known_immutable(live, fields) or (Kind.of(live) == CLAIM and path[0] == "f:spec")
+    return path[0] not in ("f:metadata", "f:status") and not is_fixed
 
 
 def entries_without(live: Manifest, strays: Strays) -> list[Manifest]:

@@ -13,10 +13,9 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.loader import bundled_folder, find_packs, load_packs
 from reconciler.packs.settings import load_settings
 from reconciler.preview.git import BaseTree
-from reconciler.preview.offline import broken_base, compare_sides
+from reconciler.preview.offline import Side, broken_base, compare_sides
 from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Report
-from reconciler.preview.side import Side
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,55 @@
 """What a change means for what is running."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
+from reconciler.driver import Forecast, Simulator
+from reconciler.engine.evaluate import Evaluation
+from reconciler.inputs.pack_set import driver_faults
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Manifest, dig
+from reconciler.manifests.kinds import CLAIM
+from reconciler.manifests.objects import Manifest, ObjectId, dig
+from reconciler.manifests.secrets import Redactor
+from reconciler.plan import volumes
 from reconciler.plan.changes import Change, Verb
 from reconciler.plan.immutable import deletion_loses_data
-from reconciler.preview.report import Concern, Consequence
+from reconciler.preview.report import Concern, Consequence, ResourceDiff
 
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
 _GRANTS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 
 
-def consequences_of(change: Change, *, has_steps: bool = False) -> Iterator[Consequence]:
+def resource_diff(
+    id_: ObjectId, changes: Sequence[Change], consequences: Sequence[Consequence], redactor: Redactor
+) -> ResourceDiff:
+    """Adds what follows from each change, and hides secret values."""
+    has_steps = any(item.steps for item in consequences)
+    implied = [item for change in changes for item in _consequences_of(change, has_steps=has_steps)]
+    hidden = [replace(item, message=redactor.text(item.message)) for item in consequences]
+    return ResourceDiff(id_, tuple(changes), tuple(dict.fromkeys(hidden + implied)))
+
+
+def forecast(evaluation: Evaluation, changes: Sequence[Change]) -> Forecast[Any] | None:
+    """Asks the driver which steps it will take. Raises InputError if the driver fails."""
+    if not isinstance(driver := evaluation.pack.driver, Simulator):
+        return None
+    restarted = {change.id.name for change in changes if change.changes_pod_template}
+    with driver_faults():
+        return driver.simulate(
+            evaluation.resource, evaluation.observed.facts, evaluation.manifests, restarted
+        )
+
+
+def steps_of(planned: Forecast[Any] | None) -> list[Consequence]:
+    return (
+        [Consequence(Concern.STEPS, planned.remark, tuple(planned.steps))]
+        if planned and planned.steps
+        else []
+    )
+
+
+def _consequences_of(change: Change, *, has_steps: bool) -> Iterator[Consequence]:
     name, before, after = change.id.short, change.before or {}, change.after or {}
     has_pods = change.id.group == "apps" and change.id.kind in _WORKLOADS and _replicas(before) != 0
     # The last version's migration goes with every release, and a warning each time would be ignored.
@@ -26,6 +63,13 @@ def consequences_of(change: Change, *, has_steps: bool = False) -> Iterator[Cons
         )
     elif change.verb is Verb.UPDATE and has_pods:
         yield from _for_pods(change, before, after, has_steps)
+    elif change.id.group_kind == CLAIM.group_kind and volumes.is_smaller(
+        *map(volumes.size_of, (before, after))
+    ):
+        message = (
+            f"{name} grows to {volumes.size_of(after)} with no restart, if its storage class allows that"
+        )
+        yield Consequence(Concern.NOTE, message)
     is_grant = change.id.group == "rbac.authorization.k8s.io" and change.id.kind in _GRANTS
     if is_grant and (
         change.verb is Verb.CREATE
@@ -39,14 +83,9 @@ def _replicas(workload: Manifest) -> int:
     return replicas if isinstance(replicas, int) else 1
 
 
-def changes_pod_template(change: Change) -> bool:
-    is_workload = change.id.group == "apps" and change.id.kind in _WORKLOADS
-    return is_workload and any(field.path[:2] == ("spec", "template") for field in change.fields)
-
-
 def _for_pods(change: Change, before: Manifest, after: Manifest, has_steps: bool) -> Iterator[Consequence]:
     name = change.id.short
-    if changes_pod_template(change) and _replicas(after):
+    if change.changes_pod_template and _replicas(after):
         if has_steps:
             yield Consequence(Concern.RESTART, f"the pods of {name} will restart, in the steps shown")
         elif dig(after, "spec", "updateStrategy", "type") == "OnDelete":

@@ -3,18 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 
 from reconciler.driver import Resource
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.kube.errors import DENIED
-from reconciler.loop.planner import Planner, Step
-from reconciler.loop.triggers import owner_of_child, resource_as_owner
 from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId
 from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.plan import volumes
+from reconciler.plan.ownership import owner_of_child, resource_as_owner
 from reconciler.preview.applied import applied_over
 
 _ALSO_ABOUT_THE_CALLER = {
@@ -48,8 +47,8 @@ class Listing:
 class Snapshot:
     """What all resources of one preview share: each kind is listed once for each namespace."""
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, catalog: Catalog) -> None:
+        self.client, self.catalog = client, catalog
         self.dialer = Dialer(client.transport, direct=client.transport.credentials.in_cluster)
         # Dry runs that were not allowed.
         self.lacking: set[str] = set()
@@ -75,28 +74,34 @@ class Snapshot:
             # A namespace that the same change creates is not there yet.
             if error.code == 404 and str(error).startswith("namespaces "):
                 return None
-            if not (permission := missing_permission(error)):
+            if not self.excuses(error):
                 raise
-            self.lacking.add(permission)
             return None
+
+    def excuses(self, error: ApiError) -> bool:
+        """Notes the permission that a dry run lacked, if that is why it failed."""
+        if permission := missing_permission(error):
+            self.lacking.add(permission)
+        return permission is not None
 
 
 class DryRunCluster:
-    """One resource's view, for the loop's Convergence and for a driver's `observe`."""
+    """The cluster as one resource's preview sees it. Each write is a dry run."""
 
     def __init__(
         self, snapshot: Snapshot, resource: Resource, files: Mapping[ObjectId, Manifest] | None = None
     ) -> None:
         """`files` are the objects that would be applied together with the resource."""
         self._files = files or {}
-        self._snapshot, self._client, self._resource = snapshot, snapshot.client, resource
+        self._snapshot, self._resource = snapshot, resource
+        self.client, self.catalog = snapshot.client, snapshot.catalog
         self._deleted: set[ObjectId] = set()
 
     def _listing(self, kind: Kind) -> Listing:
-        found = self._snapshot.listing(kind, self._resource.namespace).result()
-        if isinstance(found, ApiError):
-            raise found
-        return found
+        listing = self._snapshot.listing(kind, self._resource.namespace).result()
+        if isinstance(listing, ApiError):
+            raise listing
+        return listing
 
     def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
         return self._listing(kind).by_key.get((namespace, name))
@@ -114,18 +119,16 @@ class DryRunCluster:
         return applied_over(live, given) if live and given else live or given
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
-        return await self._client.get(
-            kind, self._resource.namespace if namespace is None else namespace, name
-        )
+        return await self.client.get(kind, self._resource.namespace if namespace is None else namespace, name)
 
     async def events(self, seen: Manifest) -> list[Manifest]:
-        return await self._client.events_about(seen)
+        return await self.client.events_about(seen)
 
     async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
         id_ = ObjectId.of(body)
         if seen or id_ in self._deleted:
             return seen or body  # the planner has made its dry run
-        created = await self._snapshot.if_allowed(self._client.apply(body, None, dry_run=True))
+        created = await self._snapshot.if_allowed(self.client.apply(body, None, dry_run=True))
         if created is None and await self.get(Kind.of(body), id_.name, id_.namespace):
             raise ApiError(409, "it exists")
         return created or body
@@ -133,8 +136,16 @@ class DryRunCluster:
     async def rewrite(self, seen: Manifest, replacement: Manifest) -> Manifest:
         return seen
 
+    async def resize(self, claim: Manifest, size: str) -> None:
+        await self._snapshot.if_allowed(
+            self.client.merge_patch(claim, volumes.resize_patch(size), dry_run=True)
+        )
+
+    def excuses(self, error: ApiError) -> bool:
+        return self._snapshot.excuses(error)
+
     async def delete(self, seen: Manifest) -> None:
-        await self._snapshot.if_allowed(self._client.delete(seen, dry_run=True))
+        await self._snapshot.if_allowed(self.client.delete(seen, dry_run=True))
         self._deleted.add(ObjectId.of(seen))
 
     async def create(self, manifest: Manifest) -> None:
@@ -145,21 +156,3 @@ class DryRunCluster:
 
     def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
         return self._snapshot.dialer.dial(pod, port)
-
-
-@dataclass(frozen=True)
-class PreviewPlanner(Planner):
-    """Works a change out for itself where it may not ask the server."""
-
-    snapshot: Snapshot
-    catalog: Catalog
-
-    async def _update(self, body: Manifest, live: Manifest) -> Step | None:
-        try:
-            return await super()._update(body, live)
-        except ApiError as error:
-            if not (permission := missing_permission(error)):
-                raise
-        self.snapshot.lacking.add(permission)
-        change = self._estimate(body, live, self.catalog)
-        return Step(change, body, live) if change.fields else None

@@ -1,30 +1,33 @@
 """`diff --live`: runs the loop's own pass over each resource, with dry runs in place of writes."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from reconciler.driver import Action, Resource, State
-from reconciler.inputs.pack_set import PackSet, about
+from reconciler.driver import Resource, State
+from reconciler.engine.apply import apply
+from reconciler.engine.context import ApplyContext, Mode
+from reconciler.engine.evaluate import Evaluation, Observed, evaluate
+from reconciler.engine.findings import Finding, Reason, StaleRead
+from reconciler.engine.memory import ObjectMemory
+from reconciler.engine.observe import observe_and_evaluate
+from reconciler.engine.result import Result
+from reconciler.engine.stored_status import StoredStatus
+from reconciler.inputs.pack_set import PackSet, about, as_input_error, settled_facts
 from reconciler.inputs.resources import InputResource
-from reconciler.loop.converge import Convergence, Pace
-from reconciler.loop.findings import Finding, Obstacle, StaleRead
-from reconciler.loop.memory import Memory
-from reconciler.loop.rendering import gather_inputs, render_for_cluster
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Json, condition
-from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.objects import condition
+from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.secrets import Redactor
-from reconciler.packs.render.rendered import Rendered
-from reconciler.preview import steps
+from reconciler.plan.changes import Change
 from reconciler.preview.admission import Admission
-from reconciler.preview.consequences import consequences_of
-from reconciler.preview.dry_run import DryRunCluster, PreviewPlanner, Snapshot, missing_permission
-from reconciler.preview.offline import from_problems
+from reconciler.preview.consequences import forecast, resource_diff, steps_of
+from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
 from reconciler.preview.progress import progress
-from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
+from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff, from_problems
 
 _AT_A_TIME = 16
+_STALE = Consequence(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
 
 
 async def against_cluster(
@@ -34,7 +37,7 @@ async def against_cluster(
 
     async def preview(found: InputResource, advance: Callable[[], None]) -> ResourceDiff:
         async with slots:
-            diff = await LivePreview(snapshot, pack_set, found).run()
+            diff, _ = await LivePreview(snapshot, pack_set, found).run()
         advance()
         return diff
 
@@ -55,119 +58,140 @@ def lacking_permissions(snapshot: Snapshot) -> list[Consequence]:
     )
 
 
+@dataclass(frozen=True)
 class LivePreview:
-    def __init__(self, snapshot: Snapshot, pack_set: PackSet, found: InputResource) -> None:
-        self._snapshot, self._pack_set, self._found, self._pack = snapshot, pack_set, found, found.pack
-        self._redactor = Redactor()
-        self._consequences: list[Consequence] = []
-        self.convergence: Convergence | None = None
-        # What the driver of a resource that exists has found, and its next step.
-        self._facts: Any = None
-        self._action: Action | None = None
+    snapshot: Snapshot
+    pack_set: PackSet
+    item: InputResource
+    redactor: Redactor = field(default_factory=Redactor)
 
-    async def run(self, stored: Resource | None = None) -> ResourceDiff:
-        """With `stored`, the resource is taken as it is in the cluster."""
+    async def run(self, stored: Resource | None = None) -> tuple[ResourceDiff, Sequence[Change]]:
+        """Also returns the changes that are held back. `stored` replaces the resource from the files."""
+        result = None
+        remarks: list[Consequence] = []
         try:
-            admission = Admission(self._snapshot, self._pack_set, self._found, self._redactor, self._say)
-            if resource := stored or await admission.as_stored():
-                await self._rehearse(resource)
+            resource = stored
+            if resource is None:
+                resource, remarks = await Admission(
+                    self.snapshot, self.pack_set, self.item, self.redactor
+                ).run()
+            if resource:
+                remarks += self._about_its_revision(resource)
+                result, more = await self._dry_run(resource)
+                remarks += more
         except InputError as error:
-            self._consequences += from_problems(error.problems)
-        except Obstacle as obstacle:
-            self._say(Concern.REFUSED, f"nothing is applied while {obstacle}")
+            remarks += from_problems(error.problems)
         except StaleRead:
-            self._say(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
+            remarks.append(_STALE)
         except ApiError as error:
-            self._say(Concern.ERROR, _cannot_tell(error))
-        changes = self.convergence.changes if self.convergence else []
-        has_steps = any(item.steps for item in self._consequences)
-        found = [item for change in changes for item in consequences_of(change, has_steps=has_steps)]
-        found = self._consequences + found
-        return ResourceDiff(self._found.id, tuple(changes), tuple(dict.fromkeys(found)))
+            remarks.append(_cannot_tell(str(error), error))
+        changes, held = (result.changes, result.held) if result else ([], [])
+        return resource_diff(self.item.id, changes, remarks, self.redactor), held
 
-    def _say(self, concern: Concern, message: str) -> None:
-        self._consequences.append(Consequence(concern, self._redactor.text(message)))
-
-    async def _rehearse(self, resource: Resource) -> None:
-        pack, snapshot, digest = self._pack, self._snapshot, resource.status.get("packDigest")
-        if pinned := condition(resource.manifest, "Pinned"):
-            self._say(
-                Concern.NOTE,
-                f"it is pinned, so what the pack changes waits for its turn ({pinned['message']})",
-            )
-        elif digest not in (None, pack.digest):
-            self._say(
-                Concern.NOTE,
-                f"the loop last rendered it with the pack {digest}, and this preview uses {pack.digest}",
-            )
+    async def _dry_run(self, resource: Resource) -> tuple[Result | None, list[Consequence]]:
+        """The loop's own pass: observe, evaluate, apply."""
+        pack, snapshot = self.item.pack, self.snapshot
         await asyncio.gather(
             *(snapshot.listing(kind, resource.namespace) for kind in pack.owns + pack.observes)
         )
-        dry_run_cluster = DryRunCluster(snapshot, resource, self._found.neighbours)
-        with about(self._found, self._redactor):
-            objects = await self._render(resource, dry_run_cluster)
-            self._pack_set.check(objects)
-        planner = PreviewPlanner(
-            snapshot.client, pack, resource, self._redactor, {}, snapshot, self._pack_set.catalog
-        )
-        self.convergence = Convergence(dry_run_cluster, planner, Memory(resource.uid), Pace.AT_ONCE)
-        await self.convergence.run(objects)
-        self._tell_steps(resource, objects, self.convergence)
-        for obstacle in self.convergence.obstacles:
-            self._say(*_explain(obstacle))
-        changed = {change.id for change in self.convergence.changes}
-        for id_, message in self.convergence.failed.items() if changed and self.convergence.has_waves else ():
-            if id_ not in changed:
-                self._say(Concern.REFUSED, f"later waves and pruning wait while this has failed: {message}")
-        if self.convergence.changes and pack.uses_last_ready:
-            self._say(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
+        cluster = DryRunCluster(snapshot, resource, self.item.neighbours)
+        with about(self.item, self.redactor):
+            given = Observed(resource, self.pack_set.settings, redactor=self.redactor)
+            evaluation, remarks = self._once_set_up(await observe_and_evaluate(cluster, pack, given))
+            if isinstance(evaluation, Finding):
+                return None, [_why_not_evaluated(evaluation)]
+            self.pack_set.check(evaluation.objects)
+            stored = StoredStatus.of(resource.manifest)
+            result = await apply(ApplyContext(cluster, evaluation, stored, ObjectMemory(), Mode.PREVIEW))
+            return result, [
+                *remarks,
+                *_steps(result),
+                *map(_explain, result.obstacles),
+                *self._outlook(result),
+            ]
 
-    def _tell_steps(self, resource: Resource, objects: Sequence[Rendered], convergence: Convergence) -> None:
-        if self._facts is None:
-            return
-        desired = [item.manifest for item in objects]
-        found = steps.forecast(self._pack.driver, resource, self._facts, desired, convergence.changes)
-        if planned := steps.as_consequences(found):
-            self._consequences += planned
-        elif self._action:
-            reason = self._action.reason
-            self._say(Concern.NOTE, f"its driver will take the step {reason}, which may change more")
+    def _once_set_up(
+        self, evaluation: Evaluation | Finding
+    ) -> tuple[Evaluation | Finding, list[Consequence]]:
+        """A new resource with a driver starts from next to nothing, which would tell a reviewer little."""
+        if isinstance(evaluation, Finding) or evaluation.decision is None:
+            return evaluation, []
+        if evaluation.decision.state is State.STALLED:
+            return evaluation, [Consequence(Concern.REFUSED, evaluation.decision.message)]
+        if evaluation.resource.uid:
+            return evaluation, []
+        facts = settled_facts(replace(self.item, resource=evaluation.resource))
+        remark = Consequence(Concern.NOTE, "it is shown as it will be once its driver has set it up")
+        return evaluate(evaluation.pack, replace(evaluation.observed, facts=facts)), [remark]
 
-    async def _render(self, resource: Resource, dry_run_cluster: DryRunCluster) -> list[Rendered]:
-        async def render_with(values: Mapping[str, Json]) -> list[Rendered]:
-            inputs = await gather_inputs(
-                self._pack, resource, dry_run_cluster, self._pack_set.settings, values, self._redactor
+    def _about_its_revision(self, resource: Resource) -> Iterator[Consequence]:
+        digest, ours = StoredStatus.of(resource.manifest).pack_digest, self.item.pack.digest
+        if pinned := condition(resource.manifest, "Pinned"):
+            message = f"it is pinned, so what the pack changes waits for its turn ({pinned['message']})"
+            yield Consequence(Concern.NOTE, message)
+        elif digest not in (None, ours):
+            yield Consequence(
+                Concern.NOTE,
+                f"the loop last rendered it with the pack {digest}, and this preview uses {ours}",
             )
-            return await render_for_cluster(self._pack, inputs, dry_run_cluster, self._redactor)
 
-        if (driver := self._pack.driver) is None:
-            return await render_with({})
-        facts = await driver.observe(resource, dry_run_cluster)
-        objects = await render_with(driver.values(resource, facts))
-        decision = driver.decide(resource, facts, [item.manifest for item in objects])
-        if decision.state is State.STALLED:
-            self._say(Concern.REFUSED, decision.message)
-        elif not resource.uid:
-            self._say(Concern.NOTE, "it is shown as it will be once its driver has set it up")
-            return await render_with(driver.values(resource, driver.settled(resource)))
-        self._facts, self._action = facts if resource.uid else None, decision.action
-        return objects
-
-
-def _cannot_tell(error: Exception) -> str:
-    permission = missing_permission(error)
-    return (
-        f"cannot be previewed without the permission {permission}"
-        if permission
-        else f"cannot be previewed: {error}"
-    )
+    def _outlook(self, result: Result) -> Iterator[Consequence]:
+        """What the loop will run into once the objects are applied."""
+        if isinstance(result.pack_status, Finding):
+            # A dry run does not show the fields that controllers fill in after a change.
+            problems = result.pack_status.problems
+            certain = (
+                item
+                for item in problems
+                if not result.changes or item.category is not Category.MISSING_LIVE_FIELD
+            )
+            yield from from_problems(self.item.explain(problem, self.redactor) for problem in certain)
+        if not result.changes:
+            return
+        for item in result.objects if result.evaluation.has_waves else ():
+            if item.unready and item.unready.reason is Reason.OBJECT_FAILED and not item.change:
+                message = f"later waves and pruning wait while this has failed: {item.unready.message}"
+                yield Consequence(Concern.REFUSED, message)
+        if self.item.pack.uses_last_ready:
+            yield Consequence(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
 
 
-def _explain(obstacle: Finding) -> tuple[Concern, str]:
-    if obstacle.state is State.STALLED:
-        return Concern.REFUSED, obstacle.message
-    if not obstacle.is_failure:
-        return Concern.NOTE, obstacle.message
-    error = ApiError(403 if obstacle.reason == "Forbidden" else 0, obstacle.message)
-    is_admission = error.code == 403 and not missing_permission(error)
-    return (Concern.REFUSED, obstacle.message) if is_admission else (Concern.ERROR, _cannot_tell(error))
+def _steps(result: Result) -> list[Consequence]:
+    evaluation, decision = result.evaluation, result.evaluation.decision
+    if decision is None or evaluation.observed.facts is None or not evaluation.resource.uid:
+        return []
+    if steps := steps_of(forecast(evaluation, result.changes)):
+        return steps
+    if decision.action is None:
+        return []
+    return [
+        Consequence(
+            Concern.NOTE, f"its driver will take the step {decision.action.reason}, which may change more"
+        )
+    ]
+
+
+def _why_not_evaluated(finding: Finding) -> Consequence:
+    """Raises InputError for a fault of the pack or its driver."""
+    if isinstance(finding.error, ApiError):
+        return _cannot_tell(str(finding.error), finding.error)
+    if finding.reason is Reason.READ_MISSING:
+        return Consequence(Concern.REFUSED, f"nothing is applied while {finding.message}")
+    raise as_input_error(finding)
+
+
+def _explain(obstacle: Finding) -> Consequence:
+    error = obstacle.error
+    if obstacle.reason is Reason.STALE_READ:
+        return _STALE
+    # A 403 that names no missing permission comes from admission, and the loop would get it too.
+    is_denied = isinstance(error, ApiError) and error.code == 403 and not missing_permission(error)
+    if obstacle.state is State.STALLED or is_denied:
+        return Consequence(Concern.REFUSED, obstacle.message)
+    return _cannot_tell(obstacle.message, error) if error else Consequence(Concern.NOTE, obstacle.message)
+
+
+def _cannot_tell(message: str, error: Exception) -> Consequence:
+    if permission := missing_permission(error):
+        return Consequence(Concern.ERROR, f"cannot be previewed without the permission {permission}")
+    return Consequence(Concern.ERROR, f"cannot be previewed: {message}")

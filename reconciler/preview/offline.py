@@ -1,39 +1,46 @@
-"""Compares what two revisions of resources and packs render. It needs no cluster."""
+"""Compares what two revisions of resources and packs evaluate to. It needs no cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
-from reconciler.driver import DeletionForecaster, State
-from reconciler.inputs.pack_set import PackSet
+from reconciler.driver import State
+from reconciler.engine.evaluate import Evaluation, evaluate_status
+from reconciler.engine.findings import Finding
+from reconciler.inputs.pack_set import PackSet, about, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
 from reconciler.manifests.paths import remove
-from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.secrets import Redactor, as_stored
-from reconciler.plan import immutable
+from reconciler.plan import immutable, volumes
 from reconciler.plan.changes import Change, Verb, record
 from reconciler.plan.desired import left_paths
 from reconciler.plan.normal_form import normal_form
-from reconciler.preview import steps
-from reconciler.preview.consequences import consequences_of
+from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.progress import with_progress
-from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff
-from reconciler.preview.side import Side
+from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff, from_problems
 
 Objects = dict[ObjectId, Manifest]
+# What the comparison of a resource gives, item by item.
+Entry = Change | Consequence
 
 
-def from_problems(problems: Iterable[Problem]) -> list[Consequence]:
-    return [
-        Consequence(Concern.NOTE if item.is_warning else Concern.ERROR, str(item))
-        for item in dict.fromkeys(problems)
-    ]
+@dataclass(frozen=True)
+class Side:
+    """One PATH in one revision."""
+
+    pack_set: PackSet
+    resources: list[InputResource] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.is_warning]
 
 
 def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
@@ -42,149 +49,156 @@ def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
 
 
 def compare_sides(path: str, base: Side, head: Side) -> Environment:
-    old, new = ({found.id: found for found in side.resources} for side in (base, head))
+    old, new = ({item.id: item for item in side.resources} for side in (base, head))
     served = {pack.kind.group_kind for pack in head.pack_set.packs}
     # A resource that has an error, or no pack, is missing from `new` without having been removed.
     removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_.group_kind in served]
     diffs = [
-        _Comparison(base.pack_set, head.pack_set, old.get(id_), new.get(id_)).run(id_)
+        _Comparison(base.pack_set, head.pack_set).run(id_, old.get(id_), new.get(id_))
         for id_ in with_progress("comparing", sorted([*new, *removed]))
     ]
     return Environment(path, diffs, from_problems(head.problems) + broken_base(base.errors))
 
 
+@dataclass(frozen=True)
 class _Comparison:
-    def __init__(
-        self, base: PackSet, head: PackSet, old: InputResource | None, new: InputResource | None
-    ) -> None:
-        self._base, self._head, self._old, self._new = base, head, old, new
-        self._redactor = Redactor()
-        self._consequences: list[Consequence] = []
+    base: PackSet
+    head: PackSet
+    redactor: Redactor = field(default_factory=Redactor)
 
-    def run(self, id_: ObjectId) -> ResourceDiff:
-        self._share_reads()
-        before = self._render_base()
+    def run(self, id_: ObjectId, old: InputResource | None, new: InputResource | None) -> ResourceDiff:
         try:
-            changes, planned = self._changes(before)
+            entries = list(self._changed(old, new) if new else self._removed(old) if old else ())
         except InputError as error:
-            return ResourceDiff(id_, (), tuple(from_problems(error.problems)))
-        if changes and self._new and marks.is_set(self._new.resource.manifest, names.PAUSED):
-            self._say(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
-        if self._new is None:
-            self._say(
-                Concern.DELETE,
-                "the resource is removed, and what it owns goes once it is deleted from the cluster",
-            )
-        found = [item for change in changes for item in consequences_of(change, has_steps=bool(planned))]
-        return ResourceDiff(id_, tuple(changes), tuple(dict.fromkeys(self._consequences + planned + found)))
+            entries = list(from_problems(error.problems))
+        changes = [entry for entry in entries if isinstance(entry, Change)]
+        return resource_diff(
+            id_, changes, [entry for entry in entries if isinstance(entry, Consequence)], self.redactor
+        )
 
-    def _changes(self, before: Objects) -> tuple[list[Change], list[Consequence]]:
-        """Up to where the driver's steps lead, and those steps."""
-        old, new = self._old, self._new
-        if new is None:
-            return self._compare_all(before | self._deleted_by_the_driver(before), {}), []
-        driver = new.pack.driver
-        is_alike = old and driver and old.pack.definition.get("driver") == new.pack.definition["driver"]
-        facts = driver.settled(old.resource) if old and driver and is_alike else None
-        after = self._render_head(new, facts)
-        changes = self._compare_all(before, after)
-        self._check_transition(new)
-        if driver is None or facts is None:
-            return changes, []
-        decision = driver.decide(new.resource, facts, list(after.values()))
-        if decision.state is State.STALLED:
-            self._say(Concern.REFUSED, decision.message)
-        elif decision.state is State.READY and not changes:
-            return [], []
-        if found := steps.forecast(driver, new.resource, facts, list(after.values()), changes):
-            changes = self._compare_all(before, self._render_head(new, found.facts))
-        return changes, steps.as_consequences(found)
-
-    def _deleted_by_the_driver(self, before: Objects) -> Objects:
-        if not (before and self._old and (driver := self._old.pack.driver)):
-            return {}
-        resource, facts = self._old.resource, driver.settled(self._old.resource)
-        if not isinstance(driver, DeletionForecaster):
-            return {}
-        deletion = driver.deleted_with(resource, facts, list(before.values()))
-        if deletion.warning:
-            self._say(Concern.DATA_AT_RISK, deletion.warning)
-        return {ObjectId.of(item): item for item in deletion.objects}
-
-    def _compare_all(self, before: Objects, after: Objects) -> list[Change]:
-        self._redactor.learn([*before.values(), *after.values()])
-        compared = (self._compare(before.get(key), after.get(key)) for key in after | before)
-        return [change for change in compared if change]
-
-    def _say(self, concern: Concern, message: str) -> None:
-        self._consequences.append(Consequence(concern, self._redactor.text(message)))
-
-    def _share_reads(self) -> None:
-        """An object that enters or leaves the files may be the same in the cluster, so it is no change."""
-        old, new = self._old, self._new
-        if not (old and new):
-            return
-        self._old = replace(old, neighbours={**new.neighbours, **old.neighbours})
-        self._new = replace(new, neighbours={**old.neighbours, **new.neighbours})
-        with suppress(InputError):
-            for read in self._new.readings().keys() - new.readings().keys():
-                self._say(
-                    Concern.NOTE, f"{read} has left the files: if it is deleted too, nothing more is applied"
-                )
-            for read in self._old.readings().keys() - old.readings().keys():
-                self._say(
-                    Concern.NOTE, f"{read} is new in the files, so whether it changes anything is unknown"
-                )
-
-    def _render_base(self) -> Objects:
+    def _removed(self, old: InputResource) -> Iterator[Entry]:
         try:
-            return (
-                {item.id: item.manifest for item in self._base.render(self._old, redactor=self._redactor)}
-                if self._old
-                else {}
-            )
+            evaluation = self.base.evaluate(old, self.redactor, is_deleted=True)
         except InputError as error:
-            self._consequences += broken_base(error.problems)
-            return {}
+            yield from broken_base(error.problems)
+        else:
+            deletion = evaluation.deletion
+            assert deletion is not None
+            yield from [Consequence(Concern.DATA_AT_RISK, deletion.warning)] if deletion.warning else ()
+            yield from self._compare_all(_by_id([*deletion.objects, *evaluation.kept]), {})
+        message = "the resource is removed, and what it owns goes once it is deleted from the cluster"
+        yield Consequence(Concern.DELETE, message)
 
-    def _render_head(self, new: InputResource, facts: Any) -> Objects:
-        return {item.id: item.manifest for item in self._head.render(new, facts, self._redactor)}
+    def _changed(self, old: InputResource | None, new: InputResource) -> Iterator[Entry]:
+        """For a resource that is new, too."""
+        before: Objects = {}
+        if old:
+            yield from _reads_that_move(old, new)
+            # An object that enters or leaves the files may be the same in the cluster, so that is no change.
+            old, new = (
+                replace(side, neighbours={**other.neighbours, **side.neighbours})
+                for side, other in ((old, new), (new, old))
+            )
+            try:
+                before = _by_id(self.base.evaluate(old, self.redactor).manifests)
+            except InputError as error:
+                yield from broken_base(error.problems)
+            yield from _refused_transitions(old, new)
+        entries = list(self._up_to_the_last_step(before, old, new))
+        yield from entries
+        if marks.is_set(new.resource.manifest, names.PAUSED) and any(
+            isinstance(item, Change) for item in entries
+        ):
+            yield Consequence(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
 
-    def _check_transition(self, new: InputResource) -> None:
-        if not self._old or self._old.resource.spec == new.resource.spec:
-            return
-        spec, earlier = new.resource.spec, self._old.resource.spec
-        for problem in cel.check_rules(spec, new.pack.spec_schema, ("spec",), earlier):
-            if not problem.is_warning:
-                self._say(Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}")
+    def _up_to_the_last_step(
+        self, before: Objects, old: InputResource | None, new: InputResource
+    ) -> Iterator[Entry]:
+        """The driver starts from the old resource, settled. The changes lead to where its steps end."""
+        with about(new, self.redactor):
+            is_alike = old and old.pack.definition.driver == new.pack.definition.driver
+            facts = settled_facts(replace(new, resource=old.resource)) if old and is_alike else None
+        evaluation = self.head.evaluate(new, self.redactor, facts)
+        entries, decision = self._compare_all(before, _by_id(evaluation.manifests)), evaluation.decision
+        changes = [entry for entry in entries if isinstance(entry, Change)]
+        if decision and facts is not None and (changes or decision.state is not State.READY):
+            yield from [Consequence(Concern.REFUSED, decision.message)] * (decision.state is State.STALLED)
+            with about(new, self.redactor):
+                planned = forecast(evaluation, changes)
+            if planned:
+                evaluation = self.head.evaluate(new, self.redactor, planned.facts)
+                entries = [*self._compare_all(before, _by_id(evaluation.manifests)), *steps_of(planned)]
+        yield from entries
+        yield from _status_errors(evaluation, new)
 
-    def _compare(self, before: Manifest | None, after: Manifest | None) -> Change | None:
-        catalog = self._head.catalog
-        if before is None:
-            return record(Verb.CREATE, None, after and as_stored(after), self._redactor)
-        if after is None:
-            if marks.is_set(before, names.KEEP):
-                self._say(Concern.NOTE, f"{ObjectId.of(before).short} is no longer rendered, and is kept")
-                return None
-            return record(Verb.DELETE, as_stored(before), None, self._redactor)
-        if same(before, after):
-            return None
-        old, new = _comparable(before, after, catalog), _comparable(after, after, catalog)
+    def _compare_all(self, before: Objects, after: Objects) -> list[Entry]:
+        self.redactor.learn([*before.values(), *after.values()])
+        return [entry for id_ in after | before for entry in self._compare(before.get(id_), after.get(id_))]
+
+    def _compare(self, before: Manifest | None, after: Manifest | None) -> Iterator[Entry]:
+        if before and after:
+            yield from () if same(before, after) else self._updates(before, after)
+        elif after:
+            yield record(Verb.CREATE, None, as_stored(after), self.redactor)
+        elif before and marks.is_set(before, names.KEEP):
+            yield Consequence(Concern.NOTE, f"{ObjectId.of(before).short} is no longer rendered, and is kept")
+        elif before:
+            yield record(Verb.DELETE, as_stored(before), None, self.redactor)
+
+    def _updates(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
+        for claim, size in volumes.expected_claims(before, volumes.growth(before, after)):
+            yield record(Verb.UPDATE, claim, volumes.with_size(claim, size), self.redactor)
+        catalog = self.head.catalog
+        old, new = (
+            _comparable(item, after, catalog) for item in (before, volumes.without_growth(before, after))
+        )
         if same(old, new):
-            return None
-        change = record(Verb.UPDATE, old, new, self._redactor, partial(catalog.list_keys, Kind.of(after)))
+            return
+        change = record(Verb.UPDATE, old, new, self.redactor, partial(catalog.list_keys, Kind.of(after)))
         if marks.is_set(before, names.RUN_ONCE) and marks.is_set(after, names.RUN_ONCE):
-            self._say(
-                Concern.NOTE,
-                f"{change.id.short} keeps its name, so it does not run again if it has succeeded",
+            message = f"{change.id.short} keeps its name, so it does not run again if it has succeeded"
+            yield Consequence(Concern.NOTE, message)
+        elif not (frozen := immutable.predict_immutable(old, new, change.fields)):
+            yield change
+        elif refusal := immutable.why_refused(old, new, frozen):
+            yield Consequence(Concern.REFUSED, refusal)
+        else:
+            yield replace(change, verb=Verb.RECREATE)
+
+
+def _by_id(manifests: Iterable[Manifest]) -> Objects:
+    return {ObjectId.of(manifest): manifest for manifest in manifests}
+
+
+def _reads_that_move(old: InputResource, new: InputResource) -> Iterator[Consequence]:
+    both = {**old.neighbours, **new.neighbours}
+    with suppress(InputError):
+        for read in replace(new, neighbours=both).readings().keys() - new.readings().keys():
+            yield Consequence(
+                Concern.NOTE, f"{read} has left the files: if it is deleted too, nothing more is applied"
             )
-            return None
-        if frozen := immutable.predict_immutable(old, change.fields):
-            if remedy := immutable.why_not_recreate(new, old):
-                self._say(Concern.REFUSED, f"{change.id.short}: {', '.join(frozen)} cannot change: {remedy}")
-                return None
-            return replace(change, verb=Verb.RECREATE)
-        return change
+        for read in replace(old, neighbours=both).readings().keys() - old.readings().keys():
+            yield Consequence(
+                Concern.NOTE, f"{read} is new in the files, so whether it changes anything is unknown"
+            )
+
+
+def _refused_transitions(old: InputResource, new: InputResource) -> Iterator[Consequence]:
+    """By the schema's rules that use `oldSelf`."""
+    spec, earlier = new.resource.spec, old.resource.spec
+    for problem in cel.check_rules(spec, new.pack.spec_schema, ("spec",), earlier) if spec != earlier else ():
+        if not problem.is_warning:
+            yield Consequence(
+                Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}"
+            )
+
+
+def _status_errors(evaluation: Evaluation, item: InputResource) -> list[Consequence]:
+    """Rendered objects stand in for live ones, so a field that only a cluster fills in is no error."""
+    failure = evaluate_status(evaluation, evaluation.manifests)
+    problems = failure.problems if isinstance(failure, Finding) else ()
+    certain = (problem for problem in problems if problem.category is not Category.MISSING_LIVE_FIELD)
+    return from_problems(item.explain(problem, evaluation.redactor) for problem in certain)
 
 
 def _comparable(manifest: Manifest, marked: Manifest, catalog: Catalog) -> Manifest:

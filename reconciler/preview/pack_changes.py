@@ -45,13 +45,14 @@ def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Con
 
 
 def _compare_definitions(before: Pack, after: Pack) -> Iterator[Consequence]:
-    kind, old, new = after.kind.name, before.definition["resource"], after.definition["resource"]
-    breaks = [
-        f"its {key} changes from {old[key]} to {new[key]}"
-        for key in ("version", "plural", "scope")
-        if old[key] != new[key]
-    ]
-    breaks += [f"metadata.name {text}" for text in _narrowings(old.get("name", {}), new.get("name", {}))]
+    kind, old, new = after.kind.name, before.definition.resource, after.definition.resource
+    identity = {
+        "version": (old.version, new.version),
+        "plural": (old.plural, new.plural),
+        "scope": (old.scope, new.scope),
+    }
+    breaks = [f"its {key} changes from {was} to {now}" for key, (was, now) in identity.items() if was != now]
+    breaks += [f"metadata.name {text}" for text in _narrowings(old.name_schema or {}, new.name_schema or {})]
     for path, old_field, new_field in _pairs(before.spec_schema, after.spec_schema, ("spec",)):
         breaks += [f"{format_path(path)} {text}" for text in _narrowings(old_field, new_field)]
         if new_field and "default" in old_field and not same(old_field["default"], new_field.get("default")):
@@ -62,7 +63,7 @@ def _compare_definitions(before: Pack, after: Pack) -> Iterator[Consequence]:
     yield from (Consequence(Concern.BREAKING_SCHEMA, f"{kind}: {text}") for text in breaks)
     if (
         before.spec_schema != after.spec_schema
-        or before.definition["statusSchema"] != after.definition["statusSchema"]
+        or before.definition.status_schema != after.definition.status_schema
     ):
         yield Consequence(Concern.NOTE, f"{kind}: the schema changes, so apply the output of reconciler crd")
 

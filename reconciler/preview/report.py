@@ -1,6 +1,7 @@
 """What a preview has found. Every format is made from this, and it holds no secret value."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -31,6 +32,13 @@ class Consequence:
     message: str
     # What a driver will do, in order.
     steps: tuple[PlannedStep, ...] = ()
+
+
+def from_problems(problems: Iterable[Problem]) -> list[Consequence]:
+    return [
+        Consequence(Concern.NOTE if item.is_warning else Concern.ERROR, str(item))
+        for item in dict.fromkeys(problems)
+    ]
 
 
 @dataclass(frozen=True)

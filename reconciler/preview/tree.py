@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from reconciler.driver import Resource
+from reconciler.engine.stored_status import StoredStatus
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource
-from reconciler.loop.status import owned_kinds
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import CLAIM, JOB, POD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, controller_of, dig
@@ -51,7 +51,9 @@ class TreeBuilder:
             await self._find_drift(resource)
         pack, dry_run_cluster = self._found.pack, DryRunCluster(self._snapshot, resource)
         labelled = []
-        for kind in dict.fromkeys([*pack.owns, *owned_kinds(resource.manifest), *pack.observes]):
+        for kind in dict.fromkeys(
+            [*pack.owns, *sorted(StoredStatus.of(resource.manifest).owned_kinds or ()), *pack.observes]
+        ):
             try:
                 labelled += await dry_run_cluster.labelled(kind, frozenset())
             except ApiError as error:
@@ -72,9 +74,7 @@ class TreeBuilder:
         return root
 
     async def _find_drift(self, resource: Resource) -> None:
-        preview = LivePreview(self._snapshot, self._pack_set, self._found)
-        diff = await preview.run(resource)
-        held = preview.convergence.held if preview.convergence else []
+        diff, held = await LivePreview(self._snapshot, self._pack_set, self._found).run(resource)
         self._changes = {change.id: change for change in (*diff.changes, *held)}
         self.remarks += [item for item in diff.consequences if item.concern in _SHOWN] + lacking_permissions(
             self._snapshot
@@ -85,7 +85,7 @@ class TreeBuilder:
         self._placed.add(id_)
         node = Node(
             id_,
-            health(live, self._found.pack.readiness),
+            health(live, self._found.pack.definition.readiness),
             _drift(self._changes[id_]) if id_ in self._changes else "",
         )
         below: list[Manifest] = []

@@ -10,9 +10,9 @@ from collections import Counter
 import jsonpatch
 import pytest
 
+from reconciler.engine.planner import Planner
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
-from reconciler.loop.planner import Planner
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, same
 from reconciler.manifests.secrets import Redactor

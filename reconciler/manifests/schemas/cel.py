@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.paths import FieldPath, parse_path
@@ -16,6 +16,14 @@ _RESERVED = re.compile(
     "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace"
     "|return|var|void|while"
 )
+
+
+class ReadinessRule(NamedTuple):
+    """Expressions in which `self` is a live object."""
+
+    ready: str
+    failed: str | None = None
+    message: str | None = None
 
 
 class _NeedsServer(Exception):

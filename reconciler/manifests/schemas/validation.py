@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from reconciler.manifests.objects import Json, Schema, canonical, clone
 from reconciler.manifests.paths import FieldPath
-from reconciler.manifests.problems import Problem, did_you_mean
+from reconciler.manifests.problems import Category, Problem, did_you_mean
 from reconciler.manifests.quantity import parse_quantity
 from reconciler.manifests.schemas.constraints import CONSTRAINTS, broken_constraints
 
@@ -90,7 +90,12 @@ def _check(value: Json, schema: Schema, path: FieldPath, strict: bool, problems:
     elif isinstance(value, list):
         _check_items(value, schema, path, strict, problems)
     if type_ is int or not CONSTRAINTS.isdisjoint(schema):
-        problems += (Problem(message, path) for message in broken_constraints(value, schema))
+        for message in broken_constraints(value, schema):
+            # CEL rules may parse a value that has a format, or index a table by an enum.
+            is_usable = "enum" not in schema and not (type_ is str and "format" in schema)
+            problems.append(
+                Problem(message, path, category=Category.WELL_TYPED if is_usable else Category.OTHER)
+            )
     if not _ALTERNATIVES.isdisjoint(schema):
         problems += _check_alternatives(value, schema, path)
 
@@ -124,7 +129,8 @@ def _check_fields(
             if schema.get(EMBEDDED_RESOURCE) and name in ("apiVersion", "kind", "metadata"):
                 continue
             known = f"; known fields: {', '.join(properties)}" if 0 < len(properties) <= 12 else ": remove it"
-            problems.append(Problem(f"unknown field{did_you_mean(name, properties) or known}", (*path, name)))
+            message = f"unknown field{did_you_mean(name, properties) or known}"
+            problems.append(Problem(message, (*path, name), category=Category.WELL_TYPED))
     for name in schema.get("required", ()):
         if name not in value:
             problems.append(Problem("is required: add it", (*path, name)))

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from reconciler.manifests.names import NO_PRUNE
-from reconciler.manifests.objects import Kind, Manifest, Schema
-from reconciler.manifests.paths import parse_path
-from reconciler.manifests.schemas.validation import validate, with_defaults
+from reconciler.manifests.objects import Kind, Manifest, Schema, without_nulls
+from reconciler.manifests.schemas.cel import RULES
+from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.packs.pack import Pack
-from reconciler.packs.schema.spec import for_crd
+from reconciler.packs.schema.spec import accepts, for_crd, with_valid_default
 from reconciler.packs.schema.status import STATUS_FIELDS
+
+_DEMANDS = ("required", "minProperties", "allOf", "anyOf", "oneOf", "not", RULES)
 
 
 def _ready_column(name: str, field: str, **more: int) -> Manifest:
@@ -21,56 +23,64 @@ def _ready_column(name: str, field: str, **more: int) -> Manifest:
 
 
 def build_crd(pack: Pack) -> Manifest:
-    resource = pack.definition["resource"]
+    definition, resource = pack.definition, pack.definition.resource
     columns = [
         _ready_column("Ready", "status"),
-        *pack.definition["printerColumns"],
+        *definition.printer_columns,
         _ready_column("Reason", "reason"),
         _ready_column("Message", "message", priority=1),
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]
     version = {
-        "name": resource["version"],
+        "name": resource.version,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}}
-        | ({"scale": pack.definition["scale"]} if "scale" in pack.definition else {}),
+        "subresources": without_nulls({"status": {}, "scale": definition.scale}),
         "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": resource_schema(pack)},
     }
-    names = {key: resource[key] for key in ("kind", "plural", "shortNames", "categories") if key in resource}
+    names = {"kind": pack.kind.name, "plural": pack.plural}
+    names |= without_nulls({"shortNames": resource.short_names, "categories": resource.categories})
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{pack.plural}.{pack.kind.group}", "annotations": dict(NO_PRUNE)},
-        "spec": {"group": pack.kind.group, "names": names, "scope": resource["scope"], "versions": [version]},
+        "spec": {"group": pack.kind.group, "names": names, "scope": resource.scope, "versions": [version]},
     }
 
 
 def resource_schema(pack: Pack) -> Schema:
-    resource, status = pack.definition["resource"], for_crd(pack.definition["statusSchema"])
+    resource = pack.definition.resource
     spec = {"description": f"The desired state of the {pack.kind.name}."} | for_crd(pack.spec_schema)
     # Where a resource may leave spec out, the server must still fill in the defaults under it.
-    needs_spec = any(validate(with_defaults({}, spec), spec))
+    needs_spec = not accepts(spec, with_defaults({}, spec))
     metadata: Schema = {"type": "object"}
-    if "name" in resource:
-        metadata["properties"] = {"name": {"type": "string", **resource["name"]}}
+    if resource.name_schema is not None:
+        metadata["properties"] = {"name": {"type": "string", **resource.name_schema}}
     return {
         "type": "object",
-        "description": resource.get("description", f"{pack.kind.name} is managed by template-reconciler."),
+        "description": resource.description or f"{pack.kind.name} is managed by template-reconciler.",
         **({"required": ["spec"]} if needs_spec else {}),
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": metadata,
-            "spec": spec if needs_spec else {"default": {}} | spec,
-            "status": {
-                "description": f"The state of the {pack.kind.name} as last observed.",
-                **status,
-                "default": {},
-                "properties": STATUS_FIELDS | status.get("properties", {}),
-            },
+            "spec": spec if needs_spec else with_valid_default({"default": {}} | spec),
+            "status": _status_schema(pack),
         },
+    }
+
+
+def _status_schema(pack: Pack) -> Schema:
+    status = for_crd(pack.definition.status_schema)
+    # A resource that is new or does not render has none of the pack's fields, so none can be demanded.
+    if not accepts(status, {}):
+        status = {key: value for key, value in status.items() if key not in _DEMANDS}
+    return {
+        "description": f"The state of the {pack.kind.name} as last observed.",
+        **status,
+        "default": {},
+        "properties": STATUS_FIELDS | status.get("properties", {}),
     }
 
 
@@ -78,10 +88,10 @@ def name_references(packs: Sequence[Pack]) -> Manifest:
     """A kustomize configuration, with which the names that it generates reach the fields that packs read."""
     fields: dict[Kind, list[Manifest]] = {}
     for pack in packs:
-        for rule in pack.definition["reads"].values():
-            if "nameFrom" in rule:
-                path = "/".join(step for step in parse_path(rule["nameFrom"]) if isinstance(step, str))
-                fields.setdefault(Kind.of(rule), []).append(
+        for rule in pack.definition.reads.values():
+            if rule.name_from:
+                path = "/".join(step for step in rule.name_from if isinstance(step, str))
+                fields.setdefault(rule.kind, []).append(
                     {"group": pack.kind.group, "kind": pack.kind.name, "path": path}
                 )
     return {

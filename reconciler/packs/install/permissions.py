@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from reconciler.manifests.kinds import EVENT
-from reconciler.manifests.objects import Kind, Manifest
+from reconciler.manifests.kinds import CLAIM, EVENT, POD, STATEFUL_SET, WORKLOADS
+from reconciler.manifests.objects import Kind
 from reconciler.packs.pack import Pack
 
 READ = ("get", "list", "watch")
@@ -29,10 +29,17 @@ def needs_of(pack: Pack) -> Iterator[Need]:
     yield Need(pack.kind, ("patch",), "status")
     # An owner reference that blocks deletion needs the right to update the owner's finalizers.
     yield Need(pack.kind, ("update",), "finalizers")
-    # Only Events say why a pod was refused or a volume does not mount, which a driver may quote.
-    yield Need(EVENT, ("create", "list") if pack.driver else ("create",))
+    owned = {kind.group_kind for kind in pack.owns}
+    has_pods, has_claims = not owned.isdisjoint(WORKLOADS), CLAIM.group_kind in owned
+    # Status quotes why a pod does not start or a claim has no volume. Often only an Event says so.
+    yield Need(EVENT, ("create", "list") if pack.driver or has_pods or has_claims else ("create",))
+    if has_pods:
+        yield Need(POD, ("list",))
+    # To grow the volumes of a StatefulSet, whose claim templates cannot change.
+    if STATEFUL_SET.group_kind in owned:
+        yield Need(CLAIM, ("list", "patch"))
     yield from (Need(kind, READ + WRITE) for kind in pack.owns)
-    yield from (Need(Kind.of(entry), (*READ, *entry["verbs"])) for entry in pack.definition["observes"])
+    yield from (Need(kind, (*READ, *verbs)) for kind, verbs in pack.definition.observes.items())
     yield from (Need(kind, READ) for kind in pack.read_kinds)
 
 
@@ -46,12 +53,3 @@ def merged(needs: Iterable[Need]) -> dict[str, Need]:
 
 def needed_permissions(packs: Sequence[Pack]) -> dict[str, Need]:
     return merged(need for pack in packs for need in needs_of(pack))
-
-
-def declared_plurals(packs: Sequence[Pack]) -> dict[Kind, str]:
-    entries: list[Manifest] = [
-        entry
-        for definition in (pack.definition for pack in packs)
-        for entry in (*definition["owns"], *definition["observes"], *definition["reads"].values())
-    ]
-    return {Kind.of(entry): entry["plural"] for entry in entries if "plural" in entry}

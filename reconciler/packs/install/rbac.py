@@ -9,7 +9,7 @@ from reconciler.manifests.names import guess_plural
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schemas.catalog import Catalog
-from reconciler.packs.install.permissions import READ, WRITE, Need, declared_plurals, merged, needs_of
+from reconciler.packs.install.permissions import READ, WRITE, Need, merged, needs_of
 from reconciler.packs.pack import Pack
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -43,7 +43,7 @@ class Grants:
     ) -> None:
         self._catalog, self._packs = catalog, packs
         self._name, self._account, self._features = name, account, set(features)
-        self._plurals = declared_plurals(self._packs)
+        self._plurals = {kind: plural for pack in packs for kind, plural in pack.definition.plurals.items()}
         self.warnings = [
             Problem(
                 f"{pack.kind.name} renders roles, so the reconciler also needs all that they grant",

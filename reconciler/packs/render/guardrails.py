@@ -11,13 +11,8 @@ _IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace", "metad
 
 
 def violations(before: Manifest, after: Json, pack: Pack, resource_name: str) -> Iterator[str]:
-    name = before["metadata"]["name"]
-    protected = [
-        path
-        for rule in pack.definition["protect"]
-        if rule["kind"] == before["kind"] and rule.get("name", name).replace("{name}", resource_name) == name
-        for path in rule["paths"]
-    ]
+    rules = (rule for rule in pack.definition.protect if rule.covers(before, resource_name))
+    protected = [path for rule in rules for path in rule.paths]
     for why, paths in (("no patch may", _IDENTITY), ("this pack does not let a patch", protected)):
         for text in paths:
             old, new = ([value for _, value in select(item, parse_path(text))] for item in (before, after))

@@ -41,11 +41,13 @@ def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -
             for at, item in enumerate(result)
             if item.id.kind == target["kind"] and target.get("name") in (None, item.id.name)
         ]
-        if not matched:
+        if not matched and not patch.get("optional"):
             shorts = [item.id.short for item in result]
             wanted = "/".join(target.get(key, "") for key in ("kind", "name"))
             hint = did_you_mean(wanted, shorts) or f"; the objects are {', '.join(shorts) or 'none'}"
-            raise InputError(Problem(f"matches no object{hint}", (*place, "target")))
+            raise InputError(
+                Problem(f"matches no object{hint} (to allow that, set optional: true)", (*place, "target"))
+            )
         for at in matched:
             result[at] = _patched(result[at], patch, place, pack, resource)
     return result

@@ -7,7 +7,7 @@ from typing import Any
 from reconciler.driver import Resource
 from reconciler.manifests import names
 from reconciler.manifests.objects import Kind, Manifest
-from reconciler.manifests.paths import Item, parse_path, select
+from reconciler.manifests.paths import select
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.secrets import LAST_APPLIED, as_stored
 from reconciler.packs.pack import Pack
@@ -32,27 +32,23 @@ Readings = Mapping[Read, Manifest | None]
 
 
 def wanted_reads(pack: Pack, resource: Resource) -> list[Read]:
-    found = []
-    for alias, rule in pack.definition["reads"].items():
-        named = (
-            select(resource.manifest, parse_path(rule["nameFrom"]))
-            if "nameFrom" in rule
-            else [((), rule["name"])]
-        )
+    """Raises InputError if the spec holds something other than a name."""
+    reads = []
+    for alias, rule in pack.definition.reads.items():
+        named = select(resource.manifest, rule.name_from) if rule.name_from else [((), rule.name)]
         for path, name in named:
             if name and not (isinstance(name, str) and names.DNS_SUBDOMAIN.fullmatch(name)):
-                raise InputError(Problem(f"must be the name of a {rule['kind']} in this namespace", path))
-            found += [Read(alias, Kind.of(rule), name, rule["optional"])] if name else []
-    return found
+                raise InputError(Problem(f"must be the name of a {rule.kind.name} in this namespace", path))
+            reads += [Read(alias, rule.kind, name, rule.is_optional)] if name else []
+    return reads
 
 
 def for_templates(pack: Pack, resource: Resource, readings: Readings) -> dict[str, Any]:
     reads, result = wanted_reads(pack, resource), {}
-    for alias, rule in pack.definition["reads"].items():
+    for alias, rule in pack.definition.reads.items():
         objects = [_view(read, readings) for read in reads if read.alias == alias]
-        is_list = "nameFrom" in rule and any(isinstance(step, Item) for step in parse_path(rule["nameFrom"]))
         result[alias] = (
-            [item for item in objects if item is not None] if is_list else next(iter(objects), None)
+            [item for item in objects if item is not None] if rule.is_list else next(iter(objects), None)
         )
     return result
 

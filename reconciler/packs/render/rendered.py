@@ -10,7 +10,7 @@ from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import JOB
 from reconciler.manifests.marks import check_marks
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, canonical, dig, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, digest, without_nulls
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
@@ -34,8 +34,8 @@ class Rendered:
         return ObjectId.of(self.manifest)
 
     @cached_property
-    def content_hash(self) -> int:
-        return hash(canonical(self.manifest))
+    def digest(self) -> str:
+        return digest(self.manifest)
 
 
 def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Problem]:

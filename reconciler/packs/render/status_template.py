@@ -35,6 +35,6 @@ def render_status(
     for output in outputs:
         # A map whose every value is left out reads as null.
         value = without_nulls(output.value)
-        raise_errors(map(output.locate, validate(value, pack.definition["statusSchema"])))
+        raise_errors(map(output.locate, validate(value, pack.definition.status_schema)))
         fields |= value
     return fields

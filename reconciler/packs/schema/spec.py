@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.paths import FieldPath
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
-from reconciler.manifests.schemas import catalog
+from reconciler.manifests.problems import Category, InputError, Problem, did_you_mean
+from reconciler.manifests.schemas import catalog, cel
 from reconciler.manifests.schemas.validation import (
     INT_OR_STRING,
     LIST_KEYS,
@@ -13,10 +13,11 @@ from reconciler.manifests.schemas.validation import (
     PRESERVE_UNKNOWN,
     QUANTITY,
     field_schema,
+    validate,
+    with_defaults,
 )
 
 DEPRECATED = "x-deprecated"
-IS_DEPRECATED = "is deprecated"
 _CORE = "io.k8s.api.core.v1."
 _QUANTITY: Schema = {
     INT_OR_STRING: True,
@@ -50,10 +51,14 @@ PATCHES: Schema = {
         "oneOf": [{"required": ["merge"]}, {"required": ["json"]}],
         "properties": {
             "target": {
-                "description": "The objects to change. At least one must match.",
+                "description": "The objects to change. One must match, unless the patch is optional.",
                 "type": "object",
                 "required": ["kind"],
                 "properties": {"kind": _text("Their kind."), "name": _text("Without it, all of the kind.")},
+            },
+            "optional": {
+                "description": "Skip the patch while no object matches its target.",
+                "type": "boolean",
             },
             "merge": {
                 "description": "Fields to set. Lists merge by their keys, and {$patch: delete} deletes.",
@@ -139,12 +144,27 @@ def for_crd(schema: Schema, path: FieldPath = ()) -> Schema:
     result = _map_fields(schema, path, for_crd)
     if advice := result.pop(DEPRECATED, None):
         result["description"] = f"Deprecated: {advice} {result.get('description', '')}".strip()
-    return result
+    return with_valid_default(result)
+
+
+def with_valid_default(schema: Schema) -> Schema:
+    """The API server checks a default as it is written, without the defaults of the fields inside it."""
+    if "default" in schema and not accepts(schema, schema["default"]):
+        return schema | {"default": with_defaults(schema["default"], schema)}
+    return schema
+
+
+def accepts(schema: Schema, value: Json) -> bool:
+    return not any(validate(value, schema)) and all(
+        problem.is_warning for problem in cel.check_rules(value, schema)
+    )
 
 
 def deprecations(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
     if DEPRECATED in schema:
-        yield Problem(f"{IS_DEPRECATED}: {schema[DEPRECATED]}", path, is_warning=True)
+        yield Problem(
+            f"is deprecated: {schema[DEPRECATED]}", path, is_warning=True, category=Category.DEPRECATED
+        )
     if isinstance(value, dict):
         for name, item in value.items():
             yield from deprecations(item, field_schema(schema, name) or {}, (*path, name))

@@ -63,6 +63,13 @@ STATUS_FIELDS: dict[str, Schema] = {
         "items": {"type": "string"},
         "description": "The run-once Jobs that have succeeded, and so are not run again.",
     },
+    "lastGoodRender": {
+        "type": "object",
+        PRESERVE_UNKNOWN: True,
+        "x-kubernetes-map-type": "atomic",
+        "description": "The last spec that rendered, with digests of its inputs and objects. "
+        "It tells a repair from a change, and keeps the objects healed while a newer spec does not render.",
+    },
     "lastReadySpec": {
         "type": "object",
         PRESERVE_UNKNOWN: True,

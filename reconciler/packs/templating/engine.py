@@ -8,11 +8,11 @@ from typing import Any
 
 from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxError, nodes
 
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.problems import Category, InputError, Problem, did_you_mean
 from reconciler.packs.templating import budget
 from reconciler.packs.templating.fragments import Hole, Literal, parts_of
 from reconciler.packs.templating.operations import STRING_METHODS
-from reconciler.packs.templating.sandbox import Sandbox
+from reconciler.packs.templating.sandbox import MissingLiveField, Sandbox
 from reconciler.packs.templating.skeleton import CLOSE, OPEN, Output, Skeleton
 
 _MAX_SHARED_PARTS = 2000
@@ -55,6 +55,10 @@ class Engine:
     def syntax_trees(self) -> dict[str, nodes.Template]:
         return {name: self._sandbox.parse(source) for name, source in self._sources.items()}
 
+    def uses_variable(self, name: str) -> bool:
+        trees = self.syntax_trees().values()
+        return any(node.name == name for tree in trees for node in tree.find_all(nodes.Name))
+
     def label(self, name: str) -> str:
         return self._labels[name]
 
@@ -77,7 +81,9 @@ class Engine:
                 *(replace(item, file=item.file or self._labels[name]) for item in error.problems)
             ) from None
         except Exception as error:  # a template can make Python raise nearly anything
-            problem = self._where(error, Problem(self._explain(error, variables), file=self._labels[name]))
+            category = Category.MISSING_LIVE_FIELD if isinstance(error, MissingLiveField) else Category.OTHER
+            message = self._explain(error, variables)
+            problem = self._where(error, Problem(message, file=self._labels[name], category=category))
             raise (TooSlow if isinstance(error, budget.OutOfTime) else InputError)(problem) from None
 
     def _explain(self, error: Exception, variables: Mapping[str, Any]) -> str:

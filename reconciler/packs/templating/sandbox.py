@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
-from jinja2 import DictLoader, StrictUndefined, Template, TemplateRuntimeError, Undefined
+from jinja2 import DictLoader, StrictUndefined, Template, TemplateRuntimeError, Undefined, UndefinedError
 from jinja2.environment import TemplateModule
 from jinja2.runtime import Context, LoopContext, TemplateReference
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
@@ -43,9 +43,13 @@ def with_declared_fields(value: Json, schema: Schema) -> Any:
     return fields
 
 
+class MissingLiveField(UndefinedError):
+    """A template computed with a field that a live object lacks."""
+
+
 class _Lenient(dict[str, Any]):
     def __missing__(self, key: str) -> Undefined:
-        return Undefined(obj=self, name=key)
+        return Undefined(obj=self, name=key, exc=MissingLiveField)
 
 
 def lenient(value: Json) -> Any:

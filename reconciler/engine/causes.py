@@ -1,0 +1,111 @@
+"""Says which input caused the changes of a pass, for its Event and its log line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from reconciler.engine import digests
+from reconciler.engine.result import PassResult, Result
+from reconciler.engine.stored_status import LastGoodRender, object_key
+from reconciler.manifests.objects import dig
+from reconciler.plan.changes import Change
+
+_MAX_LISTED = 10
+_INPUT_NAMES = {
+    digests.SPEC: "the spec",
+    digests.PACK: "the pack",
+    digests.METADATA: "its labels or annotations",
+    digests.SETTINGS: "--values",
+}
+
+
+class Cause(StrEnum):
+    """The reason of the Event."""
+
+    CREATED = "Created"
+    SPEC_CHANGED = "SpecChanged"
+    PACK_CHANGED = "PackChanged"
+    DRIFT_REPAIRED = "DriftRepaired"
+    OTHER_INPUT = "Applied"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    cause: Cause
+    message: str
+
+
+def explain(outcome: PassResult, applied: Result) -> Explanation:
+    cause, why = _cause(outcome, applied)
+    restarted = [change.id.short for change in applied.changes if _restarts_pods(change)]
+    effect = f", so the pods of {_listed(restarted, ', ')} restart" if restarted else ""
+    return Explanation(
+        cause, f"{why}{effect}: {_listed([change.summary() for change in applied.changes], '; ')}"
+    )
+
+
+def _cause(outcome: PassResult, applied: Result) -> tuple[Cause, str]:
+    stored, written = outcome.stored, [item for item in applied.everything if item.change]
+    render = stored.last_good_render
+    if all(item.is_repair for item in written):
+        return Cause.DRIFT_REPAIRED, "repaired drift"
+    if stored.is_new:
+        return Cause.CREATED, "new resource"
+    now = digests.of_inputs(applied.evaluation)
+    # Until all objects have once been in place, status knows only the last generation and revision.
+    known = {digests.SPEC: str(stored.observed_generation), digests.PACK: stored.pack_digest or ""}
+    before = render.inputs if render and render.inputs else known
+    changed = [
+        key
+        for key in now
+        if before.get(key, now[key]) != now[key] and not (outcome.blocker and key == digests.SPEC)
+    ]
+    if changed := changed or (_edited_secrets(outcome, applied, render) if render else []):
+        cause = {digests.SPEC: Cause.SPEC_CHANGED, digests.PACK: Cause.PACK_CHANGED}.get(
+            changed[0], Cause.OTHER_INPUT
+        )
+        return cause, f"{_listed([_INPUT_NAMES.get(key, key) for key in changed], ' and ')} changed"
+    if render is None and all(change.managers for change in applied.changes):
+        return Cause.DRIFT_REPAIRED, "repaired drift"
+    return Cause.OTHER_INPUT, _indirect_cause(applied, render)
+
+
+def _edited_secrets(outcome: PassResult, applied: Result, render: LastGoodRender) -> list[str]:
+    """A Secret that renders differently and needs no write has had a generated value edited."""
+    now = digests.of_objects(applied.evaluation)
+    return [
+        item.id.short
+        for item in applied.objects
+        if item.id.kind == "Secret"
+        and not (item.change or item.obstacle)
+        and render.objects.get(object_key(item.id, outcome.live)) not in (None, "", now[item.id])
+    ]
+
+
+def _indirect_cause(applied: Result, render: LastGoodRender | None) -> str:
+    evaluation = applied.evaluation
+    if any(rendered.fresh_keys for rendered in evaluation.objects):
+        return "a value was generated anew"
+    if evaluation.pack.driver:
+        return "what its driver observes changed"
+    if render and not render.inputs:
+        return "what had to wait can go ahead"
+    return "the next phase began" if evaluation.pack.uses_last_ready else "an earlier change is completed"
+
+
+def _restarts_pods(change: Change) -> bool:
+    spec = dig(change.after, "spec", default={})
+    return (
+        change.changes_pod_template
+        and spec.get("replicas") != 0
+        and dig(spec, "updateStrategy", "type") != "OnDelete"
+    )
+
+
+def _listed(texts: Sequence[str], separator: str) -> str:
+    more = (
+        f"{separator.removesuffix('and ')}and {len(texts) - _MAX_LISTED} more"
+        if len(texts) > _MAX_LISTED
+        else ""
+    )
+    return separator.join(texts[:_MAX_LISTED]) + more

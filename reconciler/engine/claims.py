@@ -1,0 +1,80 @@
+"""Grows a StatefulSet's claims to the size that its claim templates ask for. No pod restarts."""
+
+from reconciler.engine.context import ApplyContext
+from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead, request_failed
+from reconciler.engine.refusals import STALE_READ
+from reconciler.engine.result import ObjectResult
+from reconciler.kube.errors import DENIED
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.kinds import CLAIM, STATEFUL_SET
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.packs.render.rendered import Rendered
+from reconciler.plan import volumes
+from reconciler.plan.changes import Verb, record
+from reconciler.plan.ownership import Ownership, ownership
+
+# Claims are not watched, so the pass is repeated while one grows, and while its class refuses.
+_GROWING_SECONDS, _REFUSED_SECONDS = 2, 60
+
+
+async def grow_claims(context: ApplyContext, rendered: Rendered, waiting_for: str) -> list[ObjectResult]:
+    """Nothing, unless this is a StatefulSet that asks for more than its live claim templates do."""
+    if Kind.of(rendered.manifest) != STATEFUL_SET:
+        return []
+    try:
+        live = context.cluster.cached(STATEFUL_SET, *rendered.id.key)
+    except ApiError:
+        return []  # applying it fails too, and says why
+    if not (live and (sizes := volumes.growth(live, rendered.manifest))):
+        return []
+    if ownership(live, context.resource) is not Ownership.OURS:
+        return []
+    try:
+        claims = await context.cluster.client.list_all(CLAIM, rendered.id.namespace)
+    except ApiError as error:
+        obstacle = request_failed(f"cannot grow the claims of {rendered.id.short}", error)
+        return [ObjectResult(CLAIM.object_id(rendered.id.namespace, ""), obstacle=obstacle)]
+    results = []
+    for claim in claims:
+        template, ordinal = volumes.template_and_ordinal(live, claim["metadata"]["name"]) or ("", 0)
+        if template in sizes and not is_being_deleted(claim):
+            is_mounted = ordinal in volumes.ordinals(live)
+            results.append(await _grow(context, claim, sizes[template], waiting_for, is_mounted=is_mounted))
+    return results
+
+
+async def _grow(
+    context: ApplyContext, claim: Manifest, size: Json, waiting_for: str, *, is_mounted: bool
+) -> ObjectResult:
+    id_, change = ObjectId.of(claim), None
+    # Only a claim that has a volume can be resized.
+    if volumes.is_smaller(volumes.size_of(claim), size) and dig(claim, "status", "phase") == "Bound":
+        change = record(Verb.UPDATE, claim, volumes.with_size(claim, size), context.evaluation.redactor)
+        try:
+            context.require_go_ahead(change, waiting_for)
+            await context.cluster.resize(claim, str(size))
+        except Obstacle as obstacle:
+            return ObjectResult(id_, obstacle=obstacle.finding, held=obstacle.held)
+        except StaleRead:
+            return ObjectResult(id_, obstacle=STALE_READ)
+        except ApiError as error:
+            return ObjectResult(id_, obstacle=_cannot_grow(claim, size, error))
+    # A file system grows only while a pod mounts it, so a claim without a pod is not waited for.
+    capacity = dig(claim, "status", "capacity", "storage", default=0)
+    is_growing = is_mounted and volumes.is_smaller(capacity, size)
+    return ObjectResult(id_, change=change, unready=_growing(claim, size) if is_growing else None)
+
+
+def _cannot_grow(claim: Manifest, size: Json, error: ApiError) -> Finding:
+    what = f"cannot grow {ObjectId.of(claim).short} to {size}"
+    # Admission answers 403 for a class that cannot grow and for a quota, as RBAC does for a missing rule.
+    if error.is_invalid or (error.code == 403 and not DENIED.search(str(error))):
+        remedy = f"mend that, or set the size back to {volumes.size_of(claim)}"
+        return Reason.INVALID.finding(f"{what}: {error}: {remedy}", _REFUSED_SECONDS)
+    return request_failed(what, error)
+
+
+def _growing(claim: Manifest, size: Json) -> Finding:
+    remarks = [item.get("message") for item in dig(claim, "status", "conditions", default=[])]
+    message = "; ".join(filter(None, [f"{ObjectId.of(claim).short}: it is growing to {size}", *remarks]))
+    return Reason.PROGRESSING.finding(message, _GROWING_SECONDS)

@@ -1,0 +1,70 @@
+"""What every part of one apply shares, and the rule for when a change may be made."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from reconciler.driver import Resource
+from reconciler.engine import digests
+from reconciler.engine.cluster import ClusterAccess
+from reconciler.engine.evaluate import Evaluation
+from reconciler.engine.findings import Obstacle, Reason
+from reconciler.engine.memory import ObjectMemory
+from reconciler.engine.stored_status import StoredStatus, object_key
+from reconciler.manifests import marks, names
+from reconciler.manifests.objects import Key, Kind, ObjectId
+from reconciler.plan.changes import Change
+
+
+class Mode(Enum):
+    NORMAL = auto()
+    # Shows where all the waves lead, without waiting for any.
+    PREVIEW = auto()
+    # The spec does not render, so the last one that did is applied. Nothing is pruned.
+    HEAL = auto()
+    # The same, for a last spec that never became Ready. Its change may have been called off, so it stops.
+    REPAIR_ONLY = auto()
+
+
+@dataclass(frozen=True)
+class ApplyContext:
+    cluster: ClusterAccess
+    evaluation: Evaluation
+    stored: StoredStatus
+    memory: ObjectMemory
+    mode: Mode
+
+    @property
+    def resource(self) -> Resource:
+        return self.evaluation.resource
+
+    @cached_property
+    def _digests(self) -> dict[ObjectId, str]:
+        return digests.of_objects(self.evaluation)
+
+    def rendered_keys(self, kind: Kind) -> frozenset[Key]:
+        return frozenset(
+            item.id.key for item in self.evaluation.objects if item.id.group_kind == kind.group_kind
+        )
+
+    def was_in_place(self, id_: ObjectId) -> bool:
+        """Whether the object has been as it is now rendered, so that writing it is a repair."""
+        render = self.stored.last_good_render
+        return bool(
+            render and render.objects.get(object_key(id_, self.resource.manifest)) == self._digests[id_]
+        )
+
+    def require_go_ahead(self, change: Change, waiting_for: str, *, is_repair: bool = False) -> None:
+        """`waiting_for` is why an earlier wave is not done. Waves order changes, and hold up no repair."""
+        if marks.is_set(self.resource.manifest, names.PAUSED):
+            raise Obstacle(
+                Reason.PAUSED.finding(f"paused, so {change.id.short} is not {change.verb}d"), change
+            )
+        if is_repair:
+            return
+        if self.mode is Mode.REPAIR_ONLY:
+            raise Obstacle(
+                Reason.RENDER_FAILED.finding(f"{change.id.short} waits for a spec that renders"), change
+            )
+        if waiting_for:
+            raise Obstacle(Reason.WAITING_FOR_WAVE.finding(f"later waves wait for {waiting_for}"), change)

@@ -1,0 +1,87 @@
+"""Gathers from a cluster all that `evaluate` needs."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from reconciler.driver import Resource
+from reconciler.engine.adoption import may_take
+from reconciler.engine.cluster import ClusterAccess
+from reconciler.engine.evaluate import Evaluation, Observed, evaluate
+from reconciler.engine.findings import Finding, Obstacle, StaleRead, crashed, render_failed, request_failed
+from reconciler.engine.slow_renders import without_blocking
+from reconciler.engine.stored_status import StoredStatus
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.kinds import SECRET
+from reconciler.manifests.objects import Manifest
+from reconciler.manifests.problems import InputError
+from reconciler.packs.pack import Pack
+from reconciler.packs.render.reads import wanted_reads
+
+# The longest that a driver's `observe` or `act` may take.
+DRIVER_SECONDS = 60
+
+
+async def observe_and_evaluate(cluster: ClusterAccess, pack: Pack, given: Observed) -> Evaluation | Finding:
+    """`given` has what does not come from the cluster. Raises StaleRead."""
+    try:
+        facts = await _ask_the_driver(cluster, pack, given.resource)
+        observed = await observe_objects(cluster, pack, replace(given, facts=facts))
+        evaluation = await without_blocking(partial(evaluate, pack, observed))
+        if isinstance(evaluation, Evaluation) and (missed := await _uncached_secrets(cluster, evaluation)):
+            observed = replace(observed, own_secrets={**observed.own_secrets, **missed})
+            evaluation = await without_blocking(partial(evaluate, pack, observed))
+    except Obstacle as obstacle:
+        return obstacle.finding
+    except InputError as error:
+        return render_failed(error.problems)
+    except ApiError as error:
+        return request_failed("the pass stopped", error)
+    return evaluation
+
+
+async def observe_objects(cluster: ClusterAccess, pack: Pack, given: Observed) -> Observed:
+    """The objects that the resource reads, and its own Secrets."""
+    resource, secrets = given.resource, []
+    readings = {read: await cluster.read(read.kind, read.name) for read in wanted_reads(pack, resource)}
+    if SECRET in pack.owns:
+        # If they cannot be listed, applying them fails too, and says why.
+        with suppress(ApiError):
+            secrets = await cluster.labelled(SECRET, frozenset())
+    given.redactor.learn(secrets)
+    return replace(
+        given,
+        readings=readings,
+        own_secrets=await _usable(cluster, secrets, resource),
+        last_ready_spec=StoredStatus.of(resource.manifest).last_ready_spec,
+    )
+
+
+async def _ask_the_driver(cluster: ClusterAccess, pack: Pack, resource: Resource) -> object:
+    if pack.driver is None:
+        return None
+    try:
+        return await asyncio.wait_for(pack.driver.observe(resource, cluster), DRIVER_SECONDS)
+    except (ApiError, InputError, Obstacle, StaleRead):
+        raise
+    except Exception as error:  # a driver's fault stays with this resource
+        raise Obstacle(crashed("its driver", error)) from None
+
+
+async def _uncached_secrets(cluster: ClusterAccess, evaluation: Evaluation) -> dict[str, Manifest]:
+    """The cache misses a Secret that has lost our labels, and its values must not be generated anew."""
+    ids = [rendered.id for rendered in evaluation.objects if rendered.fresh_keys]
+    secrets = [await cluster.get(SECRET, id_.name, id_.namespace) for id_ in ids]
+    return await _usable(cluster, filter(None, secrets), evaluation.resource)
+
+
+async def _usable(
+    cluster: ClusterAccess, secrets: Iterable[Manifest], resource: Resource
+) -> dict[str, Manifest]:
+    return {
+        secret["metadata"]["name"]: secret
+        for secret in secrets
+        if await may_take(cluster.client, secret, resource)
+    }

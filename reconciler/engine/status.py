@@ -1,0 +1,132 @@
+"""A resource's new status, as a pure function of what a pass did and found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from reconciler.driver import Condition, State
+from reconciler.engine import digests
+from reconciler.engine.findings import Finding, Reason, headline
+from reconciler.engine.result import PassResult, Result
+from reconciler.engine.stored_status import LastGoodRender, StoredStatus, object_key
+from reconciler.manifests.objects import Kind, Manifest, without_nulls
+from reconciler.manifests.secrets import Redactor
+from reconciler.packs.schema.status import STATUS_FIELDS
+from reconciler.plan import fieldsets
+
+# The types of the conditions that do not come from a driver.
+_ENGINE_CONDITIONS = ("Ready", "Reconciling", "Stalled", "Paused", "Deprecated", "IgnoredFields", "Pinned")
+
+
+@dataclass(frozen=True)
+class Status:
+    """It holds no secret value."""
+
+    # What the conditions Ready, Reconciling and Stalled say.
+    headline: Finding
+    # All findings, which decide when the next pass is due.
+    findings: Sequence[Finding]
+    stored: StoredStatus
+    # From the pack's status template and its driver.
+    pack_fields: Manifest
+    driver_conditions: Sequence[Condition]
+
+
+def status_after(outcome: PassResult, redactor: Redactor) -> Status:
+    findings = _findings(outcome)
+    is_ready = all(finding.state is State.READY for finding in findings)
+    stored = _stored_after(outcome, is_ready=is_ready)
+    # These two are inputs of the next pass, which must then follow at once.
+    if (stored.last_ready_spec, stored.finished_jobs) != (
+        outcome.stored.last_ready_spec,
+        outcome.stored.finished_jobs,
+    ):
+        findings.append(Reason.PHASE_DONE.finding("going on to the next phase", again_in=0))
+    findings = [replace(finding, message=redactor.text(finding.message)) for finding in findings]
+    fields, conditions = _from_the_pack(outcome.applied) if outcome.applied else _carried_over(outcome.live)
+    return Status(
+        headline(findings[:1] if outcome.blocker else findings),
+        findings,
+        stored,
+        without_nulls({key: redactor.value(value) for key, value in fields.items()}),
+        [replace(condition, message=redactor.text(condition.message)) for condition in conditions],
+    )
+
+
+def _findings(outcome: PassResult) -> list[Finding]:
+    """Among findings that are equally bad, the first is shown."""
+    blocker, applied, step = outcome.blocker, outcome.applied, outcome.step
+    if applied is None:
+        return [blocker] if blocker else []
+    if blocker and (render := outcome.stored.last_good_render):
+        remark = f"meanwhile the objects are healed from generation {render.generation}"
+        blocker = replace(blocker, message=f"{blocker.message} ({remark})")
+    template_error = applied.pack_status if isinstance(applied.pack_status, Finding) else None
+    return list(
+        filter(
+            None,
+            [blocker, step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error],
+        )
+    )
+
+
+def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
+    before, applied = outcome.stored, outcome.applied
+    stored = replace(before, observed_generation=outcome.live["metadata"]["generation"])
+    if applied is None:
+        return stored
+    evaluation, last_ready = applied.evaluation, before.last_ready_spec
+    kinds = frozenset(map(Kind.of, evaluation.manifests))
+    if is_ready and evaluation.pack.uses_last_ready:
+        last_ready = without_nulls(evaluation.resource.spec | {"patches": None})
+    return replace(
+        stored,
+        pack_digest=evaluation.pack.digest,
+        owned_kinds=kinds if applied.is_pruned else kinds.union(before.owned_kinds or ()),
+        finished_jobs=applied.finished_jobs,
+        last_ready_spec=last_ready,
+        last_good_render=_render_after(outcome, applied, is_ready=is_ready),
+    )
+
+
+def _render_after(outcome: PassResult, applied: Result, *, is_ready: bool) -> LastGoodRender:
+    live, in_place = outcome.live, applied.in_place
+    before = outcome.stored.last_good_render or LastGoodRender(0, None, False, {}, {})
+    objects = {
+        key: digest if id_ in in_place else before.objects.get(key, "")
+        for id_, digest in digests.of_objects(applied.evaluation).items()
+        for key in [object_key(id_, live)]
+    }
+    if outcome.blocker:
+        return replace(before, objects=objects)
+    generation, inputs = live["metadata"]["generation"], digests.of_inputs(applied.evaluation)
+    # An input whose change made no difference is not worth a write of the status.
+    is_alike = objects == before.objects and all(
+        inputs[key] == before.inputs.get(key) for key in (digests.SPEC, digests.PACK)
+    )
+    return LastGoodRender(
+        generation=generation,
+        spec=live.get("spec", {}),
+        was_ready=is_ready or (before.was_ready and before.generation == generation),
+        objects=objects,
+        inputs=before.inputs if applied.obstacles or is_alike else inputs,
+    )
+
+
+def _from_the_pack(applied: Result) -> tuple[Manifest, Sequence[Condition]]:
+    decision = applied.evaluation.decision
+    from_template = {} if isinstance(applied.pack_status, Finding) else applied.pack_status
+    return {**(decision.status if decision else {}), **from_template}, decision.conditions if decision else ()
+
+
+def _carried_over(live: Manifest) -> tuple[Manifest, Sequence[Condition]]:
+    """For a pass that evaluated nothing: the fields stay, and the driver's conditions are no longer known."""
+    written = as_written(live)
+    types = [item["type"] for item in written.get("conditions", ()) if item["type"] not in _ENGINE_CONDITIONS]
+    conditions = [Condition(type_, None, "NotObserved", "see the Ready condition") for type_ in types]
+    return {key: value for key, value in written.items() if key not in STATUS_FIELDS}, conditions
+
+
+def as_written(live: Manifest) -> Manifest:
+    """The part of the status that we applied."""
+    ours = fieldsets.our_fields(live, "status")
+    return dict(fieldsets.extract(live, ours).get("status", {})) if ours else {}

@@ -1,0 +1,135 @@
+"""Brings one rendered object to its desired state."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.engine import run_once
+from reconciler.engine.context import ApplyContext
+from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead
+from reconciler.engine.memory import ConflictBackoff
+from reconciler.engine.planner import PlannedWrite, Planner
+from reconciler.engine.readiness import why_unready
+from reconciler.engine.refusals import STALE_READ, cannot_apply
+from reconciler.engine.result import ObjectResult
+from reconciler.manifests import marks, names
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Kind, Manifest, dig
+from reconciler.packs.render.rendered import Rendered
+from reconciler.plan.changes import Change, Verb
+
+_ATTEMPTS = 4
+
+
+async def apply_object(
+    context: ApplyContext, rendered: Rendered, waiting_for: str, finished_jobs: Sequence[str]
+) -> ObjectResult:
+    """Whatever goes wrong is in the result."""
+    kind, id_ = Kind.of(rendered.manifest), rendered.id
+    try:
+        result = await _converge(context, rendered, waiting_for)
+    except Obstacle as obstacle:
+        result = ObjectResult(id_, obstacle=obstacle.finding, held=obstacle.held)
+    except StaleRead:
+        result = ObjectResult(id_, obstacle=STALE_READ)
+    except ApiError as error:
+        result = ObjectResult(id_, obstacle=_cannot_apply(context, rendered, error))
+    if result.obstacle:
+        # The status template still gets to see what exists.
+        with suppress(ApiError):
+            return replace(result, live=context.cluster.cached(kind, *id_.key))
+    elif result.live and not (marks.is_set(result.live, names.RUN_ONCE) and id_.place in finished_jobs):
+        unready = await why_unready(context, rendered, result.live)
+        return replace(result, unready=unready) if unready else result
+    return result
+
+
+async def _converge(context: ApplyContext, rendered: Rendered, waiting_for: str) -> ObjectResult:
+    cluster, evaluation, id_ = context.cluster, context.evaluation, rendered.id
+    kind, attempts = Kind.of(rendered.manifest), 0
+    live = cluster.cached(kind, *id_.key)
+    if live and context.memory.compared.get(id_) == _comparison(context, rendered, live):
+        return ObjectResult(id_, live)
+    planner = Planner(
+        cluster.client,
+        evaluation.pack,
+        evaluation.resource,
+        evaluation.redactor,
+        context.memory.verdicts,
+        cluster.excuses,
+        cluster.catalog,
+    )
+    while True:
+        try:
+            wanted = await run_once.to_apply(context, rendered, live)
+            if wanted and (planned := await planner.plan(wanted, live)):
+                result = await _write(context, rendered, planned, waiting_for)
+                if result.live:
+                    planner.remember(planned, result.live)
+                return result
+            if live and wanted is rendered:
+                context.memory.compared[id_] = _comparison(context, rendered, live)
+            return ObjectResult(id_, live)
+        except ApiError as error:
+            attempts += 1
+            if error.code != 409 or attempts == _ATTEMPTS:
+                raise
+            # The object has changed, or exists without our labels.
+            live = await cluster.get(kind, id_.name, id_.namespace)
+
+
+def _comparison(context: ApplyContext, rendered: Rendered, live: Manifest) -> int:
+    metadata = live["metadata"]
+    return hash(
+        (rendered.digest, context.evaluation.pack.digest, metadata["uid"], metadata["resourceVersion"])
+    )
+
+
+async def _write(
+    context: ApplyContext, rendered: Rendered, planned: PlannedWrite, waiting_for: str
+) -> ObjectResult:
+    cluster, live, change = context.cluster, planned.live, planned.change
+    if any(dig(live, "data", key) for key in rendered.fresh_keys):
+        raise StaleRead  # someone has stored a value since we generated ours
+    is_repair = context.was_in_place(rendered.id)
+    context.require_go_ahead(change, waiting_for, is_repair=is_repair)
+    backoff = _require_no_fight(context, change, is_repair=is_repair)
+    if live and change.verb is Verb.RECREATE:
+        await cluster.delete(live)
+        return replace(
+            await _create_again(context, rendered, planned.body), change=change, is_repair=is_repair
+        )
+    if live and planned.rewrite:
+        live = await cluster.rewrite(live, planned.rewrite)
+    applied = await cluster.apply(planned.body, live)
+    backoff.repaired()
+    return ObjectResult(rendered.id, applied, change, is_repair)
+
+
+async def _create_again(context: ApplyContext, rendered: Rendered, body: Manifest) -> ObjectResult:
+    """It raises nothing, so that the deletion is reported even if this fails."""
+    try:
+        return ObjectResult(rendered.id, await context.cluster.apply(body, None))
+    except ApiError as error:
+        if error.code != 409:
+            return ObjectResult(rendered.id, obstacle=_cannot_apply(context, rendered, error))
+        # A finalizer holds the old object.
+        message = f"waiting for the old {rendered.id.short} to be deleted"
+        return ObjectResult(rendered.id, obstacle=Reason.TERMINATING.finding(message, again_in=0.2))
+
+
+def _require_no_fight(context: ApplyContext, change: Change, *, is_repair: bool) -> ConflictBackoff:
+    if not is_repair:
+        context.memory.conflicts.pop(change.id, None)
+        return ConflictBackoff()
+    backoff = context.memory.conflicts.setdefault(change.id, ConflictBackoff())
+    if seconds := backoff.seconds_to_wait():
+        rivals = ", ".join(change.managers) or "another client"
+        message = f"{rivals} keeps undoing our changes to {change.id.short}, so repairs are slowed down"
+        raise Obstacle(Reason.CONTESTED.finding(f"{message}: stop it, or leave the field to it", seconds))
+    return backoff
+
+
+def _cannot_apply(context: ApplyContext, rendered: Rendered, error: ApiError) -> Finding:
+    plural = context.cluster.client.discovery.known_plural(Kind.of(rendered.manifest))
+    return cannot_apply(rendered, plural, context.evaluation.pack, error)
