@@ -3,14 +3,13 @@
 from collections.abc import Collection, Sequence
 
 from reconciler.driver import Action, Cluster, Decision, Deletion, Forecast, Resource
-from reconciler.etcd.actions import Step
+from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.decide import decide
-from reconciler.etcd.deletion import deleted_with
-from reconciler.etcd.facts import Facts
-from reconciler.etcd.forecast import forecast
-from reconciler.etcd.model import settled
 from reconciler.etcd.observe import observe
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.simulation.forecast import deleted_with, forecast
+from reconciler.etcd.simulation.model import settled
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import Json, Manifest
 

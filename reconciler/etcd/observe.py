@@ -4,24 +4,27 @@ import asyncio
 import json
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from reconciler.driver import Cluster, NotYet, Resource, Unreachable
-from reconciler.etcd.claims import read_volume
-from reconciler.etcd.complaints import read_complaints
-from reconciler.etcd.disasters.jobs import read_runs
-from reconciler.etcd.doors import door_to
-from reconciler.etcd.facts import Answer, Facts, Passwords
+from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
+from reconciler.etcd.client.endpoint import door_to
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
-from reconciler.etcd.pods import read_pod
-from reconciler.etcd.records import Record
-from reconciler.etcd.secrets import find_secret, own_secret, text_in
-from reconciler.etcd.storage import Storage
-from reconciler.etcd.tls.secrets import read_tls_secrets
-from reconciler.etcd.workload import read_workload
+from reconciler.etcd.state.claims import Storage, read_volume
+from reconciler.etcd.state.facts import Answer, Complaint, Facts, Passwords
+from reconciler.etcd.state.jobs import read_runs
+from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
+from reconciler.etcd.state.pods import read_pod
+from reconciler.etcd.state.records import Record
+from reconciler.etcd.state.secrets import find_secret, own_secret, text_in
+from reconciler.etcd.state.tls_secrets import read_tls_secrets
+from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
-from reconciler.manifests.objects import Manifest, controller_of, dig
+from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
+
+# A shorter wait is no reason for a request.
+_PATIENCE_SECONDS = 5
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
@@ -83,8 +86,8 @@ async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
 
 
 async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, running: list[int]) -> Facts:
-    from reconciler.etcd import questions  # it imports aiohttp, which offline commands must not load
-    from reconciler.etcd.gateway import NeedsVotersToken
+    from reconciler.etcd.client import queries  # it imports aiohttp, which offline commands must not load
+    from reconciler.etcd.client.gateway import NeedsVotersToken
 
     asked = await asyncio.gather(*(_ask(resource, cluster, facts, at) for at in running))
     replies = dict(zip(running, asked, strict=True))
@@ -99,34 +102,71 @@ async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, runni
     for at, reply in replies.items():
         if isinstance(reply, NeedsVotersToken) and voter is not None:
             with suppress(Unreachable, NotYet):
-                await questions.lend_token(
+                await queries.lend_token(
                     cluster, door_to(resource, facts, voter), door_to(resource, facts, at)
                 )
                 replies[at] = await _ask(resource, cluster, facts, at)
 
     silences = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
-    measured = await asyncio.gather(*(questions.vitals(cluster, facts.pods[at].manifest) for at in silences))
+    measured = await asyncio.gather(*(queries.vitals(cluster, facts.pods[at].manifest) for at in silences))
     vitals = {at: item for at, item in zip(silences, measured, strict=True) if item}
     answers = {at: reply for at, reply in replies.items() if isinstance(reply, Answer)}
     confirmed = None
     if voter is not None and any(item.revision > answers[voter].revision for item in vitals.values()):
-        confirmed = await questions.confirmed_revision(cluster, door_to(resource, facts, voter))
+        confirmed = await queries.confirmed_revision(cluster, door_to(resource, facts, voter))
     return replace(facts, answers=answers, silences=silences, vitals=vitals, confirmed_revision=confirmed)
 
 
 async def _ask(
     resource: Resource, cluster: Cluster, facts: Facts, ordinal: int
 ) -> Answer | Unreachable | NotYet:
-    from reconciler.etcd import questions
+    from reconciler.etcd.client import queries
 
     door = door_to(resource, facts, ordinal)
     if facts.pods[ordinal].trust is not None and door.client is None:
         return Unreachable("there is no certificate to ask it with")
     try:
-        answer = await questions.ask(cluster, door, for_certificate=bool(facts.tls and facts.tls.has_old_ca))
+        answer = await queries.ask(cluster, door, for_certificate=bool(facts.tls and facts.tls.has_old_ca))
     except (Unreachable, NotYet) as error:
         return error
     # A pod's address can pass to another pod before the cache knows.
     urls = [member.peer_url for member in answer.members or () if member.id == answer.member_id]
     is_itself = all(ordinal_at(resource, url) == ordinal for url in urls)
     return answer if is_itself else Unreachable("another member answered at its address")
+
+
+async def read_complaints(cluster: Cluster, facts: Facts) -> dict[str, Complaint]:
+    """By the object's "Kind/name"."""
+    waiting = list(_waiting(facts))
+    found = await asyncio.gather(*(_complaint(cluster, seen) for seen in waiting))
+    return {ObjectId.of(seen).short: item for seen, item in zip(waiting, found, strict=True) if item}
+
+
+def _waiting(facts: Facts) -> Iterator[Manifest]:
+    def has_waited(seen: Manifest) -> bool:
+        age = facts.now - seconds_of(seen["metadata"].get("creationTimestamp"))
+        return age > _PATIENCE_SECONDS and not is_being_deleted(seen)
+
+    if (workload := facts.workload) and not facts.pods.keys() >= set(range(workload.replicas)):
+        yield workload.manifest
+    claims = [
+        item.claim for item in facts.volumes.values() if not (item.is_bound or item.storage.is_ephemeral)
+    ]
+    jobs = [run.job for run in facts.runs if run.is_running and run.pod is None]
+    pods = [*(pod.manifest for pod in facts.pods.values()), *(run.pod for run in facts.runs if run.pod)]
+    yield from filter(has_waited, [*claims, *jobs, *filter(_is_being_set_up, pods)])
+
+
+def _is_being_set_up(pod: Manifest) -> bool:
+    """It has a node, but no container has been made, as when a volume does not mount."""
+    has_container = any(status.get("containerID") for status in container_statuses(pod))
+    return bool(dig(pod, "spec", "nodeName")) and not has_container
+
+
+async def _complaint(cluster: Cluster, seen: Manifest) -> Complaint | None:
+    try:
+        warning = newest_warning(await cluster.events(seen))
+    except ApiError as error:
+        why = "the reconciler may not list events" if error.code == 403 else "its Events cannot be listed"
+        return Complaint(f"see `kubectl describe {ObjectId.of(seen).short}`, as {why}", is_known=False)
+    return Complaint(warning) if warning else None

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from reconciler.etcd import actions, commands
-from reconciler.etcd.disasters import sources
-from reconciler.etcd.evidence import DAMAGED, Empty
-from reconciler.etcd.losses import evidence
+from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.names import pod_name, pod_names
-from reconciler.etcd.records import Stage
-from reconciler.etcd.survey import Phase, Survey
+from reconciler.etcd.state import recovery_source
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.data_loss import evidence
+from reconciler.etcd.state.evidence import DAMAGED, Empty
+from reconciler.etcd.state.records import Stage
 
 
 class Risk(Enum):
@@ -53,21 +53,21 @@ def judge(found: Survey, risk: Risk, ordinal: int) -> Ruling:
     return _is_ephemeral_anyway(found, risk, ordinal)
 
 
-def risks_of(found: Survey, step: actions.Step) -> list[tuple[Risk, int]]:
+def risks_of(found: Survey, step: objects.Step) -> list[tuple[Risk, int]]:
     """Read off the step itself, so that whoever makes a step cannot forget to ask."""
     volumes = found.facts.volumes
     match step:
-        case commands.MoveLeader(prepares=actions.Step() as later):
+        case commands.MoveLeader(prepares=objects.Step() as later):
             return risks_of(found, later)
         case commands.RemoveMember():
             return [(Risk.REMOVE_MEMBER, step.ordinal)]
-        case actions.DiscardVolume():
+        case objects.DiscardVolume():
             return [(Risk.DELETE_VOLUME, step.ordinal)]
-        case actions.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].dies_with_its_pod:
+        case objects.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].dies_with_its_pod:
             return [(Risk.DELETE_VOLUME, step.ordinal)]
-        case actions.WriteRecords() if found.phase is Phase.RECOVERING:
+        case objects.WriteRecords() if found.phase is Phase.RECOVERING:
             return [(Risk.REPLACE_DATA, found.recovery["ordinal"])]
-        case actions.WriteRecords():
+        case objects.WriteRecords():
             permitted = (at for at, (_, record) in step.records.items() if record.stage is Stage.PERMITTED)
             return [(Risk.START_EMPTY, at) for at in permitted if found.stage(at) is not Stage.PERMITTED]
     return []
@@ -141,8 +141,8 @@ def _never_formed(found: Survey, risk: Risk, ordinal: int) -> Ruling:
 
 
 def _recovery_was_requested(found: Survey, risk: Risk, ordinal: int) -> Ruling:
-    source = sources.choose(found)
-    if not isinstance(source, sources.Source):
+    source = recovery_source.choose(found)
+    if not isinstance(source, recovery_source.Source):
         return Ruling(False, source.why)
     if not source.is_in(found.recovery) or ordinal != source.ordinal:
         return Ruling(False, "the recovery has another source")

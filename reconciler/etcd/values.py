@@ -7,10 +7,10 @@ from dataclasses import asdict
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import backups, tasks, trial
 from reconciler.etcd.names import peer_url, pod_name
-from reconciler.etcd.records import Stage
-from reconciler.etcd.storage import Storage
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.tls.settings import TlsSettings
+from reconciler.etcd.state.claims import Storage
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.records import Stage
+from reconciler.etcd.state.tls_secrets import TlsSettings
 from reconciler.manifests.objects import Json
 
 _DEFAULT_QUOTA = 2 << 30

@@ -5,10 +5,10 @@ import json
 import pytest
 from hypothesis import given, strategies
 
-from reconciler.etcd.disasters.jobs import TASK_LABEL, read_run
-from reconciler.etcd.evidence import DAMAGED, Empty, HasData, Unknown, read_report
-from reconciler.etcd.pod_failures import newest_warning
-from reconciler.etcd.pods import read_pod
+from reconciler.etcd.state.evidence import DAMAGED, Empty, HasData, Unknown, read_report
+from reconciler.etcd.state.jobs import TASK_LABEL, read_run
+from reconciler.etcd.state.pod_failures import newest_warning
+from reconciler.etcd.state.pods import read_pod
 
 TIME = "2026-01-01T00:00:00Z"
 

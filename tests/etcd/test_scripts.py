@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.etcd.evidence import DAMAGED, Empty, HasData, read_report
+from reconciler.etcd.state.evidence import DAMAGED, Empty, HasData, read_report
 from testbed import tools
 from tests.support.packs import ETCD, write_files
 

@@ -2,12 +2,13 @@ import os
 
 import pytest
 
-from reconciler.etcd import losses, safety
-from reconciler.etcd.disasters import jobs, restoring, sources
-from reconciler.etcd.evidence import Empty, read_report
-from reconciler.etcd.facts import Volume
+from reconciler.etcd import safety
+from reconciler.etcd.disasters import restoring
+from reconciler.etcd.state import data_loss, jobs, recovery_source
+from reconciler.etcd.state.claims import Volume
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.evidence import Empty, read_report
 from reconciler.etcd.steps import leaving, restarts
-from reconciler.etcd.survey import Survey
 from tests.etcd.simulation.history import live_through
 
 HISTORIES, IN_EVERY_RUN, AT_A_TIME = int(os.environ.get("TEST_HISTORIES", "10000")), 1000, 500
@@ -26,7 +27,7 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
         live_through(seed)
 
 
-def _empty_if_kept_out(found, at, evidence=losses.evidence):
+def _empty_if_kept_out(found, at, evidence=data_loss.evidence):
     pod = found.facts.pods.get(at)
     return Empty() if pod and pod.is_kept_out and at not in found.answers else evidence(found, at)
 
@@ -42,7 +43,7 @@ CARELESS = {
     "taking unexpected text for an empty volume": (
         [
             (jobs, "with_result", lambda run, text: jobs.replace(run, result=text)),
-            (sources, "read_report", lambda text: read_report(text) or Empty()),
+            (recovery_source, "read_report", lambda text: read_report(text) or Empty()),
         ],
         "it deleted the last",
     ),
@@ -52,7 +53,7 @@ CARELESS = {
         "there are two clusters",
     ),
     "taking an unreadable volume for empty": (
-        [(losses, "evidence", _empty_if_kept_out)],
+        [(data_loss, "evidence", _empty_if_kept_out)],
         "its data is whole",
     ),
     "starting on a copy": ([(Survey, "is_unproven", False)], "a copy called the members of its original"),

@@ -3,12 +3,12 @@
 import base64
 from dataclasses import replace
 
-from reconciler.etcd.facts import Pod
-from reconciler.etcd.model import settled
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.simulation.model import settled
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.pods import Pod
+from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.tls import upkeep
 from reconciler.etcd.tls.certificates import issuers, summary
-from reconciler.etcd.tls.secrets import read_tls_secrets
 from tests.etcd.simulation.history import PACK
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import admitted

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.driver import Condition, State
-from reconciler.etcd import versions, waits
-from reconciler.etcd.disasters.jobs import Run, Task, failure_of
-from reconciler.etcd.pod_failures import seconds_of
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.verdict import Verdict
+from reconciler.etcd import diagnosis, versions
+from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.jobs import Run, Task, failure_of
+from reconciler.etcd.state.pod_failures import seconds_of
 from reconciler.manifests.objects import Manifest, dig, digest
 
 
@@ -50,7 +50,7 @@ def verdict(found: Survey) -> Verdict | None:
     if found.leader is None:
         return None  # what keeps the members down says more
     if not run.failure:
-        trouble = waits.job_trouble(found, run)
+        trouble = diagnosis.job_trouble(found, run)
         return (
             State.WORKING,
             "WaitingForBackup",
@@ -79,7 +79,7 @@ def report(found: Survey) -> Report:
             status |= {"lastFailureTime": run.time, "lastFailure": run.failure}
     success = status.get("lastSuccessTime", "")
     slow = (run for run in runs if run.is_running and run.is_old(found.facts.now) and run.time >= success)
-    if stuck := list(filter(None, (waits.job_trouble(found, run) for run in slow))):
+    if stuck := list(filter(None, (diagnosis.job_trouble(found, run) for run in slow))):
         condition = Condition("BackedUp", False, "BackupFailing", stuck[-1])
     elif status.get("lastFailureTime", "") > success:
         condition = Condition("BackedUp", False, "BackupFailed", status.get("lastFailure", ""))

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.driver import State
-from reconciler.etcd import versions, waits
-from reconciler.etcd.actions import Annotate, DiscardVolume, Step
-from reconciler.etcd.disasters import sources
-from reconciler.etcd.disasters.jobs import Task, failure_of
+from reconciler.etcd import diagnosis, versions
+from reconciler.etcd.actions.claims import create_claims, new_record, write_records
+from reconciler.etcd.actions.objects import Annotate, DiscardVolume, Step
+from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters.restoring import founding, store_of
 from reconciler.etcd.names import claim_name, pod_name, pod_names
-from reconciler.etcd.records import EXAMINED, Stage
 from reconciler.etcd.safety import Risk, judge
-from reconciler.etcd.steps.volumes import create_claims, new_record, write_records
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.verdict import Verdict
+from reconciler.etcd.state import recovery_source
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.jobs import Task, failure_of
+from reconciler.etcd.state.records import EXAMINED, Stage
 from reconciler.manifests.objects import Manifest, dig
 
 RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
@@ -42,10 +42,10 @@ def advanced(found: Survey, is_ready: bool) -> Manifest:
 
 def _with_source(found: Survey) -> Manifest:
     """Chosen anew in each pass, as a claim may be deleted or put back at any time."""
-    source = sources.choose(found)
-    if isinstance(source, sources.NoSource) or not (source.data or _backup(found)):
+    source = recovery_source.choose(found)
+    if isinstance(source, recovery_source.NoSource) or not (source.data or _backup(found)):
         return {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
-    name = pod_name(found.resource, source.ordinal) if source.data else sources.FROM_A_BACKUP
+    name = pod_name(found.resource, source.ordinal) if source.data else recovery_source.FROM_A_BACKUP
     return {"phase": "Rebuilding", "ordinal": source.ordinal, "revision": source.revision, "source": name}
 
 
@@ -77,24 +77,24 @@ def tasks(found: Survey) -> list[Task]:
 
 
 def _examinations(found: Survey) -> list[Task]:
-    wanted = ((at, sources.examination(found, at)) for at in sources.usable(found))
+    wanted = ((at, recovery_source.examination(found, at)) for at in recovery_source.usable(found))
     return [task for at, task in wanted if task and task.id not in found.facts.volumes[at].reports]
 
 
 def _rebuilding(found: Survey) -> Task | None:
     ordinal = found.recovery.get("ordinal")
-    if ordinal is None or ordinal not in sources.usable(found):
+    if ordinal is None or ordinal not in recovery_source.usable(found):
         return None
     if not judge(found, Risk.REPLACE_DATA, ordinal).is_safe:
         return None
     volume = found.facts.volumes[ordinal]
-    details = founding(found, ordinal, sources.token(found), found.recovery["startTime"])
+    details = founding(found, ordinal, recovery_source.token(found), found.recovery["startTime"])
     if "revision" in found.recovery:
-        return sources.task_on(found, "rebuild", ordinal, volume.size, **details)
+        return recovery_source.task_on(found, "rebuild", ordinal, volume.size, **details)
     backup = _backup(found)
-    is_ready = backup and volume.record and volume.record.snapshot == sources.backup_mark(found)
+    is_ready = backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(found)
     return (
-        sources.task_on(found, "restore", ordinal, volume.size, **details, **backup or {})
+        recovery_source.task_on(found, "restore", ordinal, volume.size, **details, **backup or {})
         if is_ready
         else None
     )
@@ -103,15 +103,21 @@ def _rebuilding(found: Survey) -> Task | None:
 def _tidying(found: Survey) -> list[Task]:
     """Only the survivor's own volume holds old data."""
     ordinal = found.recovery.get("ordinal")
-    if ordinal is None or ordinal not in sources.usable(found):
+    if ordinal is None or ordinal not in recovery_source.usable(found):
         return []
     can_share = found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
-    return [sources.task_on(found, "tidy", ordinal)] if can_share and "revision" in found.recovery else []
+    return (
+        [recovery_source.task_on(found, "tidy", ordinal)]
+        if can_share and "revision" in found.recovery
+        else []
+    )
 
 
 def _is_rebuilt(found: Survey) -> bool:
     record = found.records.get(found.recovery.get("ordinal", -1))
-    return record is not None and record.stage is Stage.STARTED and record.token == sources.token(found)
+    return (
+        record is not None and record.stage is Stage.STARTED and record.token == recovery_source.token(found)
+    )
 
 
 def steps(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
@@ -143,7 +149,7 @@ def _note_results(found: Survey) -> Iterator[Step]:
 
 def _make_a_claim_for_the_backup(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
     """A new one, which gets its volume in the zone of a claim that holds the backups."""
-    ordinal, mark = found.recovery["ordinal"], sources.backup_mark(found)
+    ordinal, mark = found.recovery["ordinal"], recovery_source.backup_mark(found)
     if (volume := found.facts.volumes.get(ordinal)) is None:
         record = replace(
             new_record(found, Stage.STARTED), version=versions.newest(found.running_versions), snapshot=mark
@@ -166,7 +172,7 @@ def _record_the_new_cluster(found: Survey, snapshot: str | None) -> Step:
     # The new record goes last, so that no two claims ever name different clusters.
     records = {at: unused for at in found.facts.volumes if at != ordinal and found.records.get(at) != unused}
     records[ordinal] = replace(
-        unused, size=1, token=sources.token(found), voters=frozenset([ordinal]), snapshot=snapshot
+        unused, size=1, token=recovery_source.token(found), voters=frozenset([ordinal]), snapshot=snapshot
     )
     message = f"made a new cluster from {snapshot or recovery['source']}"
     if not snapshot:
@@ -175,8 +181,8 @@ def _record_the_new_cluster(found: Survey, snapshot: str | None) -> Step:
 
 
 def _caveat(found: Survey) -> str:
-    source = sources.choose(found)
-    if isinstance(source, sources.Source) and source.data and not source.data.log_position:
+    source = recovery_source.choose(found)
+    if isinstance(source, recovery_source.Source) and source.data and not source.data.log_position:
         return (
             ". It may lack the last writes in the survivor's log, which were not yet marked as committed:"
             " to keep those, name the reconciler's image as images.reconciler in --values"
@@ -198,8 +204,8 @@ def verdict(found: Survey) -> Verdict | None:
         "Comparing": "comparing the volumes",
         "Rebuilding": f"making a new cluster from {found.recovery.get('source')}{_caveat(found)}",
     }
-    troubles = [waits.job_trouble(found, run, wanted[run.task].details["ordinal"]) for run in runs]
-    troubles += waits.overdue(found, found.facts.pods.keys() | found.facts.volumes.keys())
+    troubles = [diagnosis.job_trouble(found, run, wanted[run.task].details["ordinal"]) for run in runs]
+    troubles += diagnosis.overdue(found, found.facts.pods.keys() | found.facts.volumes.keys())
     return State.WORKING, "Recovering", "; ".join(filter(None, [doing[phase], *troubles]))
 
 
@@ -207,14 +213,14 @@ def tidying_verdict(found: Survey) -> Verdict | None:
     """For a cluster that would otherwise be Ready."""
     for task in tasks(found):
         run = found.facts.run_of(task.id)
-        if trouble := failure_of(run) if run.failure else waits.job_trouble(found, run):
+        if trouble := failure_of(run) if run.failure else diagnosis.job_trouble(found, run):
             return State.WAITING, "Recovering", f"the cluster is healthy, but the old data stays: {trouble}"
     return None
 
 
 def _obstacle(found: Survey) -> str | None:
-    source = sources.choose(found)
-    if isinstance(source, sources.NoSource):
+    source = recovery_source.choose(found)
+    if isinstance(source, recovery_source.NoSource):
         return source.why if source.is_final else None
     return (
         None

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from reconciler.driver import State
-from reconciler.etcd import waits
+from reconciler.etcd import diagnosis
+from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters import backups, recovery, trial
-from reconciler.etcd.disasters.jobs import failure_of
-from reconciler.etcd.evidence import DAMAGED, Empty
-from reconciler.etcd.losses import evidence, is_quorum_lost, losses, stranded
 from reconciler.etcd.names import pod_name, pod_names
-from reconciler.etcd.records import PREFIX, Stage
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.verdict import Verdict
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.data_loss import evidence, is_quorum_lost, losses, stranded
+from reconciler.etcd.state.evidence import DAMAGED, Empty
+from reconciler.etcd.state.jobs import failure_of
+from reconciler.etcd.state.records import PREFIX, Stage
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Json, Manifest, annotation, condition, dig, timestamp
 
@@ -145,7 +145,7 @@ def _after_checking(found: Survey, desired: Sequence[Manifest]) -> str:
 def verdict(found: Survey) -> Verdict | None:
     for task in trial.tasks(found):
         run = found.facts.run_of(task.id)
-        trouble = failure_of(run) if run.failure else waits.job_trouble(found, run)
+        trouble = failure_of(run) if run.failure else diagnosis.job_trouble(found, run)
         if trouble:
             return State.STALLED, "RecoveryFailed", f"no member has been stopped. {trouble}"
         return State.WORKING, "Recovering", "checking that the recovery's pods would run"

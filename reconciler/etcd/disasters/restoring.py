@@ -4,14 +4,14 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from reconciler.driver import State
-from reconciler.etcd import versions, waits
-from reconciler.etcd.actions import Step
-from reconciler.etcd.disasters.jobs import BACKUP_NAME, Run, Task, failure_of, revision_bump
+from reconciler.etcd import diagnosis, versions
+from reconciler.etcd.actions.claims import write_records
+from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.names import owner_name, peer_url, pod_name
-from reconciler.etcd.records import Stage
-from reconciler.etcd.steps.volumes import write_records
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.verdict import Verdict
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.jobs import BACKUP_NAME, Run, Task, failure_of, revision_bump
+from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest, digest
 
 # What the Job `look` says when there is no snapshot.
@@ -169,5 +169,5 @@ def verdict(found: Survey) -> Verdict | None:
 def _progress(found: Survey, task: Task, reason: str, failed: str, doing: str) -> Verdict:
     if (run := _checked(found, task)).failure:
         return State.STALLED, failed, f"no member is started, as {doing} failed: {failure_of(run)}"
-    trouble = waits.job_trouble(found, run, task.details.get("ordinal"))
+    trouble = diagnosis.job_trouble(found, run, task.details.get("ordinal"))
     return State.WORKING, reason, ": ".join(filter(None, [doing, trouble]))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd.actions import DeleteJob, Step
+from reconciler.etcd.actions.objects import DeleteJob, Step
 from reconciler.etcd.disasters import backups, recovery, restoring, trial
-from reconciler.etcd.disasters.jobs import SCHEDULED_BACKUP, Task
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
 
 
 def wanted(found: Survey) -> list[Task]:

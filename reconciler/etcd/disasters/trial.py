@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from reconciler.etcd.disasters import sources
-from reconciler.etcd.disasters.jobs import TASK_LABEL, Task
-from reconciler.etcd.pod_failures import why_unscheduled
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state import recovery_source
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.jobs import TASK_LABEL, Task
+from reconciler.etcd.state.pod_failures import why_unscheduled
 from reconciler.manifests.objects import Manifest, dig
 from reconciler.manifests.quantity import parse_quantity
 
@@ -15,7 +15,7 @@ _OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), l
 
 
 def tasks(found: Survey) -> list[Task]:
-    return [Task("trial", sources.token(found))] if found.recovery.get("phase") == "Checking" else []
+    return [Task("trial", recovery_source.token(found))] if found.recovery.get("phase") == "Checking" else []
 
 
 def has_passed(found: Survey, desired: Sequence[Manifest]) -> bool:

@@ -1,1 +1,1 @@
-"""Each module chooses the next step of one kind, if there is one. `next_step` has their order."""
+"""Each module proposes the next step of one kind, if there is one. `order` picks among them."""

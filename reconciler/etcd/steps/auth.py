@@ -1,12 +1,11 @@
 """Keeps etcd's authentication, and root's password, as the spec has them."""
 
-from reconciler.etcd.actions import Step
-from reconciler.etcd.commands import DisableAuth, SetRootPassword
+from reconciler.etcd.actions.commands import DisableAuth, SetRootPassword
+from reconciler.etcd.actions.objects import SecretWrite, Step
 from reconciler.etcd.names import password_store_name
-from reconciler.etcd.records import PREFIX
-from reconciler.etcd.secrets import SecretWrite
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.records import PREFIX
 from reconciler.etcd.steps.leadership import leaders_door
-from reconciler.etcd.survey import Survey
 from reconciler.manifests.objects import annotation
 
 _TOKEN = PREFIX + "token"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reconciler.etcd.actions import DiscardVolume, Step
+from reconciler.etcd.actions.claims import create_claims, new_record, write_records
+from reconciler.etcd.actions.objects import DiscardVolume, Step
 from reconciler.etcd.disasters import restoring
 from reconciler.etcd.names import claim_name, pod_names
-from reconciler.etcd.records import Stage
-from reconciler.etcd.steps.volumes import create_claims, new_record, write_records
-from reconciler.etcd.storage import Storage
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.claims import Storage
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Manifest
 
 

@@ -6,10 +6,10 @@ Raft assumes that this cannot happen. Once the others' log is as long, it would 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reconciler.etcd.actions import ReplacePod, Step
+from reconciler.etcd.actions.claims import write_records
+from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.steps.volumes import write_records
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import Survey
 
 
 def hold_back(found: Survey) -> Iterator[Step]:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.etcd.actions import ReplacePod, Step
-from reconciler.etcd.commands import AddLearner, Promote
-from reconciler.etcd.evidence import Empty
-from reconciler.etcd.losses import evidence
+from reconciler.etcd.actions.claims import create_claims, new_record, write_records
+from reconciler.etcd.actions.commands import AddLearner, Promote
+from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import peer_url, pod_name
-from reconciler.etcd.records import Record, Stage
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.data_loss import evidence
+from reconciler.etcd.state.evidence import Empty
+from reconciler.etcd.state.records import Record, Stage
 from reconciler.etcd.steps.leadership import leaders_door
-from reconciler.etcd.steps.volumes import create_claims, new_record, record_of_started, write_records
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.steps.volumes import record_of_started
 from reconciler.manifests.objects import Manifest
 
 

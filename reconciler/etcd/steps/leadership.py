@@ -1,12 +1,11 @@
 """Moves leadership off a member that is about to stop, which spares the clients an election."""
 
-from reconciler.etcd.actions import Step
-from reconciler.etcd.commands import MoveLeader
-from reconciler.etcd.doors import door_to
-from reconciler.etcd.facts import Door
-from reconciler.etcd.losses import losses
+from reconciler.etcd.actions.commands import MoveLeader
+from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.client.endpoint import Door, door_to
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.data_loss import losses
 
 
 def leaders_door(found: Survey) -> Door:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd.actions import DiscardVolume, Step
-from reconciler.etcd.commands import RemoveMember
-from reconciler.etcd.losses import losses
+from reconciler.etcd.actions.commands import RemoveMember
+from reconciler.etcd.actions.objects import DiscardVolume, Step
 from reconciler.etcd.names import claim_name, pod_name
-from reconciler.etcd.records import Stage
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.data_loss import losses
+from reconciler.etcd.state.records import Stage
 from reconciler.etcd.steps.joining import is_whole_and_healthy
 from reconciler.etcd.steps.leadership import leaders_door, move_leader_from
-from reconciler.etcd.survey import Survey
 from reconciler.etcd.values import replicas
 
 

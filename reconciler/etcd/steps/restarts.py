@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd.actions import ReplacePod, Step
-from reconciler.etcd.losses import is_quorum_lost
+from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.records import Stage
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.data_loss import is_quorum_lost
+from reconciler.etcd.state.records import Stage
 from reconciler.etcd.steps.joining import is_whole_and_healthy
 from reconciler.etcd.steps.leadership import move_leader_from
-from reconciler.etcd.survey import Survey
 from reconciler.etcd.tls.trust import is_cut_off
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from reconciler.etcd.actions import Annotate, Step
-from reconciler.etcd.commands import Defragment, Disarm
-from reconciler.etcd.defragmentation import Attempt
-from reconciler.etcd.doors import door_to
+from reconciler.etcd.actions.commands import Defragment, Disarm
+from reconciler.etcd.actions.objects import Annotate, Step
+from reconciler.etcd.client.endpoint import door_to
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.records import Attempt
 from reconciler.etcd.steps.leadership import leaders_door, move_leader_from
-from reconciler.etcd.survey import Survey
 from reconciler.etcd.values import options, quota
 from reconciler.manifests.objects import dig
 

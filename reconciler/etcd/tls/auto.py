@@ -4,12 +4,12 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from reconciler.etcd.actions import Step, WriteSecret
-from reconciler.etcd.records import PREFIX
-from reconciler.etcd.secrets import SecretWrite, text_in
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.records import PREFIX
+from reconciler.etcd.state.secrets import text_in
+from reconciler.etcd.state.tls_secrets import ISSUED_FOR, KeyPair, TlsSecrets, ca_name
 from reconciler.etcd.tls.certificates import Request, is_whole, issue, issuers, summary
-from reconciler.etcd.tls.secrets import ISSUED_FOR, KeyPair, TlsSecrets, ca_name
 from reconciler.manifests.objects import Manifest, annotation, digest
 
 _RENEW_AT_SHARE_LEFT = 1 / 3

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from reconciler.etcd.tls.secrets import KeyPair, split_pem
+from reconciler.etcd.state.tls_secrets import KeyPair, split_pem
 
 _PEM, _PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 _USAGES = {"server auth": ExtendedKeyUsageOID.SERVER_AUTH, "client auth": ExtendedKeyUsageOID.CLIENT_AUTH}
@@ -142,8 +142,3 @@ def _is_issued_by(certificate: str, issuer: str) -> bool:
         _load(certificate).verify_directly_issued_by(_load(issuer))
         return True
     return False
-
-
-def encrypted_key(pair: KeyPair, password: bytes) -> bytes:
-    key = serialization.load_pem_private_key(pair.key.encode(), None)
-    return key.private_bytes(_PEM, _PKCS8, serialization.BestAvailableEncryption(password))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from reconciler.etcd.names import host_name
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.tls_secrets import KeyPair, TlsSecrets, published_name, split_pem
 from reconciler.etcd.tls import auto
 from reconciler.etcd.tls.certificates import is_whole, issuers, summary
-from reconciler.etcd.tls.secrets import KeyPair, TlsSecrets, published_name, split_pem
 
 
 def share_left(found: Survey, pair: KeyPair, authorities: str) -> float:

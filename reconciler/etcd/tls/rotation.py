@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.etcd.actions import Step, WriteSecret
-from reconciler.etcd.secrets import SecretWrite, text_in
-from reconciler.etcd.survey import Survey
-from reconciler.etcd.tls import auto
-from reconciler.etcd.tls.certificates import issuers
-from reconciler.etcd.tls.checks import awaited, flaw, is_published_by_the_user, obstacle, share_left
-from reconciler.etcd.tls.secrets import (
+from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.secrets import text_in
+from reconciler.etcd.state.tls_secrets import (
     CHANGED_AT,
     ISSUED_FOR,
     InUse,
@@ -20,6 +17,9 @@ from reconciler.etcd.tls.secrets import (
     published_name,
     split_pem,
 )
+from reconciler.etcd.tls import auto
+from reconciler.etcd.tls.certificates import issuers
+from reconciler.etcd.tls.checks import awaited, flaw, is_published_by_the_user, obstacle, share_left
 from reconciler.etcd.tls.trust import is_accepted_by_all
 from reconciler.manifests.objects import Manifest
 

@@ -1,7 +1,7 @@
-"""Which pods accept which certificates. A pod's CAs are in its own annotation, so this is exact."""
+"""Which pods accept which certificates. Each pod lists the CAs that it trusts in its own annotation."""
 
-from reconciler.etcd.facts import Facts
-from reconciler.etcd.tls.secrets import KeyPair
+from reconciler.etcd.state.facts import Facts
+from reconciler.etcd.state.tls_secrets import KeyPair
 
 
 def _accepts(trust: str | None, pair: KeyPair) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from reconciler.driver import Condition
-from reconciler.etcd.actions import Step
-from reconciler.etcd.survey import Survey
-from reconciler.etcd.tls.secrets import TlsSecrets
+from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.tls_secrets import TlsSecrets
 from reconciler.manifests.objects import Manifest
 
 

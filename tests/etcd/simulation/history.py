@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from reconciler.driver import State
 from reconciler.etcd.decide import decide
-from reconciler.etcd.disasters.jobs import TASK_LABEL
 from reconciler.etcd.disasters.requests import RECOVER
-from reconciler.etcd.facts import Facts
-from reconciler.etcd.records import Stage
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.facts import Facts
+from reconciler.etcd.state.jobs import TASK_LABEL
+from reconciler.etcd.state.records import Stage
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import without_nulls
 from reconciler.packs.loader import load_packs

@@ -2,7 +2,7 @@
 
 import re
 
-from reconciler.etcd.facts import Member
+from reconciler.etcd.state.facts import Member
 from tests.etcd.simulation.etcd import Data, Group
 
 

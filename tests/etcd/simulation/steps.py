@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from reconciler.etcd import actions, commands
-from reconciler.etcd.facts import Member
-from reconciler.etcd.records import EXAMINED, Record, Stage
+from reconciler.etcd.actions import commands, objects
+from reconciler.etcd.state.facts import Member
+from reconciler.etcd.state.records import EXAMINED, Record, Stage
 
 
 def attempt(world, step, size, *, is_cut_short=False):
@@ -18,37 +18,37 @@ def attempt(world, step, size, *, is_cut_short=False):
     with world.losing_nothing(step.message):
         (_command if isinstance(step, commands.Command) else _change_objects)(world, step, group)
     world.elect()
-    may_pause = voters < 3 and isinstance(step, actions.ReplacePod)
+    may_pause = voters < 3 and isinstance(step, objects.ReplacePod)
     assert world.serving() or not group or may_pause, f"{step.message}: it broke quorum"
 
 
 def _check_beforehand(world, step, group, size):
-    if not (group and isinstance(step, actions.DiscardVolume | commands.RemoveMember)):
+    if not (group and isinstance(step, objects.DiscardVolume | commands.RemoveMember)):
         return
     at = step.ordinal
     data = world.disks[at].data if at in world.disks else None
     is_a_voters = (
         data and not data.is_damaged and at in group.voters and group.members[at].id == data.member_id
     )
-    if isinstance(step, actions.DiscardVolume):
+    if isinstance(step, objects.DiscardVolume):
         assert not is_a_voters, f"{step.message}: a voter's data"
     elif is_a_voters and step.message.endswith(("is empty", "is corrupt")):
         raise AssertionError(f"{step.message}: its data is whole")
 
 
 def _first_half(step):
-    if isinstance(step, actions.WriteRecords):
+    if isinstance(step, objects.WriteRecords):
         return replace(step, records=dict(list(step.records.items())[:1]))
-    if isinstance(step, actions.CreateClaims):
+    if isinstance(step, objects.CreateClaims):
         return replace(step, claims=dict(list(step.claims.items())[:1]))
-    return replace(step, pod=None) if isinstance(step, actions.DiscardVolume) else step
+    return replace(step, pod=None) if isinstance(step, objects.DiscardVolume) else step
 
 
 def _preconditions_hold(world, step):
     volumes = dict(step.copies)
-    if isinstance(step, actions.DiscardVolume | actions.Annotate):
+    if isinstance(step, objects.DiscardVolume | objects.Annotate):
         volumes[step.ordinal] = step.volume
-    if isinstance(step, actions.WriteRecords):
+    if isinstance(step, objects.WriteRecords):
         volumes |= {at: volume for at, (volume, _) in step.records.items()}
     if isinstance(step, commands.Command):
         group = world.serving()
@@ -62,25 +62,25 @@ def _preconditions_hold(world, step):
 
 
 def _change_objects(world, step, _):
-    if isinstance(step, actions.CreateClaims):
+    if isinstance(step, objects.CreateClaims):
         for at, claim in step.claims.items():
             world.create_claim(at, Record.read(claim))
-    elif isinstance(step, actions.WriteRecords):
+    elif isinstance(step, objects.WriteRecords):
         for at, (volume, record) in step.records.items():
             world.volumes[at] = replace(volume, record=record)
             if record.stage is Stage.STARTED and (data := world.disks[at].data):
                 world.known_ids.add(data.member_id)
-    elif isinstance(step, actions.Annotate):
+    elif isinstance(step, objects.Annotate):
         task, _, report = step.annotations[EXAMINED].partition(" ")
         world.volumes[step.ordinal] = replace(step.volume, reports={task: report})
-    elif isinstance(step, actions.DiscardVolume):
+    elif isinstance(step, objects.DiscardVolume):
         world.delete_claim(step.ordinal)
         if step.pod:
             world.delete_pod(step.ordinal)
-    elif isinstance(step, actions.ReplacePod):
+    elif isinstance(step, objects.ReplacePod):
         world.delete_pod(step.ordinal)
     else:
-        assert isinstance(step, actions.DeleteJob | actions.SetOwners), step
+        assert isinstance(step, objects.DeleteJob | objects.SetOwners), step
 
 
 def _command(world, step, group):

@@ -4,10 +4,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
-from reconciler.etcd.disasters import jobs as job_results
-from reconciler.etcd.evidence import DAMAGED, NOT_EXAMINED, Empty, HasData, Unknown
-from reconciler.etcd.facts import Answer, Facts, Member, Pod, Volume, Workload
-from reconciler.etcd.storage import Storage
+from reconciler.etcd.state import jobs as job_results
+from reconciler.etcd.state.claims import Storage, Volume
+from reconciler.etcd.state.evidence import DAMAGED, NOT_EXAMINED, Empty, HasData, Unknown
+from reconciler.etcd.state.facts import Answer, Facts, Member
+from reconciler.etcd.state.pods import Pod
+from reconciler.etcd.state.workload import Workload
 from tests.etcd.simulation import jobs
 from tests.etcd.simulation.etcd import Data, Disk, Group
 

@@ -1,0 +1,52 @@
+"""Builds the steps that create claims and write their records."""
+
+from collections.abc import Mapping, Sequence
+
+from reconciler.etcd.actions.objects import CreateClaims, WriteRecords
+from reconciler.etcd.names import claim_name, owner_name, pod_names
+from reconciler.etcd.state.claims import Storage
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.records import Record, Stage
+from reconciler.manifests.objects import Manifest, dig, without_nulls
+
+
+def new_record(found: Survey, stage: Stage) -> Record:
+    return Record(stage, is_tls=found.is_tls, owner=owner_name(found.resource), busybox=found.busybox_tag)
+
+
+def create_claims(
+    found: Survey, desired: Sequence[Manifest], records: Mapping[int, Record], purpose: str
+) -> CreateClaims:
+    """The driver makes claims itself, so one that the StatefulSet makes has no record and no permit."""
+    spec = next(item["spec"] for item in desired if item["kind"] == "StatefulSet")
+    template = (spec.get("volumeClaimTemplates") or [{}])[0]
+    body: Manifest = {"apiVersion": "v1", "kind": "ConfigMap"}
+    if template:
+        body |= {"kind": "PersistentVolumeClaim", "spec": template["spec"]}
+        if (wanted := Storage.from_spec(found.spec)).is_larger_than(Storage.from_claim(template)):
+            resources = template["spec"]["resources"] | {"requests": {"storage": wanted.request}}
+            body["spec"] = template["spec"] | {"resources": resources}
+
+    def metadata(ordinal: int) -> Manifest:
+        annotations = without_nulls(records[ordinal].annotations())
+        return {
+            "name": claim_name(found.resource, ordinal),
+            "labels": dig(template, "metadata", "labels", default={}) | spec["selector"]["matchLabels"],
+            "annotations": dig(template, "metadata", "annotations", default={}) | annotations,
+        }
+
+    names = pod_names(found.resource, records)
+    return CreateClaims(
+        reason="VolumesReserved",
+        message=f"created the claim{'s' * (len(records) > 1)} of {names} {purpose}",
+        claims={at: body | {"metadata": metadata(at)} for at in records},
+    )
+
+
+def write_records(found: Survey, records: Mapping[int, Record], reason: str, message: str) -> WriteRecords:
+    return WriteRecords(
+        reason=reason,
+        message=message,
+        records={at: (found.facts.volumes[at], record) for at, record in records.items()},
+        labels=found.resource.labels,
+    )

@@ -1,0 +1,65 @@
+"""Puts together the way to a member."""
+
+import secrets
+import ssl
+import tempfile
+from dataclasses import dataclass
+from functools import lru_cache
+
+from reconciler.driver import Resource
+from reconciler.etcd.names import host_name
+from reconciler.etcd.state.facts import Facts, Passwords
+from reconciler.etcd.state.tls_secrets import KeyPair
+from reconciler.manifests.objects import Manifest
+
+# The cheapest request that needs a login where authentication is on.
+LOCAL_READ = {"key": "AA==", "serializable": True, "keys_only": True}
+
+
+@dataclass(frozen=True, repr=False)
+class Door:
+    """All that it takes to talk to one member."""
+
+    pod: Manifest
+    host_name: str
+    passwords: Passwords
+    # A command is sent only if this member answers, as a pod's address can pass to another.
+    member_id: str | None = None
+    client: KeyPair | None = None
+    authorities: str = ""
+
+
+def door_to(resource: Resource, facts: Facts, ordinal: int) -> Door:
+    pod, answer = facts.pods[ordinal], facts.answers.get(ordinal)
+    in_use = facts.tls.in_use if facts.tls and pod.trust is not None else None
+    return Door(
+        pod=pod.manifest,
+        host_name=host_name(resource, ordinal),
+        passwords=facts.passwords or Passwords(),
+        member_id=answer.member_id if answer else None,
+        client=in_use.client if in_use else None,
+        authorities=in_use.authorities if in_use else "",
+    )
+
+
+@lru_cache(maxsize=256)
+def client_context(client: KeyPair, authorities: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=authorities)
+    # As etcd does, trust a CA that is listed, though it is not a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    # Python loads a key only from a file.
+    password = secrets.token_hex().encode()
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(client.certificate.encode() + b"\n" + _encrypted_key(client, password))
+        file.flush()
+        context.load_cert_chain(file.name, password=password)
+    return context
+
+
+def _encrypted_key(pair: KeyPair, password: bytes) -> bytes:
+    from cryptography.hazmat.primitives import serialization  # slow to import, and only TLS needs it
+
+    key = serialization.load_pem_private_key(pair.key.encode(), None)
+    encryption = serialization.BestAvailableEncryption(password)
+    return key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption)

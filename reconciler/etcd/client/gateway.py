@@ -1,0 +1,101 @@
+"""A connection to one member's JSON gateway. No gRPC library is needed."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import aiohttp
+
+from reconciler.driver import Cluster, NotYet, Unreachable
+from reconciler.etcd.client.endpoint import Door, client_context
+from reconciler.etcd.names import CLIENT_PORT
+from reconciler.manifests.objects import Json, Manifest
+
+NEEDS_LOGIN = re.compile(
+    "user name is empty|permission denied|invalid auth token|revision of auth store is old"
+)
+# By pod. Logging in costs etcd a bcrypt and a raft entry, and some versions want it for a member list.
+_TOKENS: dict[str, str] = {}
+_MAX_TOKENS = 10_000
+
+
+class Refused(NotYet):
+    """With etcd's own words."""
+
+
+class NeedsVotersToken(Refused):
+    """A learner wants a login, but takes none. It accepts a token that a voter issued after it started."""
+
+
+class Gateway:
+    def __init__(self, session: aiohttp.ClientSession, door: Door) -> None:
+        self._session, self._door = session, door
+
+    async def call(self, path: str, body: Manifest | None = None) -> Json:
+        """Logs in if etcd asks for that."""
+        pod = self._door.pod["metadata"]["uid"]
+        try:
+            return await self.call_as(_TOKENS.get(pod), path, body)
+        except Refused as error:
+            if not NEEDS_LOGIN.search(str(error)):
+                raise
+        return await self.call_as(remember_token(self._door, await self.log_in()), path, body)
+
+    async def call_as(self, token: str | None, path: str, body: Manifest | None = None) -> Json:
+        async with self._session.post(
+            f"/v3/{path}",
+            json=body or {},
+            headers={"Authorization": token} if token else {},
+            allow_redirects=False,
+            server_hostname=self._door.host_name if self._door.client else None,
+        ) as response:
+            reply = await response.json(content_type=None)
+            if response.status != 200:
+                raise Refused(str(reply["message"])[:200])
+            return reply
+
+    async def log_in(self) -> str:
+        for password in self._door.passwords.candidates:
+            try:
+                reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
+            except Refused as error:
+                if "not supported for learner" in str(error):
+                    raise NeedsVotersToken("it is a learner, and no voter gave a login for it") from None
+                if "authentication failed" not in str(error):
+                    raise
+            else:
+                return str(reply["token"])
+        raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
+
+
+def remember_token(door: Door, token: str) -> str:
+    if len(_TOKENS) > _MAX_TOKENS:
+        _TOKENS.clear()
+    _TOKENS[door.pod["metadata"]["uid"]] = token
+    return token
+
+
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@asynccontextmanager
+async def connect(cluster: Cluster, door: Door, seconds: float) -> AsyncIterator[Gateway]:
+    """Raises Unreachable, also for a block that takes longer than `seconds`."""
+    try:
+        async with asyncio.timeout(seconds), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
+            context = door.client and client_context(door.client, door.authorities)
+            async with aiohttp.ClientSession(
+                f"{'https' if context else 'http'}://{address_of(host, port)}",
+                connector=aiohttp.TCPConnector(ssl=context or False),
+            ) as session:
+                yield Gateway(session, door)
+    except TimeoutError:
+        raise Unreachable(f"no answer within {seconds} s") from None
+    except aiohttp.ClientSSLError:
+        raise Unreachable("the TLS handshake failed") from None
+    except (aiohttp.ClientError, OSError):
+        raise Unreachable("the connection failed") from None
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise Unreachable("the answer is not etcd's") from None

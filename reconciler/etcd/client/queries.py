@@ -1,0 +1,138 @@
+"""Asks a member about itself."""
+
+import asyncio
+import re
+import ssl
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import aiohttp
+
+from reconciler.driver import Cluster, Unreachable
+from reconciler.etcd.client.endpoint import LOCAL_READ, Door, client_context
+from reconciler.etcd.client.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect, remember_token
+from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
+from reconciler.etcd.state.facts import Answer, Member, Vitals
+from reconciler.manifests.objects import Json, Manifest
+
+_ANSWER_SECONDS = 2
+# On top of the wait for an answer that did not come, and a frozen member gives neither.
+_VITALS_SECONDS = 1
+_CHECKSUM_SECONDS = 30
+_VITALS = (
+    r'etcd_server_id\{server_id="([0-9a-f]+)"\}',
+    r"etcd_debugging_mvcc_current_revision (\S+)",
+    r"etcd_server_has_leader (\d)",
+)
+
+
+async def ask(cluster: Cluster, door: Door, *, for_certificate: bool) -> Answer:
+    async with connect(cluster, door, _ANSWER_SECONDS) as gateway:
+        answer = _answer(await gateway.call("maintenance/status"))
+        answer = replace(answer, members=await _members(gateway), is_auth_on=await is_auth_on(gateway))
+    with suppress(Unreachable, Refused, OSError):
+        if "CORRUPT" in answer.alarms:
+            answer = replace(answer, checksum=await _checksum(cluster, door))
+        if for_certificate:
+            answer = replace(answer, certificate=await _certificate(cluster, door))
+    return answer
+
+
+async def lend_token(cluster: Cluster, voter: Door, learner: Door) -> None:
+    async with connect(cluster, voter, _ANSWER_SECONDS) as gateway:
+        remember_token(learner, await gateway.log_in())
+
+
+async def confirmed_revision(cluster: Cluster, door: Door) -> int | None:
+    with suppress(Unreachable, Refused):
+        async with connect(cluster, door, _ANSWER_SECONDS) as gateway:
+            reply = await gateway.call("kv/range", LOCAL_READ | {"serializable": False})
+            return int(reply["header"]["revision"])
+    return None
+
+
+def _hex(decimal: str) -> str:
+    return f"{int(decimal):x}"
+
+
+def _answer(status: Json) -> Answer:
+    """The gateway leaves out fields that are false, zero or empty."""
+    return Answer(
+        cluster_id=_hex(status["header"]["cluster_id"]),
+        member_id=_hex(status["header"]["member_id"]),
+        version=status["version"],
+        leader_id=_hex(status["leader"]) if int(status.get("leader", 0)) else None,
+        members=None,
+        alarms=tuple(sorted(set(re.findall(r"alarm:(\w+)", " ".join(status.get("errors", ())))))),
+        revision=int(status["header"].get("revision", 0)),
+        applied_index=int(status.get("raftAppliedIndex", 0)),
+        bytes_on_disk=int(status.get("dbSize", 0)),
+        bytes_in_use=int(status.get("dbSizeInUse", 0)),
+    )
+
+
+async def _members(gateway: Gateway) -> tuple[Member, ...] | None:
+    try:
+        listing = await gateway.call("cluster/member/list")
+    except Refused:
+        return None
+    return tuple(
+        Member(
+            id=_hex(member["ID"]),
+            name=member.get("name", ""),
+            peer_url=member["peerURLs"][0],
+            is_learner=member.get("isLearner", False),
+            # A founding member has its name from the start, but only its own start gives it client URLs.
+            has_started=bool(member.get("clientURLs")),
+        )
+        for member in listing["members"]
+    )
+
+
+async def is_auth_on(gateway: Gateway) -> bool:
+    """A local read, so it needs no quorum. It also hangs, as it should, while the member defragments."""
+    try:
+        await gateway.call_as(None, "kv/range", LOCAL_READ)
+    except Refused as error:
+        return bool(NEEDS_LOGIN.search(str(error)))
+    return False
+
+
+async def _checksum(cluster: Cluster, door: Door) -> str:
+    async with connect(cluster, door, _CHECKSUM_SECONDS) as gateway:
+        # The gateway of 3.4 has HashKV under the other path.
+        for path in ("maintenance/hashkv", "maintenance/hash"):
+            with suppress(Refused, ValueError):
+                reply = await gateway.call(path)
+                return f"{reply['header']['revision']}/{reply['compact_revision']}/{reply['hash']}"
+    raise Unreachable("it gives no checksum")
+
+
+async def _certificate(cluster: Cluster, door: Door) -> str | None:
+    if door.client is None:
+        return None
+    context = client_context(door.client, door.authorities)
+    async with asyncio.timeout(_ANSWER_SECONDS), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
+        _, writer = await asyncio.open_connection(host, port, ssl=context, server_hostname=door.host_name)
+        with closing(writer):
+            return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+
+
+async def vitals(cluster: Cluster, pod: Manifest) -> Vitals | None:
+    with suppress(Unreachable, aiohttp.ClientError, OSError, ValueError):
+        async with (
+            asyncio.timeout(_VITALS_SECONDS),
+            cluster.dial(pod, METRICS_PORT) as target,
+            aiohttp.request(
+                "GET", f"http://{address_of(*target)}/metrics", allow_redirects=False
+            ) as response,
+        ):
+            return _vitals(await response.text())
+    return None
+
+
+def _vitals(metrics: str) -> Vitals | None:
+    member, revision, has_leader = (re.search(f"(?m)^{pattern}", metrics) for pattern in _VITALS)
+    if not (member and revision and has_leader):
+        return None
+    return Vitals(member[1], int(float(revision[1])), has_leader[1] == "1")

@@ -1,0 +1,1 @@
+"""Previews: runs the real `decide` against a model of etcd, without a cluster."""

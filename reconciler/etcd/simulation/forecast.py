@@ -1,0 +1,82 @@
+"""The steps for a changed spec, found by running `decide` against the model until it rests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reconciler.driver import Deletion, Forecast, PlannedStep
+from reconciler.etcd.actions.claims import create_claims
+from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.decide import decide
+from reconciler.etcd.names import pod_name
+from reconciler.etcd.simulation.model import Model
+from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.facts import Facts
+from reconciler.etcd.state.workload import changes_only_the_gate
+from reconciler.etcd.values import values
+from reconciler.manifests.objects import Manifest
+
+_MAX_PASSES = 500
+# The steps that are shown, with the verb that replaces their Event's past tense. The rest is bookkeeping.
+_SHOWN = {
+    "LearnerAdded": "add",
+    "LearnerPromoted": "promote",
+    "MemberRemoved": "remove",
+    "VolumeDiscarded": "delete",
+    "LeadershipMoved": "move",
+    "MemberRestarted": "restart",
+    "ClaimGrown": "grow",
+}
+
+
+def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) -> Forecast[Facts] | None:
+    if found.phase is not Phase.FORMED or not found.voters:
+        return None
+    model, steps = Model(found), []
+    stateful_set, workload = (
+        next(item for item in desired if item["kind"] == "StatefulSet"),
+        found.facts.workload,
+    )
+    if changes_pods and not (workload and changes_only_the_gate(workload, stateful_set)):
+        model.outdate_pods()
+    model.apply(values(found))
+    if any(run.task.startswith("backup") for run in model.runs):
+        steps.append(PlannedStep("WaitingForBackup", "take a backup"))
+    model.run_controllers()
+    lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
+    for _ in range(_MAX_PASSES):
+        facts = model.facts()
+        current = Survey(found.resource, facts)
+        model.apply(values(current))
+        if isinstance(step := decide(current, desired).action, Step):
+            model.take(step)
+            if verb := _SHOWN.get(step.reason):
+                steps.append(PlannedStep(step.reason, f"{verb} {step.message.partition(' ')[2]}"))
+        lowest = min(lowest, model.tolerance)
+        model.run_controllers()
+        if step is None and model.facts() == facts:
+            break
+    start = f"if all {size} members are healthy" if size > 1 else "if its member is healthy"
+    start += (
+        f" and {pod_name(found.resource, first_leader)} leads"
+        if size > 1 and first_leader is not None
+        else ""
+    )
+    risk = f"on the way it tolerates as few as {lowest} failure{'s' * (lowest != 1)}"
+    remark = f"{risk if lowest >= 0 else 'on the way it is unavailable for a while'}, {start}"
+    return Forecast(steps, remark, replace(model.facts(), tls=found.facts.tls))
+
+
+def deleted_with(found: Survey, desired: Sequence[Manifest]) -> Deletion:
+    storage = found.spec["storageSpec"]
+    if storage.get("ephemeral"):
+        return Deletion(warning="the data is ephemeral, and goes with the pods")
+    if storage.get("whenDeleted") != "Delete":
+        return Deletion()
+    claims = create_claims(found, desired, found.records, "").claims.values()
+    # The annotations are the driver's records, which only the cluster knows.
+    return Deletion(
+        [
+            claim | {"metadata": {"name": claim["metadata"]["name"], "namespace": found.resource.namespace}}
+            for claim in claims
+        ]
+    )

@@ -1,0 +1,269 @@
+"""Reads the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from typing import TypeVar
+
+from reconciler.driver import Resource
+from reconciler.etcd import versions
+from reconciler.etcd.names import ordinal_at, owner_name
+from reconciler.etcd.state.facts import Answer, Facts, Member
+from reconciler.etcd.state.records import Record, Stage
+from reconciler.manifests.objects import Manifest
+
+Value = TypeVar("Value")
+
+BUSYBOX_TAG = "1.37"
+# Clusters that the first release made keep it: their registry's mirror may have no other.
+_RELEASED_BUSYBOX_TAG = "1.35"
+
+
+class Phase(Enum):
+    # A deleted cluster's pods or claims have yet to go.
+    CLEARING = auto()
+    # The intent to bootstrap is being recorded. No pod may exist yet.
+    RESERVING = auto()
+    BOOTSTRAPPING = auto()
+    FORMED = auto()
+    # The members are stopped while a new cluster is made from what is left.
+    RECOVERING = auto()
+    # There are signs of a cluster, but no record of it, or records that disagree.
+    UNSURE = auto()
+    # The claims are copies of another resource's, whose members they would call.
+    COPIED = auto()
+
+
+def _first(values: Iterable[Value | None]) -> Value | None:
+    return next(filter(None, values), None)
+
+
+def best_list(answers: Mapping[int, Answer]) -> tuple[Member, ...] | None:
+    """The leader's list is current, and that of a member that has a leader nearly so."""
+    ranked = sorted(
+        answers.values(), key=lambda answer: (answer.leader_id != answer.member_id, not answer.leader_id)
+    )
+    return next((answer.members for answer in ranked if answer.members), None)
+
+
+def _votes(members: tuple[Member, ...] | None) -> set[tuple[str, bool]]:
+    return {(member.id, member.is_learner) for member in members or ()}
+
+
+class Membership:
+    def __init__(
+        self, resource: Resource, members: tuple[Member, ...] | None, answers: Mapping[int, Answer]
+    ) -> None:
+        places = [(ordinal_at(resource, member.peer_url), member) for member in members or ()]
+        self.listed: Mapping[int, Member] = {at: member for at, member in places if at is not None}
+        # Those that someone else has added, at addresses that are not ours.
+        self.strangers = [member for at, member in places if at is None]
+        self.voters = frozenset(at for at, member in self.listed.items() if not member.is_learner)
+        # Known only if a quorum names it and has this very list: a deposed leader may still answer.
+        self.leader: int | None = None
+        votes = _votes(members)
+        # The voters that have this very list, and so have applied all before its last change.
+        self.in_agreement = frozenset(
+            at
+            for at, answer in answers.items()
+            if at in self.voters and (answer.members is members or _votes(answer.members) == votes)
+        )
+        followed = [answers[at].leader_id for at in self.in_agreement]
+        quorum = sum(not is_learner for _, is_learner in votes) // 2 + 1
+        for at, answer in answers.items():
+            if answer.leader_id == answer.member_id and followed.count(answer.member_id) >= quorum:
+                self.leader = at
+
+
+class Survey:
+    def __init__(self, resource: Resource, facts: Facts) -> None:
+        self.resource, self.facts = resource, facts
+        self.spec, self.status = resource.spec, resource.status
+        self.size: int = self.spec["size"]
+        self.recovery: Manifest = self.status.get("recovery", {})
+        self.records: Mapping[int, Record] = {
+            at: item.record for at, item in facts.volumes.items() if item.record
+        }
+        records = self.records.values()
+        self._stages = {record.stage for record in records}
+        self.token = _first(record.token for record in records)
+        known_id = _first(record.cluster_id for record in records)
+        if Stage.STARTED not in self._stages:
+            known_id = known_id or self.status.get("clusterID")
+        # Only those from this cluster.
+        self.answers: Mapping[int, Answer] = {
+            at: answer for at, answer in facts.answers.items() if known_id in (None, answer.cluster_id)
+        }
+        self.cluster_id = known_id or _first(answer.cluster_id for answer in self.answers.values())
+        self.alarms = sorted({alarm for answer in self.answers.values() for alarm in answer.alarms})
+        self.members: tuple[Member, ...] | None = best_list(self.answers)
+        self.membership = Membership(resource, self.members, self.answers)
+        self.listed, self.leader = self.membership.listed, self.membership.leader
+        self._running_size = facts.workload.replicas if facts.workload else 0
+        self._serving = {at for at, pod in facts.pods.items() if pod.is_ready or at in self.answers}
+        # The ordinals whose volumes are seen to hold a member now.
+        self.started = self._started()
+        self.owner = _first(record.owner for record in records)
+        self.doubt = _disagreement(records)
+        self.phase = self._phase()
+        self.is_tls = self._is_tls()
+        self.voters = self._voters()
+        self.quorum = len(self.voters) // 2 + 1
+        self.permits = self._permits()
+        # Voters, and those who are joining.
+        self.ordinals = sorted(self.listed or self.voters | self.permits)
+        self.healthy = frozenset(filter(self._is_healthy, self.answers))
+        self.running_versions = self._running_versions()
+        # Those that have, or had, writes which the cluster lacks.
+        self.diverged = frozenset(filter(self._has_diverged, self.records))
+
+    def _started(self) -> frozenset[int]:
+        if self.members is None:
+            found = self._serving
+        else:
+            published = {at for at, member in self.listed.items() if member.has_started}
+            found = published & (self._serving | self.records.keys())
+        return frozenset(at for at in found if self.stage(at) is not Stage.RESERVED)
+
+    def stage(self, ordinal: int) -> Stage | None:
+        return self.records[ordinal].stage if ordinal in self.records else None
+
+    def _phase(self) -> Phase:
+        volumes, stages = self.facts.volumes, self._stages
+        if self.recovery.get("phase") in ("Fencing", "Comparing", "Rebuilding"):
+            return Phase.RECOVERING
+        if self.doubt:
+            return Phase.UNSURE
+        has_run = bool(self.status.get("bootstrapped") or self._running_size)
+        is_going = all(volume.is_being_deleted for volume in volumes.values())
+        if not has_run and is_going and (volumes or self.facts.pods):
+            return Phase.CLEARING
+        if self.owner not in (None, owner_name(self.resource)):
+            return Phase.COPIED
+        if self.is_unproven:
+            self.doubt = "its claims do not say whose they are, and this version of the pack cannot check"
+            return Phase.UNSURE
+        # A joiner's record names its cluster, so it is never taken for a founder's.
+        if Stage.STARTED in stages or self.started or self.cluster_id or self.status.get("bootstrapped"):
+            return Phase.FORMED
+        if len(self.records) < len(volumes) and Stage.PERMITTED not in stages:
+            self.doubt = "there are claims with its name that it has no record of"
+        elif Stage.RESERVED in stages or not (self.records or has_run):
+            return Phase.RESERVING
+        elif not (self.token and any(record.size for record in self.records.values())):
+            self.doubt = "its claims or their records are gone"
+        return Phase.UNSURE if self.doubt else Phase.BOOTSTRAPPING
+
+    @property
+    def was_founded_here(self) -> bool:
+        """A copy of the resource has another UID."""
+        return bool(self.resource.uid and self.token and self.token.startswith(self.resource.uid))
+
+    @property
+    def is_unproven(self) -> bool:
+        """The first release's records name no owner. Then no pod may run but behind a gate that checks it."""
+        workload = self.facts.workload
+        if self.owner or not self._stages - {Stage.RESERVED} or self.was_founded_here:
+            return False
+        return not (
+            self.status.get("bootstrapped")
+            or self._running_size
+            or (workload and workload.has_reporting_gate)
+        )
+
+    def _is_tls(self) -> bool:
+        is_taking_over = self.phase is Phase.RECOVERING and not self.status.get("bootstrapped")
+        is_new = self.phase is Phase.RESERVING and not self.records
+        if self.phase in (Phase.CLEARING, Phase.COPIED) or is_new or is_taking_over:
+            return "tls" in self.spec
+        if self.records:
+            return any(record.is_tls for record in self.records.values())
+        return self.facts.workload.trust is not None if self.facts.workload else "tls" in self.spec
+
+    def _voters(self) -> frozenset[int]:
+        if self.listed:
+            return self.membership.voters
+        # A claim that was reserved for a bootstrap, and left over by a restore, counts for nothing.
+        used = [record for record in self.records.values() if record.stage is not Stage.RESERVED]
+        recorded = frozenset[int]().union(*(record.voting for record in used or self.records.values()))
+        if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not recorded):
+            return frozenset(range(self.size))
+        return (
+            recorded if recorded and self.phase is not Phase.UNSURE else frozenset(range(self._running_size))
+        )
+
+    def _permits(self) -> frozenset[int]:
+        """The ordinals that may start with an empty data folder."""
+        if self.phase not in (Phase.BOOTSTRAPPING, Phase.FORMED):
+            return frozenset()
+        permitted = {at for at, record in self.records.items() if record.stage is Stage.PERMITTED}
+        return frozenset(at for at in permitted - self.started if not self.has_left(at))
+
+    def has_left(self, ordinal: int) -> bool:
+        """The member that this volume was used by, or meant for, is certainly no longer in the cluster."""
+        if self.leader is None or self.stage(ordinal) in (None, Stage.RESERVED):
+            return False
+        member, recorded = self.listed.get(ordinal), self.records[ordinal].member_id
+        return member is None or (recorded not in (None, member.id) and not member.has_started)
+
+    def _is_healthy(self, ordinal: int) -> bool:
+        answer, member = self.answers[ordinal], self.listed.get(ordinal)
+        if answer.leader_id is None or member is None or member.id != answer.member_id:
+            return False
+        # An alarm fails the readiness probe, and so does being a learner, on some versions.
+        return self.facts.pods[ordinal].is_ready or bool(self.alarms) or member.is_learner
+
+    def _has_diverged(self, ordinal: int) -> bool:
+        if self.records[ordinal].diverged:
+            return True
+        vitals, confirmed = self.facts.vitals.get(ordinal), self.facts.confirmed_revision
+        if vitals is None or confirmed is None or self.leader is None or vitals.revision <= confirmed:
+            return False
+        # A pod's address can pass to another cluster's pod.
+        return ordinal in self.listed and self.listed[ordinal].id == vitals.member_id
+
+    def _running_versions(self) -> set[str]:
+        recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}
+        seen = {at: self.facts.pods[at].version for at in self._serving & self.started}
+        found = set(filter(None, (recorded | seen).values()))
+        return found or set(filter(None, [self.status.get("currentVersion")]))
+
+    @property
+    def current_version(self) -> str | None:
+        return min(self.running_versions, key=versions.parsed, default=None)
+
+    @property
+    def recovery_version(self) -> str:
+        """What a recovery's Jobs and its first member run. It opens the data of every old member."""
+        return versions.newest(self.running_versions) or versions.wanted_version(self.resource)
+
+    @property
+    def busybox_tag(self) -> str:
+        in_use = self.facts.workload.gate_image.rpartition(":")[2] if self.facts.workload else None
+        if in_use in (BUSYBOX_TAG, _RELEASED_BUSYBOX_TAG):
+            return str(in_use)
+        recorded = _first(record.busybox for record in self.records.values())
+        return recorded or (_RELEASED_BUSYBOX_TAG if self.records else BUSYBOX_TAG)
+
+    @property
+    def are_voters_healthy(self) -> bool:
+        return self.leader is not None and self.voters <= self.healthy
+
+    @property
+    def has_outdated_pods(self) -> bool:
+        return any(pod.is_outdated for pod in self.facts.pods.values())
+
+    @property
+    def is_hibernating(self) -> bool:
+        is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
+        return (
+            self.size == 0
+            and not is_at_risk
+            and self.phase not in (Phase.UNSURE, Phase.COPIED, Phase.RECOVERING)
+        )
+
+
+def _disagreement(records: Iterable[Record]) -> str:
+    for field in ("owner", "token", "cluster_id"):
+        if len({getattr(record, field) for record in records} - {None}) > 1:
+            return f"its claims disagree on the {field.replace('_id', ' ID')}"
+    return ""

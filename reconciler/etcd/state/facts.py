@@ -1,0 +1,102 @@
+"""What `observe` finds. Members, pods and volumes are matched by their ordinal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reconciler.etcd.state.claims import Volume
+from reconciler.etcd.state.jobs import Run
+from reconciler.etcd.state.pods import Pod
+from reconciler.etcd.state.tls_secrets import TlsSecrets
+from reconciler.etcd.state.workload import Workload
+from reconciler.manifests.objects import Manifest
+
+
+@dataclass(frozen=True)
+class Member:
+    """An entry in etcd's own list. IDs are in hex, as etcdctl shows them."""
+
+    id: str
+    name: str
+    peer_url: str
+    is_learner: bool = False
+    has_started: bool = True
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one member says of itself and of the cluster."""
+
+    cluster_id: str
+    member_id: str
+    version: str
+    leader_id: str | None
+    # None from a learner, which does not give the list.
+    members: tuple[Member, ...] | None
+    alarms: tuple[str, ...] = ()
+    revision: int = 0
+    applied_index: int = 0
+    bytes_on_disk: int = 0
+    bytes_in_use: int = 0
+    is_auth_on: bool = False
+    # Of its keys. Asked for only under a CORRUPT alarm.
+    checksum: str | None = None
+    # The PEM that it presents. Asked for only while an old CA waits to be dropped.
+    certificate: str | None = None
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """From a member's metrics port, which needs neither quorum nor a login."""
+
+    member_id: str
+    revision: int
+    has_leader: bool
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """The latest Warning of Kubernetes about an object that waits."""
+
+    text: str
+    # False if the Events cannot be read, and the text only says where to look.
+    is_known: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class Passwords:
+    """Those of etcd's user root."""
+
+    wanted: str | None = None
+    in_use: str | None = None
+    # Each is stored before a change, whose reply may be lost.
+    tried: tuple[str, ...] = ()
+    # The Secret that holds the last two.
+    store: Manifest | None = None
+
+    @property
+    def candidates(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.in_use, self.wanted, *self.tried])))
+
+
+@dataclass(frozen=True)
+class Facts:
+    volumes: Mapping[int, Volume] = field(default_factory=dict)
+    pods: Mapping[int, Pod] = field(default_factory=dict)
+    answers: Mapping[int, Answer] = field(default_factory=dict)
+    # Why a pod that runs etcd gave no answer. Its state is unknown, not lost.
+    silences: Mapping[int, str] = field(default_factory=dict)
+    workload: Workload | None = None
+    now: float = 0
+    # Each is None where no cluster was asked, and the first also without TLS.
+    tls: TlsSecrets | None = None
+    passwords: Passwords | None = None
+    runs: tuple[Run, ...] = ()
+    # Of the members that gave no answer.
+    vitals: Mapping[int, Vitals] = field(default_factory=dict)
+    # From a linearizable read after the vitals, so no member of the cluster can have been ahead of it.
+    confirmed_revision: int | None = None
+    # By the object's "Kind/name".
+    complaints: Mapping[str, Complaint] = field(default_factory=dict)
+
+    def run_of(self, task_id: str) -> Run:
+        return next((run for run in self.runs if run.task == task_id), Run(task_id))

@@ -1,0 +1,182 @@
+"""The Jobs that the driver asks the templates for, and how they went."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from reconciler.driver import ApiError, Cluster
+from reconciler.etcd.state.evidence import read_report
+from reconciler.etcd.state.pod_failures import (
+    container_status,
+    container_statuses,
+    last_words,
+    seconds_of,
+    why_unscheduled,
+    why_waiting,
+)
+from reconciler.etcd.state.records import PREFIX
+from reconciler.manifests.kinds import JOB, POD
+from reconciler.manifests.objects import Json, Manifest, condition, dig, digest, is_being_deleted
+
+TASK_LABEL = PREFIX + "task"
+# The task of every Job that the CronJob makes.
+SCHEDULED_BACKUP = "backup"
+BACKUP_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+-[a-z0-9]+\.db")
+_FILE_NAME = re.compile(r"\w[\w.:+=-]*", re.ASCII)
+# By the kind of task: the container that gives the result, and what a result looks like.
+_RESULTS: dict[str, tuple[str, Callable[[str], object]]] = {
+    "backup": ("upload", BACKUP_NAME.fullmatch),
+    "look": ("look", _FILE_NAME.fullmatch),
+    "restore": ("install", _FILE_NAME.fullmatch),
+    "rebuild": ("install", "survivor".__eq__),
+    "compare": ("read", read_report),
+    "fence": ("set-aside", "".__eq__),
+    "tidy": ("tidy", "".__eq__),
+    "trial": ("trial", "".__eq__),
+}
+_MAX_MESSAGE = 400
+_CACHE_LAG_SECONDS = 10
+# With this many revisions for each second, a later restore overtakes what an earlier one has written since.
+_REVISIONS_A_SECOND = 10_000
+_EPOCH = 1_700_000_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its ID changes with all that it depends on, so a corrected spec gives a new Job."""
+
+    kind: str
+    inputs: Json
+    details: Mapping[str, Json] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}-{digest([self.inputs, self.details])[:8]}"
+
+    def for_templates(self) -> dict[str, Json]:
+        return {"id": self.id, "kind": self.kind, **self.details}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neither a result nor a failure means that the outcome is not known."""
+
+    task: str
+    name: str = ""
+    # Well-formed for its kind, and from the container that is meant to give it.
+    result: str | None = None
+    failure: str | None = None
+    # What keeps it from running, or why its last attempt failed.
+    trouble: str = ""
+    # When it ended, or else began.
+    time: str = ""
+    # The Job is complete, but the pod that had the result is gone.
+    has_lost_its_result: bool = False
+    # Its work has ended, but a container that a webhook added keeps its pod running.
+    is_lingering: bool = False
+    # Its newest pod.
+    pod: Manifest | None = None
+    job: Manifest = field(default_factory=dict)
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.result is not None
+
+    @property
+    def is_running(self) -> bool:
+        return self.result is None and self.failure is None and not self.has_lost_its_result
+
+    def is_old(self, now: float) -> bool:
+        """By now the cache would have its pod's last state."""
+        return now - seconds_of(self.time) > _CACHE_LAG_SECONDS
+
+
+def revision_bump(time: str) -> int:
+    return max(10**9, int(seconds_of(time) - _EPOCH) * _REVISIONS_A_SECOND)
+
+
+def failure_of(run: Run) -> str:
+    remedy = "Raise spec.storageSpec.volumeSizeRequest, or delete" if _is_full(run) else "Delete"
+    return f"{run.failure}. {remedy} the Job {run.name} to try again"
+
+
+def _is_full(run: Run) -> bool:
+    return "no space left" in (run.failure or "").lower()
+
+
+def with_result(run: Run, text: str) -> Run:
+    """Text that is not a result of that kind of task is a failure."""
+    _, is_well_formed = _RESULTS[run.task.partition("-")[0]]
+    if is_well_formed(text):
+        return replace(run, result=text)
+    return replace(run, failure=f"its result is not understood: {text[:80]!r}")
+
+
+def read_runs(cluster: Cluster) -> tuple[Run, ...]:
+    # A cluster that uses no Job must run without the right to list them.
+    # A task without a Run has no outcome, so nothing follows from that.
+    with suppress(ApiError):
+        jobs = [job for job in cluster.related(JOB) if _task_of(job).partition("-")[0] in _RESULTS]
+        pods = cluster.related(POD) if jobs else []
+        return tuple(read_run(job, pods) for job in jobs if not is_being_deleted(job))
+    return ()
+
+
+def _task_of(job: Manifest) -> str:
+    return str(job["metadata"]["labels"].get(TASK_LABEL, ""))
+
+
+def read_run(job: Manifest, pods: Iterable[Manifest]) -> Run:
+    metadata = job["metadata"]
+    own = [
+        pod
+        for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
+        if any(owner["uid"] == metadata["uid"] for owner in pod["metadata"].get("ownerReferences", ()))
+    ]
+    run = Run(
+        _task_of(job),
+        metadata["name"],
+        time=metadata["creationTimestamp"],
+        pod=next(iter(own), None),
+        job=job,
+    )
+    container, _ = _RESULTS[run.task.partition("-")[0]]
+    for pod in own:
+        end = dig(container_status(pod, container), "state", "terminated", default={})
+        statuses = dig(pod, "status", "containerStatuses", default=[])
+        is_lingering = any("running" in status.get("state", {}) for status in statuses)
+        ended = replace(run, time=end.get("finishedAt") or run.time, is_lingering=is_lingering)
+        if end.get("exitCode") == 0:
+            return with_result(ended, end.get("message", "").strip())
+        # The Job controller never sees this pod fail, so it does not try again.
+        if end and is_lingering:
+            return replace(ended, failure=last_words(end, _MAX_MESSAGE))
+    trouble = next(filter(None, (_trouble(pod, job) for pod in own)), "")
+    if (failed := condition(job, "Failed")).get("status") == "True":
+        failure = trouble or failed.get("message") or "it failed"
+        return replace(run, failure=failure, time=failed["lastTransitionTime"])
+    if (complete := condition(job, "Complete")).get("status") == "True":
+        return replace(run, has_lost_its_result=True, time=complete["lastTransitionTime"])
+    return replace(run, trouble=trouble)
+
+
+def _trouble(pod: Manifest, job: Manifest) -> str:
+    """A sidecar is stopped when the others are done, so its exit status is no failure."""
+    spec = job["spec"]["template"]["spec"]
+    workers = {
+        container["name"]
+        for container in (*spec.get("initContainers", ()), *spec["containers"])
+        if container.get("restartPolicy") != "Always"
+    }
+    if dig(pod, "status", "reason") == "Evicted":
+        return f"its pod was evicted: {pod['status'].get('message', '')}"[:_MAX_MESSAGE]
+    for status in container_statuses(pod):
+        if waiting := why_waiting(status):
+            return f"its pod {waiting}"
+        if status["name"] in workers and (end := dig(status, "state", "terminated", default={})).get(
+            "exitCode"
+        ):
+            return last_words(end, _MAX_MESSAGE)
+    unscheduled = why_unscheduled(pod)
+    return f"its pod {unscheduled}" if unscheduled else ""

@@ -1,0 +1,142 @@
+"""The durable record of a cluster, kept as annotations on its claims.
+
+Status and ConfigMaps can be lost while the data lives on. A claim lasts as long as its data does.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from reconciler.manifests.objects import Manifest, annotation
+
+PREFIX = "etcd.template-reconciler.dev/"
+# A recovery's task, and its report on the volume.
+EXAMINED = PREFIX + "examined"
+FAILED = PREFIX + "defragmentation-failed"
+_LAST = PREFIX + "defragmented"
+_OPEN = PREFIX + "defragmenting"
+
+
+class Stage(StrEnum):
+    # Never yet allowed to start, so no member has used it.
+    RESERVED = "reserved"
+    # Its member may start with an empty data folder.
+    PERMITTED = "permitted"
+    # Its member has been part of the cluster, so an empty folder means lost data.
+    STARTED = "started"
+
+
+@dataclass(frozen=True)
+class Record:
+    stage: Stage
+    size: int | None = None
+    # Gives each bootstrap its own cluster and member IDs.
+    token: str | None = None
+    # That which its member last ran.
+    version: str | None = None
+    cluster_id: str | None = None
+    member_id: str | None = None
+    # The ordinals that have a vote, where they are not just those below `size`.
+    voters: frozenset[int] | None = None
+    is_tls: bool = False
+    # NAMESPACE/NAME of the resource. The first release did not write it.
+    owner: str | None = None
+    # What filled the volume. On a reserved claim, what a Job may be filling it with.
+    snapshot: str | None = None
+    # The tag of the gate's image, which a cluster keeps for life.
+    busybox: str | None = None
+    # The StatefulSet's revision with which its member last served.
+    template: str | None = None
+    # Its member's revision and the cluster's, when it was found to be ahead.
+    diverged: tuple[int, int] | None = None
+
+    @classmethod
+    def read(cls, claim: Manifest) -> "Record | None":
+        def text(key: str) -> str | None:
+            return annotation(claim, PREFIX + key)
+
+        if (stage := text("stage")) is None:
+            return None
+        ahead, behind = [*numbers(text("diverged")), 0, 0][:2]
+        return cls(
+            # A stage that a later release wrote must not be taken for a permit.
+            stage=Stage(stage) if stage in set(Stage) else Stage.STARTED,
+            size=next(iter(numbers(text("size"))), None),
+            token=text("token"),
+            version=text("version"),
+            cluster_id=text("cluster-id"),
+            member_id=text("member-id"),
+            voters=frozenset(numbers(text("voters"))) or None,
+            is_tls=text("tls") == "true",
+            owner=text("owner"),
+            snapshot=text("snapshot"),
+            busybox=text("busybox"),
+            template=text("template"),
+            diverged=(ahead, behind) if text("diverged") else None,
+        )
+
+    def annotations(self) -> dict[str, str | None]:
+        """None removes an annotation."""
+        values = {
+            "stage": self.stage,
+            "size": self.size,
+            "token": self.token,
+            "version": self.version,
+            "cluster-id": self.cluster_id,
+            "member-id": self.member_id,
+            "voters": ",".join(map(str, sorted(self.voters or ()))),
+            "tls": self.is_tls and "true",
+            "owner": self.owner,
+            "snapshot": self.snapshot,
+            "busybox": self.busybox,
+            "template": self.template,
+            "diverged": ",".join(map(str, self.diverged or ())),
+        }
+        return {PREFIX + key: str(value) if value else None for key, value in values.items()}
+
+    @property
+    def voting(self) -> frozenset[int]:
+        return self.voters or frozenset(range(self.size or 0))
+
+
+def numbers(text: str | None) -> list[int]:
+    return [int(part) for part in (text or "").split(",") if part.isdecimal()]
+
+
+class Attempt(NamedTuple):
+    """The member as it was when a run began."""
+
+    time: int
+    bytes_on_disk: int
+    restarts: int
+    pod_uid: str
+
+
+@dataclass(frozen=True)
+class Defragmentation:
+    # When one was last sent, and at which of etcd's revisions.
+    time: int = 0
+    revision: int = 0
+    # A run whose end has not been seen.
+    attempt: Attempt | None = None
+    # Why one failed, and the volume's size in bytes at the time.
+    failure: str = ""
+    failed_at_capacity: int = 0
+
+    @classmethod
+    def read(cls, claim: Manifest) -> "Defragmentation":
+        time, revision = [*numbers(annotation(claim, _LAST)), 0, 0][:2]
+        figures, _, pod_uid = (annotation(claim, _OPEN) or "").partition(" ")
+        began, size, restarts = [*numbers(figures), 0, 0, 0][:3]
+        capacity, _, failure = (annotation(claim, FAILED) or "").partition(" ")
+        attempt = Attempt(began, size, restarts, pod_uid) if began else None
+        return cls(time, revision, attempt, failure, next(iter(numbers(capacity)), 0))
+
+    def annotations(self) -> dict[str, str | None]:
+        """None removes an annotation."""
+        attempt = self.attempt
+        return {
+            _LAST: f"{self.time},{self.revision}" if self.time else None,
+            _OPEN: attempt and f"{attempt.time},{attempt.bytes_on_disk},{attempt.restarts} {attempt.pod_uid}",
+            FAILED: f"{self.failed_at_capacity} {self.failure}" if self.failure else None,
+        }

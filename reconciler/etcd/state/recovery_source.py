@@ -1,0 +1,133 @@
+"""What a recovery has learned of each volume, and what it makes the new cluster from."""
+
+from dataclasses import dataclass
+
+from reconciler.etcd.names import claim_name, pod_name
+from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.evidence import (
+    DAMAGED,
+    NOT_EXAMINED,
+    Empty,
+    Evidence,
+    HasData,
+    Unknown,
+    read_report,
+)
+from reconciler.etcd.state.jobs import Task
+from reconciler.etcd.state.records import Stage
+from reconciler.manifests.objects import Json, Manifest, dig
+
+FROM_A_BACKUP = "the latest backup"
+
+
+@dataclass(frozen=True)
+class Source:
+    # The volume on which the new cluster is made.
+    ordinal: int
+    # None for a backup.
+    data: HasData | None = None
+
+    @property
+    def revision(self) -> int | None:
+        return self.data.revision if self.data else None
+
+    def is_in(self, recovery: Manifest) -> bool:
+        return (self.ordinal, self.revision) == (recovery.get("ordinal"), recovery.get("revision"))
+
+
+@dataclass(frozen=True)
+class NoSource:
+    why: str
+    # Only a person can settle it, as opposed to a Job that has yet to end.
+    is_final: bool = True
+
+
+def token(found: Survey) -> str:
+    return f"{found.resource.uid}-{found.recovery['startTime']}"
+
+
+def backup_mark(found: Survey) -> str:
+    """On the record of the claim that this recovery has made for a backup."""
+    return f"{FROM_A_BACKUP} at {found.recovery['startTime']}"
+
+
+def task_on(found: Survey, kind: str, ordinal: int, /, *inputs: Json, **details: Json) -> Task:
+    claim = dig(found.facts.volumes[ordinal].claim, "metadata", "uid")
+    times = {key: found.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
+    return Task(kind, [token(found), claim, *inputs], {"ordinal": ordinal, **times, **details})
+
+
+def usable(found: Survey) -> list[int]:
+    """Whoever deletes a claim or its PersistentVolume gives that volume up."""
+    return [at for at, item in found.facts.volumes.items() if not (item.is_being_deleted or item.is_gone)]
+
+
+def examination(found: Survey, ordinal: int) -> Task | None:
+    """None where there is nothing to examine. A Job would also tie a claim without a volume to some zone."""
+    volume = found.facts.volumes[ordinal]
+    if not volume.has_storage or (volume.record and volume.record.snapshot == backup_mark(found)):
+        return None
+    return task_on(found, "compare" if ordinal in found.recovery["candidates"] else "fence", ordinal)
+
+
+def _examined(found: Survey, ordinal: int) -> Evidence:
+    volume, task = found.facts.volumes[ordinal], examination(found, ordinal)
+    if task is None:
+        return Empty()
+    if task.id not in volume.reports:
+        return NOT_EXAMINED
+    is_unused = volume.began_empty and volume.stage in (None, Stage.RESERVED)
+    if task.kind == "fence":
+        # The request gave it up in favour of a survivor, but not in favour of a backup.
+        return Empty() if is_unused else DAMAGED
+    report = read_report(volume.reports[task.id])
+    if isinstance(report, Unknown) and is_unused:
+        return Empty()
+    return report or Unknown("what its claim says of it is not understood")
+
+
+def choose(found: Survey) -> Source | NoSource:
+    held = {at: _examined(found, at) for at in usable(found)}
+    if NOT_EXAMINED in held.values():
+        return NoSource("a volume has yet to be examined", is_final=False)
+    for at, evidence in held.items():
+        if isinstance(evidence, Unknown):
+            return _give_up(found, at, f"may hold data, as {evidence.why}")
+    survivors = {
+        at: data for at, data in held.items() if isinstance(data, HasData) and data.revision is not None
+    }
+    if survivors:
+        return _newest(found, survivors)
+    for at, evidence in held.items():
+        if isinstance(evidence, HasData):
+            which = (
+                "an earlier recovery left in before-recovery/"
+                if evidence.is_set_aside
+                else "cannot be opened"
+            )
+            return _give_up(found, at, f"holds data that {which}, and no backup replaces it unasked")
+    return Source(0)
+
+
+def _give_up(found: Survey, ordinal: int, why: str) -> NoSource:
+    claim = claim_name(found.resource, ordinal)
+    return NoSource(f"{claim} {why}. Save what you need of it, and delete that claim to go on without it")
+
+
+def _newest(found: Survey, survivors: dict[int, HasData]) -> Source | NoSource:
+    if len({data.cluster_id for data in survivors.values()} - {None}) > 1:
+        each = (
+            f"{pod_name(found.resource, at)} that of {data.cluster_id} at revision {data.revision}"
+            for at, data in survivors.items()
+        )
+        return NoSource(
+            f"the volumes hold different clusters' data: {', '.join(each)}. "
+            "Delete the claims that you do not want"
+        )
+    # A deposed leader's log can be the longest, and yet lack committed writes that a later term has.
+    has_positions = all(data.log_position for data in survivors.values())
+    newest = max(
+        survivors,
+        key=lambda at: (survivors[at].log_position if has_positions else (), survivors[at].revision),
+    )
+    return Source(newest, survivors[newest])

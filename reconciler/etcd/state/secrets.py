@@ -1,0 +1,24 @@
+"""Reads and writes Secrets. Those that the driver makes last as long as the claims."""
+
+from contextlib import suppress
+
+from reconciler.driver import ApiError, Cluster
+from reconciler.manifests.kinds import SECRET
+from reconciler.manifests.objects import Manifest, dig
+from reconciler.manifests.secrets import decode
+
+
+def text_in(secret: Manifest | None, key: str) -> str:
+    return decode(dig(secret, "data", key, default=""))
+
+
+def own_secret(cluster: Cluster, name: str) -> Manifest | None:
+    # A cluster with neither TLS nor authentication must run without the right to list Secrets.
+    with suppress(ApiError):
+        return next((item for item in cluster.related(SECRET) if item["metadata"]["name"] == name), None)
+    return None
+
+
+async def find_secret(cluster: Cluster, name: str) -> Manifest | None:
+    """The first way also knows of our own last write."""
+    return own_secret(cluster, name) or await cluster.read(SECRET, name)
