@@ -8,7 +8,7 @@ from reconciler.etcd.decide import decide
 from reconciler.etcd.observe import observe
 from reconciler.etcd.simulation.forecast import deleted_with, forecast
 from reconciler.etcd.simulation.model import settled
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import Json, Manifest
@@ -19,18 +19,18 @@ class EtcdDriver:
     settled = staticmethod(settled)
 
     def values(self, resource: Resource, facts: Facts) -> dict[str, Json]:
-        return values(Survey(resource, facts))
+        return values(ClusterState(resource, facts))
 
     def decide(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Decision:
-        return decide(Survey(resource, facts), desired)
+        return decide(ClusterState(resource, facts), desired)
 
     def simulate(
         self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
     ) -> Forecast[Facts] | None:
-        return forecast(Survey(resource, facts), desired, changes_pods=resource.name in restarted)
+        return forecast(ClusterState(resource, facts), desired, changes_pods=resource.name in restarted)
 
     def deleted_with(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Deletion:
-        return deleted_with(Survey(resource, facts), desired)
+        return deleted_with(ClusterState(resource, facts), desired)
 
     async def act(self, action: Action, cluster: Cluster) -> None:
         assert isinstance(action, Step)

@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
-from reconciler.etcd.client.endpoint import door_to
+from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
 from reconciler.etcd.state.claims import Storage, read_volume
-from reconciler.etcd.state.facts import Answer, Complaint, Facts, Passwords
+from reconciler.etcd.state.facts import Answer, Facts, Passwords, WarningEvent
 from reconciler.etcd.state.jobs import read_runs
 from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
 from reconciler.etcd.state.pods import read_pod
-from reconciler.etcd.state.records import Record
+from reconciler.etcd.state.records import ClaimRecord
 from reconciler.etcd.state.secrets import find_secret, own_secret, text_in
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.state.workload import read_workload
@@ -24,7 +24,7 @@ from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
 from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
 
 # A shorter wait is no reason for a request.
-_PATIENCE_SECONDS = 5
+_SECONDS_BEFORE_READING_EVENTS = 5
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
@@ -43,9 +43,9 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         passwords=await _passwords(resource, cluster),
         runs=read_runs(cluster),
     )
-    facts = replace(facts, complaints=await read_complaints(cluster, facts))
+    facts = replace(facts, warnings=await _read_warnings(cluster, facts))
     # Waiting for a member that is on its way out would only delay the repair of its StatefulSet.
-    running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going]
+    running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going_away]
     return await _ask_members(resource, cluster, facts, running) if running else facts
 
 
@@ -57,10 +57,10 @@ def _is_current(stateful_set: Manifest, resource: Resource) -> bool:
 
 def _by_ordinal(objects: list[Manifest], first_name: str) -> dict[int, Manifest]:
     pattern = re.compile(re.escape(first_name.removesuffix("0")) + r"(0|[1-9]\d*)")
-    found = {
+    by_ordinal = {
         int(match[1]): item for item in objects if (match := pattern.fullmatch(item["metadata"]["name"]))
     }
-    return dict(sorted(found.items()))
+    return dict(sorted(by_ordinal.items()))
 
 
 async def _claims(resource: Resource, cluster: Cluster) -> dict[int, Manifest]:
@@ -68,7 +68,7 @@ async def _claims(resource: Resource, cluster: Cluster) -> dict[int, Manifest]:
     claims = _by_ordinal(cluster.related(CONFIG_MAP) + cluster.related(CLAIM), claim_name(resource, 0))
     if Storage.from_spec(resource.spec).is_ephemeral:
         return claims
-    recorded = (record.voting for record in map(Record.read, claims.values()) if record)
+    recorded = (record.voting for record in map(ClaimRecord.read, claims.values()) if record)
     for ordinal in set(range(resource.spec["size"])).union(*recorded) - claims.keys():
         if claim := await cluster.get(CLAIM, claim_name(resource, ordinal)):
             claims[ordinal] = claim
@@ -102,19 +102,23 @@ async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, runni
     for at, reply in replies.items():
         if isinstance(reply, NeedsVotersToken) and voter is not None:
             with suppress(Unreachable, NotYet):
-                await queries.lend_token(
-                    cluster, door_to(resource, facts, voter), door_to(resource, facts, at)
+                await queries.share_token(
+                    cluster, member_endpoint(resource, facts, voter), member_endpoint(resource, facts, at)
                 )
                 replies[at] = await _ask(resource, cluster, facts, at)
 
-    silences = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
-    measured = await asyncio.gather(*(queries.vitals(cluster, facts.pods[at].manifest) for at in silences))
-    vitals = {at: item for at, item in zip(silences, measured, strict=True) if item}
+    query_errors = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
+    measured = await asyncio.gather(
+        *(queries.read_metrics(cluster, facts.pods[at].manifest) for at in query_errors)
+    )
+    metrics = {at: item for at, item in zip(query_errors, measured, strict=True) if item}
     answers = {at: reply for at, reply in replies.items() if isinstance(reply, Answer)}
     confirmed = None
-    if voter is not None and any(item.revision > answers[voter].revision for item in vitals.values()):
-        confirmed = await queries.confirmed_revision(cluster, door_to(resource, facts, voter))
-    return replace(facts, answers=answers, silences=silences, vitals=vitals, confirmed_revision=confirmed)
+    if voter is not None and any(item.revision > answers[voter].revision for item in metrics.values()):
+        confirmed = await queries.confirmed_revision(cluster, member_endpoint(resource, facts, voter))
+    return replace(
+        facts, answers=answers, query_errors=query_errors, metrics=metrics, confirmed_revision=confirmed
+    )
 
 
 async def _ask(
@@ -122,11 +126,13 @@ async def _ask(
 ) -> Answer | Unreachable | NotYet:
     from reconciler.etcd.client import queries
 
-    door = door_to(resource, facts, ordinal)
-    if facts.pods[ordinal].trust is not None and door.client is None:
+    endpoint = member_endpoint(resource, facts, ordinal)
+    if facts.pods[ordinal].trust is not None and endpoint.client is None:
         return Unreachable("there is no certificate to ask it with")
     try:
-        answer = await queries.ask(cluster, door, for_certificate=bool(facts.tls and facts.tls.has_old_ca))
+        answer = await queries.ask(
+            cluster, endpoint, for_certificate=bool(facts.tls and facts.tls.has_old_ca)
+        )
     except (Unreachable, NotYet) as error:
         return error
     # A pod's address can pass to another pod before the cache knows.
@@ -135,17 +141,17 @@ async def _ask(
     return answer if is_itself else Unreachable("another member answered at its address")
 
 
-async def read_complaints(cluster: Cluster, facts: Facts) -> dict[str, Complaint]:
+async def _read_warnings(cluster: Cluster, facts: Facts) -> dict[str, WarningEvent]:
     """By the object's "Kind/name"."""
     waiting = list(_waiting(facts))
-    found = await asyncio.gather(*(_complaint(cluster, seen) for seen in waiting))
-    return {ObjectId.of(seen).short: item for seen, item in zip(waiting, found, strict=True) if item}
+    warnings = await asyncio.gather(*(_latest_warning(cluster, seen) for seen in waiting))
+    return {ObjectId.of(seen).short: item for seen, item in zip(waiting, warnings, strict=True) if item}
 
 
 def _waiting(facts: Facts) -> Iterator[Manifest]:
     def has_waited(seen: Manifest) -> bool:
         age = facts.now - seconds_of(seen["metadata"].get("creationTimestamp"))
-        return age > _PATIENCE_SECONDS and not is_being_deleted(seen)
+        return age > _SECONDS_BEFORE_READING_EVENTS and not is_being_deleted(seen)
 
     if (workload := facts.workload) and not facts.pods.keys() >= set(range(workload.replicas)):
         yield workload.manifest
@@ -163,10 +169,10 @@ def _is_being_set_up(pod: Manifest) -> bool:
     return bool(dig(pod, "spec", "nodeName")) and not has_container
 
 
-async def _complaint(cluster: Cluster, seen: Manifest) -> Complaint | None:
+async def _latest_warning(cluster: Cluster, seen: Manifest) -> WarningEvent | None:
     try:
         warning = newest_warning(await cluster.events(seen))
     except ApiError as error:
         why = "the reconciler may not list events" if error.code == 403 else "its Events cannot be listed"
-        return Complaint(f"see `kubectl describe {ObjectId.of(seen).short}`, as {why}", is_known=False)
-    return Complaint(warning) if warning else None
+        return WarningEvent(f"see `kubectl describe {ObjectId.of(seen).short}`, as {why}", is_known=False)
+    return WarningEvent(warning) if warning else None

@@ -6,7 +6,7 @@ from enum import Enum
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.names import pod_name, pod_names
 from reconciler.etcd.state import recovery_source
-from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import evidence
 from reconciler.etcd.state.evidence import DAMAGED, Empty
 from reconciler.etcd.state.records import Stage
@@ -29,62 +29,62 @@ class Ruling:
     copies: frozenset[int] = frozenset()
 
 
-def judge(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
     """It demands a lasting copy of every committed write, or one of three exceptions."""
-    if found.phase in (Phase.RESERVING, Phase.BOOTSTRAPPING):
-        return _never_formed(found, risk, ordinal)
-    if found.phase is Phase.RECOVERING:
-        return _recovery_was_requested(found, risk, ordinal)
-    if found.phase is not Phase.FORMED:
+    if state.phase in (ClusterPhase.RESERVING, ClusterPhase.BOOTSTRAPPING):
+        return _never_formed(state, risk, ordinal)
+    if state.phase is ClusterPhase.RECOVERING:
+        return _recovery_was_requested(state, risk, ordinal)
+    if state.phase is not ClusterPhase.FORMED:
         return Ruling(False, "it is not known whose data the volumes hold")
     if risk is Risk.START_EMPTY:
-        return _joins_as_a_new_member(found, ordinal)
-    volume = found.facts.volumes.get(ordinal)
-    if risk is Risk.DELETE_VOLUME and _holds_nothing(found, ordinal):
+        return _joins_as_a_new_member(state, ordinal)
+    volume = state.facts.volumes.get(ordinal)
+    if risk is Risk.DELETE_VOLUME and _holds_nothing(state, ordinal):
         return Ruling(True, "its volume is empty")
-    if found.leader is None:
+    if state.leader is None:
         return Ruling(False, "no quorum confirms the list of members")
-    if ordinal in found.diverged and not (volume and volume.is_being_deleted):
+    if ordinal in state.diverged and not (volume and volume.is_being_deleted):
         return Ruling(False, "it has writes that the others lack")
-    if copies := lasting_copies(found) - ({ordinal} if risk is not Risk.REPLACE_DATA else set()):
-        return Ruling(True, f"every committed write stays with {pod_names(found.resource, copies)}", copies)
-    if risk is Risk.REMOVE_MEMBER and (_holds_nothing(found, ordinal) or ordinal not in found.voters):
+    if copies := lasting_copies(state) - ({ordinal} if risk is not Risk.REPLACE_DATA else set()):
+        return Ruling(True, f"every committed write stays with {pod_names(state.resource, copies)}", copies)
+    if risk is Risk.REMOVE_MEMBER and (_holds_nothing(state, ordinal) or ordinal not in state.voters):
         return Ruling(True, "no committed write depends on it")
-    return _is_ephemeral_anyway(found, risk, ordinal)
+    return _is_ephemeral_anyway(state, risk, ordinal)
 
 
-def risks_of(found: Survey, step: objects.Step) -> list[tuple[Risk, int]]:
+def risks_of(state: ClusterState, step: objects.Step) -> list[tuple[Risk, int]]:
     """Read off the step itself, so that whoever makes a step cannot forget to ask."""
-    volumes = found.facts.volumes
+    volumes = state.facts.volumes
     match step:
         case commands.MoveLeader(prepares=objects.Step() as later):
-            return risks_of(found, later)
+            return risks_of(state, later)
         case commands.RemoveMember():
             return [(Risk.REMOVE_MEMBER, step.ordinal)]
         case objects.DiscardVolume():
             return [(Risk.DELETE_VOLUME, step.ordinal)]
-        case objects.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].dies_with_its_pod:
+        case objects.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].is_lost_with_pod:
             return [(Risk.DELETE_VOLUME, step.ordinal)]
-        case objects.WriteRecords() if found.phase is Phase.RECOVERING:
-            return [(Risk.REPLACE_DATA, found.recovery["ordinal"])]
+        case objects.WriteRecords() if state.phase is ClusterPhase.RECOVERING:
+            return [(Risk.REPLACE_DATA, state.recovery["ordinal"])]
         case objects.WriteRecords():
             permitted = (at for at, (_, record) in step.records.items() if record.stage is Stage.PERMITTED)
-            return [(Risk.START_EMPTY, at) for at in permitted if found.stage(at) is not Stage.PERMITTED]
+            return [(Risk.START_EMPTY, at) for at in permitted if state.stage(at) is not Stage.PERMITTED]
     return []
 
 
-def lasting_copies(found: Survey) -> frozenset[int]:
+def lasting_copies(state: ClusterState) -> frozenset[int]:
     """The healthy voters that have applied the last change of members, on volumes that outlast pods."""
-    volumes = found.facts.volumes
+    volumes = state.facts.volumes
     return frozenset(
         at
-        for at in found.healthy & found.membership.in_agreement & volumes.keys() - found.diverged
-        if not (volumes[at].dies_with_its_pod or volumes[at].is_gone) and evidence(found, at) != DAMAGED
+        for at in state.healthy & state.membership.in_agreement & volumes.keys() - state.diverged
+        if not (volumes[at].is_lost_with_pod or volumes[at].is_gone) and evidence(state, at) != DAMAGED
     )
 
 
-def _holds_nothing(found: Survey, ordinal: int) -> bool:
-    volume = found.facts.volumes.get(ordinal)
+def _holds_nothing(state: ClusterState, ordinal: int) -> bool:
+    volume = state.facts.volumes.get(ordinal)
     if (
         volume
         and volume.stage is Stage.RESERVED
@@ -93,39 +93,39 @@ def _holds_nothing(found: Survey, ordinal: int) -> bool:
     ):
         return True
     # With a permit it may start at any moment.
-    return isinstance(evidence(found, ordinal), Empty) and ordinal not in found.permits
+    return isinstance(evidence(state, ordinal), Empty) and ordinal not in state.permits
 
 
-def _joins_as_a_new_member(found: Survey, ordinal: int) -> Ruling:
-    member = found.listed.get(ordinal)
+def _joins_as_a_new_member(state: ClusterState, ordinal: int) -> Ruling:
+    member = state.listed.get(ordinal)
     if (
-        found.leader is None
+        state.leader is None
         or member is None
         or member.has_started
-        or found.stage(ordinal) is not Stage.RESERVED
+        or state.stage(ordinal) is not Stage.RESERVED
     ):
         return Ruling(False, "no quorum confirms that it is a member that has never started")
     return Ruling(
-        True, f"it is a new member, and copies every write from {pod_name(found.resource, found.leader)}"
+        True, f"it is a new member, and copies every write from {pod_name(state.resource, state.leader)}"
     )
 
 
-def _is_ephemeral_anyway(found: Survey, risk: Risk, ordinal: int) -> Ruling:
+def _is_ephemeral_anyway(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
     """A deleted claim is as ephemeral as a folder in the pod."""
-    volume, workload = found.facts.volumes.get(ordinal), found.facts.workload
-    is_ephemeral = volume.dies_with_its_pod if volume else bool(workload and workload.storage.is_ephemeral)
+    volume, workload = state.facts.volumes.get(ordinal), state.facts.workload
+    is_ephemeral = volume.is_lost_with_pod if volume else bool(workload and workload.storage.is_ephemeral)
     if risk is Risk.REPLACE_DATA or not is_ephemeral:
         return Ruling(False, "no other healthy member has every write on a volume that lasts")
-    others = found.voters - {ordinal}
-    is_staying = risk is Risk.DELETE_VOLUME and ordinal in found.voters
-    if len(others & found.healthy) < (found.quorum if is_staying else len(others) // 2 + 1):
+    others = state.voters - {ordinal}
+    is_staying = risk is Risk.DELETE_VOLUME and ordinal in state.voters
+    if len(others & state.healthy) < (state.quorum if is_staying else len(others) // 2 + 1):
         return Ruling(False, "no healthy quorum would remain")
     return Ruling(True, "its storage is ephemeral, and a healthy quorum remains")
 
 
-def _never_formed(found: Survey, risk: Risk, ordinal: int) -> Ruling:
-    volumes, pod = found.facts.volumes, found.facts.pods.get(ordinal)
-    volume, is_reserving = volumes.get(ordinal), found.phase is Phase.RESERVING
+def _never_formed(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
+    volumes, pod = state.facts.volumes, state.facts.pods.get(ordinal)
+    volume, is_reserving = volumes.get(ordinal), state.phase is ClusterPhase.RESERVING
     is_idle = not (pod and (pod.runs_etcd or pod.is_ready))
     is_idle_and_ephemeral = is_idle and volume and volume.storage.is_ephemeral
     if risk is Risk.START_EMPTY and is_reserving:
@@ -140,11 +140,11 @@ def _never_formed(found: Survey, risk: Risk, ordinal: int) -> Ruling:
     return Ruling(True, "the cluster never formed")
 
 
-def _recovery_was_requested(found: Survey, risk: Risk, ordinal: int) -> Ruling:
-    source = recovery_source.choose(found)
-    if not isinstance(source, recovery_source.Source):
+def _recovery_was_requested(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
+    source = recovery_source.choose(state)
+    if not isinstance(source, recovery_source.RecoverySource):
         return Ruling(False, source.why)
-    if not source.is_in(found.recovery) or ordinal != source.ordinal:
+    if not source.is_in(state.recovery) or ordinal != source.ordinal:
         return Ruling(False, "the recovery has another source")
     if source.data is None and risk in (Risk.REPLACE_DATA, Risk.DELETE_VOLUME):
         return Ruling(True, "a recovery was requested, and every volume is proved empty or was given up")

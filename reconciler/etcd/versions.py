@@ -7,7 +7,7 @@ from functools import lru_cache
 from reconciler.driver import Resource
 
 # For each minor version, what every member must run before it.
-_STEPPING_STONES = {6: "3.5.32", 7: "3.6.11"}
+_REQUIRED_BEFORE = {6: "3.5.32", 7: "3.6.11"}
 # The experimental flags that 3.7 has as feature gates. Most others only lose their prefix.
 _FEATURE_GATES = {
     "initial-corrupt-check": "InitialCorruptCheck",
@@ -56,8 +56,8 @@ def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -
         return None
     if then > now + 1:
         return f"etcd upgrades one minor version at a time: go from {oldest} to 3.{now + 1} first"
-    if then in _STEPPING_STONES and parsed(oldest) < parsed(stone := _STEPPING_STONES[then]):
-        return f"etcd {oldest} cannot be upgraded to 3.{then} safely: go to {stone} or later first"
+    if then in _REQUIRED_BEFORE and parsed(oldest) < parsed(required := _REQUIRED_BEFORE[then]):
+        return f"etcd {oldest} cannot be upgraded to 3.{then} safely: go to {required} or later first"
     return why_flags_refused(wanted, options)
 
 

@@ -94,14 +94,14 @@ def _length_word(size: int) -> bytes:
     return (size | ((0x80 | padding) << 56 if padding else 0)).to_bytes(WORD, "little")
 
 
-class Record(NamedTuple):
+class WalRecord(NamedTuple):
     kind: int
     crc: int
     data: bytes
     size: int
 
 
-def _intact_record(body: bytes, previous_crc: int | None) -> Record | None:
+def _intact_record(body: bytes, previous_crc: int | None) -> WalRecord | None:
     """The record that `body` begins with, measured by its own fields and not by the length word."""
     if not (head := RECORD_HEAD.match(body)):
         return None
@@ -110,7 +110,7 @@ def _intact_record(body: bytes, previous_crc: int | None) -> Record | None:
     data = body[head.end() : size]
     # Where earlier segments were purged, the first record says what their CRC was.
     expected = crc & 0xFFFFFFFF if previous_crc is None else google_crc32c.extend(previous_crc, data)
-    return Record(kind, crc, data, size) if crc == expected and size <= len(body) else None
+    return WalRecord(kind, crc, data, size) if crc == expected and size <= len(body) else None
 
 
 class SegmentReader:
@@ -122,7 +122,7 @@ class SegmentReader:
         self.end = 0
         self.torn = False
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[WalRecord]:
         while len(word := self.file.read(WORD)) == WORD and any(word):
             size = int.from_bytes(word[:-1], "little")
             padded = size + -size % WORD
@@ -186,7 +186,7 @@ class RaftLog:
     # The entries from this member's own removal on, with an empty entry in place of the removal.
     since_removal: list[tuple[int, bytes]] = field(default_factory=list)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: WalRecord) -> None:
         if record.kind == ENTRY:
             self._add_entry(record.data)
         elif record.kind == STATE:

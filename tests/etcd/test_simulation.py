@@ -6,7 +6,7 @@ from reconciler.etcd import safety
 from reconciler.etcd.disasters import restoring
 from reconciler.etcd.state import data_loss, jobs, recovery_source
 from reconciler.etcd.state.claims import Volume
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.evidence import Empty, read_report
 from reconciler.etcd.steps import leaving, restarts
 from tests.etcd.simulation.history import live_through
@@ -27,17 +27,20 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
         live_through(seed)
 
 
-def _empty_if_kept_out(found, at, evidence=data_loss.evidence):
-    pod = found.facts.pods.get(at)
-    return Empty() if pod and pod.is_kept_out and at not in found.answers else evidence(found, at)
+def _empty_if_kept_out(state, at, evidence=data_loss.evidence):
+    pod = state.facts.pods.get(at)
+    return Empty() if pod and pod.is_start_blocked and at not in state.answers else evidence(state, at)
 
 
 _ALWAYS_SAFE = (safety, "judge", lambda *_: safety.Ruling(True, ""))
 CARELESS = {
-    "restarting without regard to quorum": ([(restarts, "_is_no_loss", lambda *_: True)], "it broke quorum"),
+    "restarting without regard to quorum": (
+        [(restarts, "_can_restart_unhealthy", lambda *_: True)],
+        "it broke quorum",
+    ),
     "removing without regard to quorum": ([(leaving, "_can_spare", lambda *_: True)], "it broke quorum"),
     "taking the sick for gone": (
-        [(Survey, "has_left", lambda self, at: self.leader is not None and at not in self.healthy)],
+        [(ClusterState, "has_left", lambda self, at: self.leader is not None and at not in self.healthy)],
         "a voter's data",
     ),
     "taking unexpected text for an empty volume": (
@@ -49,14 +52,20 @@ CARELESS = {
     ),
     "shrinking to a deleted claim": ([_ALWAYS_SAFE], "it deleted the last lasting copy"),
     "forgetting that a restore began": (
-        [(restoring, "misfilled", lambda _: {}), (Volume, "record_names_a_snapshot", False)],
+        [
+            (restoring, "claims_with_unwanted_snapshot", lambda _: {}),
+            (Volume, "record_names_a_snapshot", False),
+        ],
         "there are two clusters",
     ),
     "taking an unreadable volume for empty": (
         [(data_loss, "evidence", _empty_if_kept_out)],
         "its data is whole",
     ),
-    "starting on a copy": ([(Survey, "is_unproven", False)], "a copy called the members of its original"),
+    "starting on a copy": (
+        [(ClusterState, "is_owner_unverified", False)],
+        "a copy called the members of its original",
+    ),
 }
 
 

@@ -95,10 +95,10 @@ class Log:
 
     def assert_committed(self, term, index, *appended):
         """Two runs leave the intact records followed by exactly `appended`."""
-        found = self.path.read_bytes()
-        self.path.write_bytes(found[: self.ends[-1]])
+        contents = self.path.read_bytes()
+        self.path.write_bytes(contents[: self.ends[-1]])
         expected = self.write(*appended).path.read_bytes()
-        self.path.write_bytes(found)
+        self.path.write_bytes(contents)
         for _ in range(2):
             assert wal.commit_all(self.folder) == f"cluster c1d2e3f4a5b6c7d term {term} index {index}"
             assert self.path.read_bytes().rstrip(b"\0") == expected.rstrip(b"\0")

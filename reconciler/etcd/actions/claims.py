@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from reconciler.etcd.actions.objects import CreateClaims, WriteRecords
 from reconciler.etcd.names import claim_name, owner_name, pod_names
 from reconciler.etcd.state.claims import Storage
-from reconciler.etcd.state.cluster import Survey
-from reconciler.etcd.state.records import Record, Stage
+from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.records import ClaimRecord, Stage
 from reconciler.manifests.objects import Manifest, dig, without_nulls
 
 
-def new_record(found: Survey, stage: Stage) -> Record:
-    return Record(stage, is_tls=found.is_tls, owner=owner_name(found.resource), busybox=found.busybox_tag)
+def new_record(state: ClusterState, stage: Stage) -> ClaimRecord:
+    return ClaimRecord(
+        stage, is_tls=state.is_tls, owner=owner_name(state.resource), busybox=state.busybox_tag
+    )
 
 
 def create_claims(
-    found: Survey, desired: Sequence[Manifest], records: Mapping[int, Record], purpose: str
+    state: ClusterState, desired: Sequence[Manifest], records: Mapping[int, ClaimRecord], purpose: str
 ) -> CreateClaims:
     """The driver makes claims itself, so one that the StatefulSet makes has no record and no permit."""
     spec = next(item["spec"] for item in desired if item["kind"] == "StatefulSet")
@@ -23,19 +25,19 @@ def create_claims(
     body: Manifest = {"apiVersion": "v1", "kind": "ConfigMap"}
     if template:
         body |= {"kind": "PersistentVolumeClaim", "spec": template["spec"]}
-        if (wanted := Storage.from_spec(found.spec)).is_larger_than(Storage.from_claim(template)):
+        if (wanted := Storage.from_spec(state.spec)).is_larger_than(Storage.from_claim(template)):
             resources = template["spec"]["resources"] | {"requests": {"storage": wanted.request}}
             body["spec"] = template["spec"] | {"resources": resources}
 
     def metadata(ordinal: int) -> Manifest:
         annotations = without_nulls(records[ordinal].annotations())
         return {
-            "name": claim_name(found.resource, ordinal),
+            "name": claim_name(state.resource, ordinal),
             "labels": dig(template, "metadata", "labels", default={}) | spec["selector"]["matchLabels"],
             "annotations": dig(template, "metadata", "annotations", default={}) | annotations,
         }
 
-    names = pod_names(found.resource, records)
+    names = pod_names(state.resource, records)
     return CreateClaims(
         reason="VolumesReserved",
         message=f"created the claim{'s' * (len(records) > 1)} of {names} {purpose}",
@@ -43,10 +45,12 @@ def create_claims(
     )
 
 
-def write_records(found: Survey, records: Mapping[int, Record], reason: str, message: str) -> WriteRecords:
+def write_records(
+    state: ClusterState, records: Mapping[int, ClaimRecord], reason: str, message: str
+) -> WriteRecords:
     return WriteRecords(
         reason=reason,
         message=message,
-        records={at: (found.facts.volumes[at], record) for at, record in records.items()},
-        labels=found.resource.labels,
+        records={at: (state.facts.volumes[at], record) for at, record in records.items()},
+        labels=state.resource.labels,
     )

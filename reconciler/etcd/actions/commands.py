@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.actions.objects import SecretWrite, Step
-from reconciler.etcd.client.endpoint import LOCAL_READ, Door
+from reconciler.etcd.client.endpoint import LOCAL_READ, MemberEndpoint
 from reconciler.etcd.state.claims import Volume
-from reconciler.etcd.state.records import Attempt, Defragmentation
+from reconciler.etcd.state.records import DefragAttempt, Defragmentation
 from reconciler.manifests.objects import Manifest
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ async def _call_unless(gateway: "Gateway", is_done_if: str, path: str, body: Man
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Step):
-    door: Door
+    endpoint: MemberEndpoint
 
     async def carry_out(self, cluster: Cluster) -> None:
         async with self.connected(cluster) as gateway:
@@ -49,9 +49,9 @@ class Command(Step):
         # Imported on use, as offline commands must not load aiohttp.
         from reconciler.etcd.client.gateway import connect
 
-        async with connect(cluster, self.door, _COMMAND_SECONDS) as gateway:
+        async with connect(cluster, self.endpoint, _COMMAND_SECONDS) as gateway:
             status = await gateway.call("maintenance/status")
-            if status["header"]["member_id"] != _decimal(self.door.member_id or "0"):
+            if status["header"]["member_id"] != _decimal(self.endpoint.member_id or "0"):
                 raise Unreachable("another member answered")
             yield gateway
 
@@ -108,7 +108,7 @@ class Disarm(Command):
 @dataclass(frozen=True, kw_only=True)
 class Defragment(Command):
     volume: Volume
-    attempt: Attempt
+    attempt: DefragAttempt
     revision: int
     drops_history: bool
 
@@ -144,8 +144,8 @@ class Defragment(Command):
         await gateway.call("kv/range", LOCAL_READ)
 
 
-async def _note(cluster: Cluster, claim: Manifest, state: Defragmentation) -> Manifest:
-    return await cluster.patch(claim, {"metadata": {"annotations": state.annotations()}})
+async def _note(cluster: Cluster, claim: Manifest, defragmentation: Defragmentation) -> Manifest:
+    return await cluster.patch(claim, {"metadata": {"annotations": defragmentation.annotations()}})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,7 +156,7 @@ class SetRootPassword(Command):
     async def carry_out(self, cluster: Cluster) -> None:
         """The new password is stored before etcd has it, so no crash can lock the driver out."""
         tried = json.dumps(
-            [*dict.fromkeys([self.door.passwords.wanted, *self.door.passwords.tried])][:_MAX_TRIED]
+            [*dict.fromkeys([self.endpoint.passwords.wanted, *self.endpoint.passwords.tried])][:_MAX_TRIED]
         )
         stored = await replace(self.store, make_entries=lambda: {"tried": tried}, annotations={}).carry_out(
             cluster
@@ -165,7 +165,7 @@ class SetRootPassword(Command):
         await replace(self.store, seen=stored).carry_out(cluster)
 
     async def send(self, gateway: "Gateway") -> None:
-        root = {"name": "root", "password": self.door.passwords.wanted}
+        root = {"name": "root", "password": self.endpoint.passwords.wanted}
         await _call_unless(gateway, "already exists", "auth/user/add", root)
         await gateway.call("auth/user/changepw", root)
         if self.turns_auth_on:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from reconciler.driver import Action, ApiError, Cluster, Resource
 from reconciler.etcd.state.claims import Volume
 from reconciler.etcd.state.pods import Pod
-from reconciler.etcd.state.records import Record
+from reconciler.etcd.state.records import ClaimRecord
 from reconciler.etcd.state.secrets import own_secret
 from reconciler.manifests.kinds import CLAIM, POD
 from reconciler.manifests.names import NO_PRUNE
@@ -18,13 +18,13 @@ from reconciler.manifests.secrets import encode
 @dataclass(frozen=True, kw_only=True)
 class Step(Action, ABC):
     # Pods whose state makes the step safe. They are read again, past the cache, just before it.
-    witnesses: tuple[Pod, ...] = ()
+    pods_relied_on: tuple[Pod, ...] = ()
     # The same for the claims that keep the data which the step gives up.
     copies: Mapping[int, Volume] = field(default_factory=dict)
     stops_a_healthy_member: bool = False
 
     async def take(self, cluster: Cluster) -> None:
-        pods = [(POD, pod.manifest) for pod in self.witnesses]
+        pods = [(POD, pod.manifest) for pod in self.pods_relied_on]
         for kind, seen in pods + [(CLAIM, volume.claim) for volume in self.copies.values()]:
             metadata = seen["metadata"]
             current = await cluster.get(kind, metadata["name"])
@@ -47,7 +47,7 @@ class CreateClaims(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class WriteRecords(Step):
-    records: Mapping[int, tuple[Volume, Record]]
+    records: Mapping[int, tuple[Volume, ClaimRecord]]
     labels: Mapping[str, str]
 
     async def carry_out(self, cluster: Cluster) -> None:

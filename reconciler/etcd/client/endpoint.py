@@ -17,7 +17,7 @@ LOCAL_READ = {"key": "AA==", "serializable": True, "keys_only": True}
 
 
 @dataclass(frozen=True, repr=False)
-class Door:
+class MemberEndpoint:
     """All that it takes to talk to one member."""
 
     pod: Manifest
@@ -29,10 +29,10 @@ class Door:
     authorities: str = ""
 
 
-def door_to(resource: Resource, facts: Facts, ordinal: int) -> Door:
+def member_endpoint(resource: Resource, facts: Facts, ordinal: int) -> MemberEndpoint:
     pod, answer = facts.pods[ordinal], facts.answers.get(ordinal)
     in_use = facts.tls.in_use if facts.tls and pod.trust is not None else None
-    return Door(
+    return MemberEndpoint(
         pod=pod.manifest,
         host_name=host_name(resource, ordinal),
         passwords=facts.passwords or Passwords(),

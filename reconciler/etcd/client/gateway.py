@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from reconciler.driver import Cluster, NotYet, Unreachable
-from reconciler.etcd.client.endpoint import Door, client_context
+from reconciler.etcd.client.endpoint import MemberEndpoint, client_context
 from reconciler.etcd.names import CLIENT_PORT
 from reconciler.manifests.objects import Json, Manifest
 
@@ -29,18 +29,18 @@ class NeedsVotersToken(Refused):
 
 
 class Gateway:
-    def __init__(self, session: aiohttp.ClientSession, door: Door) -> None:
-        self._session, self._door = session, door
+    def __init__(self, session: aiohttp.ClientSession, endpoint: MemberEndpoint) -> None:
+        self._session, self._endpoint = session, endpoint
 
     async def call(self, path: str, body: Manifest | None = None) -> Json:
         """Logs in if etcd asks for that."""
-        pod = self._door.pod["metadata"]["uid"]
+        pod = self._endpoint.pod["metadata"]["uid"]
         try:
             return await self.call_as(_TOKENS.get(pod), path, body)
         except Refused as error:
             if not NEEDS_LOGIN.search(str(error)):
                 raise
-        return await self.call_as(remember_token(self._door, await self.log_in()), path, body)
+        return await self.call_as(remember_token(self._endpoint, await self.log_in()), path, body)
 
     async def call_as(self, token: str | None, path: str, body: Manifest | None = None) -> Json:
         async with self._session.post(
@@ -48,7 +48,7 @@ class Gateway:
             json=body or {},
             headers={"Authorization": token} if token else {},
             allow_redirects=False,
-            server_hostname=self._door.host_name if self._door.client else None,
+            server_hostname=self._endpoint.host_name if self._endpoint.client else None,
         ) as response:
             reply = await response.json(content_type=None)
             if response.status != 200:
@@ -56,7 +56,7 @@ class Gateway:
             return reply
 
     async def log_in(self) -> str:
-        for password in self._door.passwords.candidates:
+        for password in self._endpoint.passwords.candidates:
             try:
                 reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
             except Refused as error:
@@ -69,10 +69,10 @@ class Gateway:
         raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
 
 
-def remember_token(door: Door, token: str) -> str:
+def remember_token(endpoint: MemberEndpoint, token: str) -> str:
     if len(_TOKENS) > _MAX_TOKENS:
         _TOKENS.clear()
-    _TOKENS[door.pod["metadata"]["uid"]] = token
+    _TOKENS[endpoint.pod["metadata"]["uid"]] = token
     return token
 
 
@@ -81,16 +81,16 @@ def address_of(host: str, port: int) -> str:
 
 
 @asynccontextmanager
-async def connect(cluster: Cluster, door: Door, seconds: float) -> AsyncIterator[Gateway]:
+async def connect(cluster: Cluster, endpoint: MemberEndpoint, seconds: float) -> AsyncIterator[Gateway]:
     """Raises Unreachable, also for a block that takes longer than `seconds`."""
     try:
-        async with asyncio.timeout(seconds), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
-            context = door.client and client_context(door.client, door.authorities)
+        async with asyncio.timeout(seconds), cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port):
+            context = endpoint.client and client_context(endpoint.client, endpoint.authorities)
             async with aiohttp.ClientSession(
                 f"{'https' if context else 'http'}://{address_of(host, port)}",
                 connector=aiohttp.TCPConnector(ssl=context or False),
             ) as session:
-                yield Gateway(session, door)
+                yield Gateway(session, endpoint)
     except TimeoutError:
         raise Unreachable(f"no answer within {seconds} s") from None
     except aiohttp.ClientSSLError:

@@ -9,43 +9,43 @@ from dataclasses import replace
 import aiohttp
 
 from reconciler.driver import Cluster, Unreachable
-from reconciler.etcd.client.endpoint import LOCAL_READ, Door, client_context
+from reconciler.etcd.client.endpoint import LOCAL_READ, MemberEndpoint, client_context
 from reconciler.etcd.client.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect, remember_token
 from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
-from reconciler.etcd.state.facts import Answer, Member, Vitals
+from reconciler.etcd.state.facts import Answer, Member, MemberMetrics
 from reconciler.manifests.objects import Json, Manifest
 
 _ANSWER_SECONDS = 2
 # On top of the wait for an answer that did not come, and a frozen member gives neither.
-_VITALS_SECONDS = 1
+_METRICS_SECONDS = 1
 _CHECKSUM_SECONDS = 30
-_VITALS = (
+_METRIC_PATTERNS = (
     r'etcd_server_id\{server_id="([0-9a-f]+)"\}',
     r"etcd_debugging_mvcc_current_revision (\S+)",
     r"etcd_server_has_leader (\d)",
 )
 
 
-async def ask(cluster: Cluster, door: Door, *, for_certificate: bool) -> Answer:
-    async with connect(cluster, door, _ANSWER_SECONDS) as gateway:
+async def ask(cluster: Cluster, endpoint: MemberEndpoint, *, for_certificate: bool) -> Answer:
+    async with connect(cluster, endpoint, _ANSWER_SECONDS) as gateway:
         answer = _answer(await gateway.call("maintenance/status"))
         answer = replace(answer, members=await _members(gateway), is_auth_on=await is_auth_on(gateway))
     with suppress(Unreachable, Refused, OSError):
         if "CORRUPT" in answer.alarms:
-            answer = replace(answer, checksum=await _checksum(cluster, door))
+            answer = replace(answer, checksum=await _checksum(cluster, endpoint))
         if for_certificate:
-            answer = replace(answer, certificate=await _certificate(cluster, door))
+            answer = replace(answer, certificate=await _certificate(cluster, endpoint))
     return answer
 
 
-async def lend_token(cluster: Cluster, voter: Door, learner: Door) -> None:
+async def share_token(cluster: Cluster, voter: MemberEndpoint, learner: MemberEndpoint) -> None:
     async with connect(cluster, voter, _ANSWER_SECONDS) as gateway:
         remember_token(learner, await gateway.log_in())
 
 
-async def confirmed_revision(cluster: Cluster, door: Door) -> int | None:
+async def confirmed_revision(cluster: Cluster, endpoint: MemberEndpoint) -> int | None:
     with suppress(Unreachable, Refused):
-        async with connect(cluster, door, _ANSWER_SECONDS) as gateway:
+        async with connect(cluster, endpoint, _ANSWER_SECONDS) as gateway:
             reply = await gateway.call("kv/range", LOCAL_READ | {"serializable": False})
             return int(reply["header"]["revision"])
     return None
@@ -98,8 +98,8 @@ async def is_auth_on(gateway: Gateway) -> bool:
     return False
 
 
-async def _checksum(cluster: Cluster, door: Door) -> str:
-    async with connect(cluster, door, _CHECKSUM_SECONDS) as gateway:
+async def _checksum(cluster: Cluster, endpoint: MemberEndpoint) -> str:
+    async with connect(cluster, endpoint, _CHECKSUM_SECONDS) as gateway:
         # The gateway of 3.4 has HashKV under the other path.
         for path in ("maintenance/hashkv", "maintenance/hash"):
             with suppress(Refused, ValueError):
@@ -108,31 +108,31 @@ async def _checksum(cluster: Cluster, door: Door) -> str:
     raise Unreachable("it gives no checksum")
 
 
-async def _certificate(cluster: Cluster, door: Door) -> str | None:
-    if door.client is None:
+async def _certificate(cluster: Cluster, endpoint: MemberEndpoint) -> str | None:
+    if endpoint.client is None:
         return None
-    context = client_context(door.client, door.authorities)
-    async with asyncio.timeout(_ANSWER_SECONDS), cluster.dial(door.pod, CLIENT_PORT) as (host, port):
-        _, writer = await asyncio.open_connection(host, port, ssl=context, server_hostname=door.host_name)
+    context = client_context(endpoint.client, endpoint.authorities)
+    async with asyncio.timeout(_ANSWER_SECONDS), cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port):
+        _, writer = await asyncio.open_connection(host, port, ssl=context, server_hostname=endpoint.host_name)
         with closing(writer):
             return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
 
 
-async def vitals(cluster: Cluster, pod: Manifest) -> Vitals | None:
+async def read_metrics(cluster: Cluster, pod: Manifest) -> MemberMetrics | None:
     with suppress(Unreachable, aiohttp.ClientError, OSError, ValueError):
         async with (
-            asyncio.timeout(_VITALS_SECONDS),
+            asyncio.timeout(_METRICS_SECONDS),
             cluster.dial(pod, METRICS_PORT) as target,
             aiohttp.request(
                 "GET", f"http://{address_of(*target)}/metrics", allow_redirects=False
             ) as response,
         ):
-            return _vitals(await response.text())
+            return _parse_metrics(await response.text())
     return None
 
 
-def _vitals(metrics: str) -> Vitals | None:
-    member, revision, has_leader = (re.search(f"(?m)^{pattern}", metrics) for pattern in _VITALS)
+def _parse_metrics(text: str) -> MemberMetrics | None:
+    member, revision, has_leader = (re.search(f"(?m)^{pattern}", text) for pattern in _METRIC_PATTERNS)
     if not (member and revision and has_leader):
         return None
-    return Vitals(member[1], int(float(revision[1])), has_leader[1] == "1")
+    return MemberMetrics(member[1], int(float(revision[1])), has_leader[1] == "1")

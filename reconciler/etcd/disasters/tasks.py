@@ -4,23 +4,23 @@ from collections.abc import Iterator
 
 from reconciler.etcd.actions.objects import DeleteJob, Step
 from reconciler.etcd.disasters import backups, recovery, restoring, trial
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
 
 
-def wanted(found: Survey) -> list[Task]:
+def wanted(state: ClusterState) -> list[Task]:
     """Those that every version of the pack knows."""
-    return [*restoring.tasks(found), *recovery.tasks(found), *filter(None, [backups.before_upgrade(found)])]
+    return [*restoring.tasks(state), *recovery.tasks(state), *filter(None, [backups.before_upgrade(state)])]
 
 
-def delete_jobs(found: Survey) -> Iterator[Step]:
-    if not found.facts.runs:
+def delete_jobs(state: ClusterState) -> Iterator[Step]:
+    if not state.facts.runs:
         return
-    wanted_ids, now = {task.id for task in (*wanted(found), *trial.tasks(found))}, found.facts.now
-    for run in found.facts.runs:
+    wanted_ids, now = {task.id for task in (*wanted(state), *trial.tasks(state))}, state.facts.now
+    for run in state.facts.runs:
         if run.task == SCHEDULED_BACKUP:
             # The CronJob starts no backup while one is running.
-            if run.is_lingering and run.is_old(now) and backups.is_in_status(found, run):
+            if run.is_held_by_sidecar and run.is_old(now) and backups.is_in_status(state, run):
                 message = f"deleted {run.name}, which had ended but for a sidecar"
                 yield DeleteJob(reason="JobEnded", message=message, job=run.job)
         elif run.task not in wanted_ids:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from reconciler.etcd.state import recovery_source
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.jobs import TASK_LABEL, Task
 from reconciler.etcd.state.pod_failures import why_unscheduled
 from reconciler.manifests.objects import Manifest, dig
@@ -14,28 +14,28 @@ from reconciler.manifests.quantity import parse_quantity
 _OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)")
 
 
-def tasks(found: Survey) -> list[Task]:
-    return [Task("trial", recovery_source.token(found))] if found.recovery.get("phase") == "Checking" else []
+def tasks(state: ClusterState) -> list[Task]:
+    return [Task("trial", recovery_source.token(state))] if state.recovery.get("phase") == "Checking" else []
 
 
-def has_passed(found: Survey, desired: Sequence[Manifest]) -> bool:
-    (task,) = tasks(found)
+def has_passed(state: ClusterState, desired: Sequence[Manifest]) -> bool:
+    (task,) = tasks(state)
     # The first release's pack has no such Job.
     if all(dig(item, "metadata", "labels", TASK_LABEL) != task.id for item in desired):
         return True
-    run = found.facts.run_of(task.id)
+    run = state.facts.run_of(task.id)
     if run.pod and re.search("Insufficient (cpu|memory)|Too many pods", why_unscheduled(run.pod) or ""):
         return True  # it was admitted, and the members are about to make room
-    refusal = found.facts.complaints.get(f"Job/{run.name}")
-    return run.has_succeeded or (refusal is not None and _fits_without_the_members(found, refusal.text))
+    refusal = state.facts.warnings.get(f"Job/{run.name}")
+    return run.has_succeeded or (refusal is not None and _fits_without_the_members(state, refusal.text))
 
 
-def _fits_without_the_members(found: Survey, refusal: str) -> bool:
+def _fits_without_the_members(state: ClusterState, refusal: str) -> bool:
     """Quotas are checked last, so a pod that only exceeds one has met every other rule."""
     if (match := _OVER_QUOTA.search(refusal)) is None:
         return False
     requested, used, limited = (dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in match.groups())
-    pods = [pod.manifest for pod in found.facts.pods.values()]
+    pods = [pod.manifest for pod in state.facts.pods.values()]
     return all(
         _amount(requested[name]) + _amount(used.get(name)) - sum(_usage(pod, name) for pod in pods)
         <= _amount(limited.get(name))

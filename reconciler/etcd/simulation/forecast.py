@@ -8,8 +8,8 @@ from reconciler.etcd.actions.claims import create_claims
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.decide import decide
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.simulation.model import Model
-from reconciler.etcd.state.cluster import Phase, Survey
+from reconciler.etcd.simulation.model import ClusterModel
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.state.workload import changes_only_the_gate
 from reconciler.etcd.values import values
@@ -28,24 +28,26 @@ _SHOWN = {
 }
 
 
-def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) -> Forecast[Facts] | None:
-    if found.phase is not Phase.FORMED or not found.voters:
+def forecast(
+    state: ClusterState, desired: Sequence[Manifest], *, changes_pods: bool
+) -> Forecast[Facts] | None:
+    if state.phase is not ClusterPhase.FORMED or not state.voters:
         return None
-    model, steps = Model(found), []
+    model, steps = ClusterModel(state), []
     stateful_set, workload = (
         next(item for item in desired if item["kind"] == "StatefulSet"),
-        found.facts.workload,
+        state.facts.workload,
     )
     if changes_pods and not (workload and changes_only_the_gate(workload, stateful_set)):
         model.outdate_pods()
-    model.apply(values(found))
+    model.apply(values(state))
     if any(run.task.startswith("backup") for run in model.runs):
         steps.append(PlannedStep("WaitingForBackup", "take a backup"))
     model.run_controllers()
     lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
     for _ in range(_MAX_PASSES):
         facts = model.facts()
-        current = Survey(found.resource, facts)
+        current = ClusterState(state.resource, facts)
         model.apply(values(current))
         if isinstance(step := decide(current, desired).action, Step):
             model.take(step)
@@ -57,26 +59,26 @@ def forecast(found: Survey, desired: Sequence[Manifest], *, changes_pods: bool) 
             break
     start = f"if all {size} members are healthy" if size > 1 else "if its member is healthy"
     start += (
-        f" and {pod_name(found.resource, first_leader)} leads"
+        f" and {pod_name(state.resource, first_leader)} leads"
         if size > 1 and first_leader is not None
         else ""
     )
     risk = f"on the way it tolerates as few as {lowest} failure{'s' * (lowest != 1)}"
     remark = f"{risk if lowest >= 0 else 'on the way it is unavailable for a while'}, {start}"
-    return Forecast(steps, remark, replace(model.facts(), tls=found.facts.tls))
+    return Forecast(steps, remark, replace(model.facts(), tls=state.facts.tls))
 
 
-def deleted_with(found: Survey, desired: Sequence[Manifest]) -> Deletion:
-    storage = found.spec["storageSpec"]
+def deleted_with(state: ClusterState, desired: Sequence[Manifest]) -> Deletion:
+    storage = state.spec["storageSpec"]
     if storage.get("ephemeral"):
         return Deletion(warning="the data is ephemeral, and goes with the pods")
     if storage.get("whenDeleted") != "Delete":
         return Deletion()
-    claims = create_claims(found, desired, found.records, "").claims.values()
+    claims = create_claims(state, desired, state.records, "").claims.values()
     # The annotations are the driver's records, which only the cluster knows.
     return Deletion(
         [
-            claim | {"metadata": {"name": claim["metadata"]["name"], "namespace": found.resource.namespace}}
+            claim | {"metadata": {"name": claim["metadata"]["name"], "namespace": state.resource.namespace}}
             for claim in claims
         ]
     )

@@ -8,12 +8,12 @@ from reconciler.driver import Resource
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.state.claims import Storage, Volume
-from reconciler.etcd.state.cluster import BUSYBOX_TAG, Survey
+from reconciler.etcd.state.cluster import BUSYBOX_TAG, ClusterState
 from reconciler.etcd.state.evidence import NOT_EXAMINED, Empty
 from reconciler.etcd.state.facts import Answer, Facts, Member
-from reconciler.etcd.state.jobs import Run
+from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
-from reconciler.etcd.state.records import Record, Stage
+from reconciler.etcd.state.records import ClaimRecord, Stage
 from reconciler.etcd.state.workload import Workload
 from reconciler.etcd.versions import wanted_version
 from reconciler.manifests.objects import Json
@@ -26,7 +26,7 @@ def settled(resource: Resource) -> Facts:
     members = tuple(
         Member(f"{at + 1}", pod_name(resource, at), peer_url(resource, at, is_tls)) for at in range(size or 3)
     )
-    record = Record(Stage.STARTED, len(members), "settled", version, "settled", is_tls=is_tls)
+    record = ClaimRecord(Stage.STARTED, len(members), "settled", version, "settled", is_tls=is_tls)
     record = replace(record, owner=owner_name(resource), busybox=BUSYBOX_TAG)
     return Facts(
         volumes={at: Volume(replace(record, member_id=item.id), storage) for at, item in enumerate(members)},
@@ -36,25 +36,25 @@ def settled(resource: Resource) -> Facts:
     )
 
 
-class Model:
+class ClusterModel:
     """It starts with every member healthy. Certificates, passwords and disk space are not in it."""
 
-    def __init__(self, found: Survey) -> None:
-        facts, self.resource, self.is_tls = found.facts, found.resource, found.is_tls
-        self.cluster_id = found.cluster_id or "model"
+    def __init__(self, state: ClusterState) -> None:
+        facts, self.resource, self.is_tls = state.facts, state.resource, state.is_tls
+        self.cluster_id = state.cluster_id or "model"
         self._serials = count(100)
-        self.members = dict(found.listed) or {
-            at: self._new_member(at, has_started=True) for at in found.voters
+        self.members = dict(state.listed) or {
+            at: self._new_member(at, has_started=True) for at in state.voters
         }
-        self.leader = found.leader
+        self.leader = state.leader
         # Whose data each volume holds.
         self.disks = {at: member.id for at, member in self.members.items() if member.has_started}
         self.volumes = {at: replace(volume, claim={}) for at, volume in facts.volumes.items()}
-        self.pods = {at: pod for at, pod in facts.pods.items() if not pod.is_going}
-        self.workload = facts.workload or Workload(0, Storage.from_spec(found.spec))
+        self.pods = {at: pod for at, pod in facts.pods.items() if not pod.is_going_away}
+        self.workload = facts.workload or Workload(0, Storage.from_spec(state.spec))
         # Those whom the bootstrap ConfigMap lets start empty.
         self.permitted: set[str] = set()
-        self.runs: tuple[Run, ...] = ()
+        self.runs: tuple[JobRun, ...] = ()
 
     def _new_member(self, ordinal: int, *, has_started: bool = False) -> Member:
         name, url = pod_name(self.resource, ordinal), peer_url(self.resource, ordinal, self.is_tls)
@@ -87,7 +87,7 @@ class Model:
             self.outdate_pods()
         self.workload = replace(self.workload, replicas=values["replicas"], version=values["version"])
         self.permitted = {member["name"] for member in values["members"] if member["mayStartEmpty"]}
-        self.runs = tuple(Run(task["id"], result="done") for task in values["tasks"])
+        self.runs = tuple(JobRun(task["id"], result="done") for task in values["tasks"])
 
     def run_controllers(self) -> None:
         for at in sorted({*self.pods, *self.volumes, *range(self.workload.replicas)}):
@@ -119,7 +119,7 @@ class Model:
         if volume and volume.is_being_deleted:
             del self.volumes[ordinal]
 
-    def _is_kept_out(self, ordinal: int) -> bool:
+    def _is_start_blocked(self, ordinal: int) -> bool:
         return ordinal not in self.disks and pod_name(self.resource, ordinal) not in self.permitted
 
     def facts(self) -> Facts:
@@ -133,7 +133,7 @@ class Model:
                     pod.version,
                     is_ready=at in up and leader_id is not None,
                     runs_etcd=at in up,
-                    volume=Empty() if self._is_kept_out(at) else NOT_EXAMINED,
+                    volume=Empty() if self._is_start_blocked(at) else NOT_EXAMINED,
                     is_outdated=pod.is_outdated,
                     manifest=pod.manifest,
                 )
@@ -158,7 +158,7 @@ class Model:
             self._command(step)
         elif isinstance(step, objects.CreateClaims):
             for at, claim in step.claims.items():
-                self.volumes.setdefault(at, Volume(Record.read(claim), Storage.from_claim(claim)))
+                self.volumes.setdefault(at, Volume(ClaimRecord.read(claim), Storage.from_claim(claim)))
         elif isinstance(step, objects.WriteRecords):
             for at, (volume, record) in step.records.items():
                 self.volumes[at] = replace(volume, record=record)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.driver import Resource
-from reconciler.etcd.state.records import EXAMINED, Defragmentation, Record, Stage
+from reconciler.etcd.state.records import EXAMINED, ClaimRecord, Defragmentation, Stage
 from reconciler.manifests.objects import Json, Manifest, annotation, dig, is_being_deleted
 from reconciler.manifests.quantity import parse_quantity
 
@@ -67,7 +67,7 @@ EPHEMERAL = Storage(is_ephemeral=True)
 @dataclass(frozen=True)
 class Volume:
     # None for a claim that the driver did not make, such as one that replaces a deleted claim.
-    record: Record | None
+    record: ClaimRecord | None
     storage: Storage
     is_being_deleted: bool = False
     claim: Manifest = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Volume:
         return self.record.stage if self.record else None
 
     @property
-    def dies_with_its_pod(self) -> bool:
+    def is_lost_with_pod(self) -> bool:
         return self.is_being_deleted or self.storage.is_ephemeral
 
 
@@ -110,7 +110,7 @@ def read_volume(resource: Resource, claim: Manifest) -> Volume:
     has_source = bool(spec.get("dataSource") or spec.get("dataSourceRef") or spec.get("selector"))
     task, _, report = (annotation(claim, EXAMINED) or "").partition(" ")
     return Volume(
-        record=Record.read(claim),
+        record=ClaimRecord.read(claim),
         storage=Storage.from_claim(claim),
         # One that a deleted resource owned is about to be.
         is_being_deleted=is_being_deleted(claim) or any(uid != resource.uid for uid in owners),

@@ -8,17 +8,17 @@ from reconciler.driver import Resource
 from reconciler.etcd import versions
 from reconciler.etcd.names import ordinal_at, owner_name
 from reconciler.etcd.state.facts import Answer, Facts, Member
-from reconciler.etcd.state.records import Record, Stage
+from reconciler.etcd.state.records import ClaimRecord, Stage
 from reconciler.manifests.objects import Manifest
 
 Value = TypeVar("Value")
 
 BUSYBOX_TAG = "1.37"
 # Clusters that the first release made keep it: their registry's mirror may have no other.
-_RELEASED_BUSYBOX_TAG = "1.35"
+_LEGACY_BUSYBOX_TAG = "1.35"
 
 
-class Phase(Enum):
+class ClusterPhase(Enum):
     # A deleted cluster's pods or claims have yet to go.
     CLEARING = auto()
     # The intent to bootstrap is being recorded. No pod may exist yet.
@@ -56,7 +56,7 @@ class Membership:
         places = [(ordinal_at(resource, member.peer_url), member) for member in members or ()]
         self.listed: Mapping[int, Member] = {at: member for at, member in places if at is not None}
         # Those that someone else has added, at addresses that are not ours.
-        self.strangers = [member for at, member in places if at is None]
+        self.foreign_members = [member for at, member in places if at is None]
         self.voters = frozenset(at for at, member in self.listed.items() if not member.is_learner)
         # Known only if a quorum names it and has this very list: a deposed leader may still answer.
         self.leader: int | None = None
@@ -74,13 +74,13 @@ class Membership:
                 self.leader = at
 
 
-class Survey:
+class ClusterState:
     def __init__(self, resource: Resource, facts: Facts) -> None:
         self.resource, self.facts = resource, facts
         self.spec, self.status = resource.spec, resource.status
         self.size: int = self.spec["size"]
         self.recovery: Manifest = self.status.get("recovery", {})
-        self.records: Mapping[int, Record] = {
+        self.records: Mapping[int, ClaimRecord] = {
             at: item.record for at, item in facts.volumes.items() if item.record
         }
         records = self.records.values()
@@ -103,7 +103,7 @@ class Survey:
         # The ordinals whose volumes are seen to hold a member now.
         self.started = self._started()
         self.owner = _first(record.owner for record in records)
-        self.doubt = _disagreement(records)
+        self.why_unsure = _disagreement(records)
         self.phase = self._phase()
         self.is_tls = self._is_tls()
         self.voters = self._voters()
@@ -118,51 +118,53 @@ class Survey:
 
     def _started(self) -> frozenset[int]:
         if self.members is None:
-            found = self._serving
+            ordinals = self._serving
         else:
             published = {at for at, member in self.listed.items() if member.has_started}
-            found = published & (self._serving | self.records.keys())
-        return frozenset(at for at in found if self.stage(at) is not Stage.RESERVED)
+            ordinals = published & (self._serving | self.records.keys())
+        return frozenset(at for at in ordinals if self.stage(at) is not Stage.RESERVED)
 
     def stage(self, ordinal: int) -> Stage | None:
         return self.records[ordinal].stage if ordinal in self.records else None
 
-    def _phase(self) -> Phase:
+    def _phase(self) -> ClusterPhase:
         volumes, stages = self.facts.volumes, self._stages
         if self.recovery.get("phase") in ("Fencing", "Comparing", "Rebuilding"):
-            return Phase.RECOVERING
-        if self.doubt:
-            return Phase.UNSURE
+            return ClusterPhase.RECOVERING
+        if self.why_unsure:
+            return ClusterPhase.UNSURE
         has_run = bool(self.status.get("bootstrapped") or self._running_size)
-        is_going = all(volume.is_being_deleted for volume in volumes.values())
-        if not has_run and is_going and (volumes or self.facts.pods):
-            return Phase.CLEARING
+        is_going_away = all(volume.is_being_deleted for volume in volumes.values())
+        if not has_run and is_going_away and (volumes or self.facts.pods):
+            return ClusterPhase.CLEARING
         if self.owner not in (None, owner_name(self.resource)):
-            return Phase.COPIED
-        if self.is_unproven:
-            self.doubt = "its claims do not say whose they are, and this version of the pack cannot check"
-            return Phase.UNSURE
+            return ClusterPhase.COPIED
+        if self.is_owner_unverified:
+            self.why_unsure = (
+                "its claims do not say whose they are, and this version of the pack cannot check"
+            )
+            return ClusterPhase.UNSURE
         # A joiner's record names its cluster, so it is never taken for a founder's.
         if Stage.STARTED in stages or self.started or self.cluster_id or self.status.get("bootstrapped"):
-            return Phase.FORMED
+            return ClusterPhase.FORMED
         if len(self.records) < len(volumes) and Stage.PERMITTED not in stages:
-            self.doubt = "there are claims with its name that it has no record of"
+            self.why_unsure = "there are claims with its name that it has no record of"
         elif Stage.RESERVED in stages or not (self.records or has_run):
-            return Phase.RESERVING
+            return ClusterPhase.RESERVING
         elif not (self.token and any(record.size for record in self.records.values())):
-            self.doubt = "its claims or their records are gone"
-        return Phase.UNSURE if self.doubt else Phase.BOOTSTRAPPING
+            self.why_unsure = "its claims or their records are gone"
+        return ClusterPhase.UNSURE if self.why_unsure else ClusterPhase.BOOTSTRAPPING
 
     @property
-    def was_founded_here(self) -> bool:
+    def was_bootstrapped_here(self) -> bool:
         """A copy of the resource has another UID."""
         return bool(self.resource.uid and self.token and self.token.startswith(self.resource.uid))
 
     @property
-    def is_unproven(self) -> bool:
+    def is_owner_unverified(self) -> bool:
         """The first release's records name no owner. Then no pod may run but behind a gate that checks it."""
         workload = self.facts.workload
-        if self.owner or not self._stages - {Stage.RESERVED} or self.was_founded_here:
+        if self.owner or not self._stages - {Stage.RESERVED} or self.was_bootstrapped_here:
             return False
         return not (
             self.status.get("bootstrapped")
@@ -171,9 +173,9 @@ class Survey:
         )
 
     def _is_tls(self) -> bool:
-        is_taking_over = self.phase is Phase.RECOVERING and not self.status.get("bootstrapped")
-        is_new = self.phase is Phase.RESERVING and not self.records
-        if self.phase in (Phase.CLEARING, Phase.COPIED) or is_new or is_taking_over:
+        is_taking_over = self.phase is ClusterPhase.RECOVERING and not self.status.get("bootstrapped")
+        is_new = self.phase is ClusterPhase.RESERVING and not self.records
+        if self.phase in (ClusterPhase.CLEARING, ClusterPhase.COPIED) or is_new or is_taking_over:
             return "tls" in self.spec
         if self.records:
             return any(record.is_tls for record in self.records.values())
@@ -185,15 +187,17 @@ class Survey:
         # A claim that was reserved for a bootstrap, and left over by a restore, counts for nothing.
         used = [record for record in self.records.values() if record.stage is not Stage.RESERVED]
         recorded = frozenset[int]().union(*(record.voting for record in used or self.records.values()))
-        if self.phase is Phase.CLEARING or (self.phase is Phase.RESERVING and not recorded):
+        if self.phase is ClusterPhase.CLEARING or (self.phase is ClusterPhase.RESERVING and not recorded):
             return frozenset(range(self.size))
         return (
-            recorded if recorded and self.phase is not Phase.UNSURE else frozenset(range(self._running_size))
+            recorded
+            if recorded and self.phase is not ClusterPhase.UNSURE
+            else frozenset(range(self._running_size))
         )
 
     def _permits(self) -> frozenset[int]:
         """The ordinals that may start with an empty data folder."""
-        if self.phase not in (Phase.BOOTSTRAPPING, Phase.FORMED):
+        if self.phase not in (ClusterPhase.BOOTSTRAPPING, ClusterPhase.FORMED):
             return frozenset()
         permitted = {at for at, record in self.records.items() if record.stage is Stage.PERMITTED}
         return frozenset(at for at in permitted - self.started if not self.has_left(at))
@@ -215,17 +219,17 @@ class Survey:
     def _has_diverged(self, ordinal: int) -> bool:
         if self.records[ordinal].diverged:
             return True
-        vitals, confirmed = self.facts.vitals.get(ordinal), self.facts.confirmed_revision
-        if vitals is None or confirmed is None or self.leader is None or vitals.revision <= confirmed:
+        metrics, confirmed = self.facts.metrics.get(ordinal), self.facts.confirmed_revision
+        if metrics is None or confirmed is None or self.leader is None or metrics.revision <= confirmed:
             return False
         # A pod's address can pass to another cluster's pod.
-        return ordinal in self.listed and self.listed[ordinal].id == vitals.member_id
+        return ordinal in self.listed and self.listed[ordinal].id == metrics.member_id
 
     def _running_versions(self) -> set[str]:
         recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}
         seen = {at: self.facts.pods[at].version for at in self._serving & self.started}
-        found = set(filter(None, (recorded | seen).values()))
-        return found or set(filter(None, [self.status.get("currentVersion")]))
+        running = set(filter(None, (recorded | seen).values()))
+        return running or set(filter(None, [self.status.get("currentVersion")]))
 
     @property
     def current_version(self) -> str | None:
@@ -239,10 +243,10 @@ class Survey:
     @property
     def busybox_tag(self) -> str:
         in_use = self.facts.workload.gate_image.rpartition(":")[2] if self.facts.workload else None
-        if in_use in (BUSYBOX_TAG, _RELEASED_BUSYBOX_TAG):
+        if in_use in (BUSYBOX_TAG, _LEGACY_BUSYBOX_TAG):
             return str(in_use)
         recorded = _first(record.busybox for record in self.records.values())
-        return recorded or (_RELEASED_BUSYBOX_TAG if self.records else BUSYBOX_TAG)
+        return recorded or (_LEGACY_BUSYBOX_TAG if self.records else BUSYBOX_TAG)
 
     @property
     def are_voters_healthy(self) -> bool:
@@ -254,15 +258,15 @@ class Survey:
 
     @property
     def is_hibernating(self) -> bool:
-        is_at_risk = any(volume.dies_with_its_pod for volume in self.facts.volumes.values())
+        is_at_risk = any(volume.is_lost_with_pod for volume in self.facts.volumes.values())
         return (
             self.size == 0
             and not is_at_risk
-            and self.phase not in (Phase.UNSURE, Phase.COPIED, Phase.RECOVERING)
+            and self.phase not in (ClusterPhase.UNSURE, ClusterPhase.COPIED, ClusterPhase.RECOVERING)
         )
 
 
-def _disagreement(records: Iterable[Record]) -> str:
+def _disagreement(records: Iterable[ClaimRecord]) -> str:
     for field in ("owner", "token", "cluster_id"):
         if len({getattr(record, field) for record in records} - {None}) > 1:
             return f"its claims disagree on the {field.replace('_id', ' ID')}"

@@ -2,22 +2,22 @@
 
 from collections import Counter
 
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.evidence import DAMAGED, NOT_EXAMINED, Empty, Evidence, HasData
 from reconciler.etcd.state.records import Stage
 
 
-def evidence(found: Survey, ordinal: int) -> Evidence:
-    facts = found.facts
+def evidence(state: ClusterState, ordinal: int) -> Evidence:
+    facts = state.facts
     volume, pod = facts.volumes.get(ordinal), facts.pods.get(ordinal)
     if answer := facts.answers.get(ordinal):
-        is_deviant = ordinal in deviants(found)
-        return DAMAGED if is_deviant else HasData(cluster_id=answer.cluster_id, revision=answer.revision)
+        is_inconsistent = ordinal in inconsistent_members(state)
+        return DAMAGED if is_inconsistent else HasData(cluster_id=answer.cluster_id, revision=answer.revision)
     if volume and volume.is_gone:
         return Empty(is_gone=True)
     if pod is None:
         return NOT_EXAMINED
-    if pod.released_gate_refuses:
+    if pod.legacy_gate_refuses:
         # That proves nothing, but here no member has ever run on the volume.
         is_unused = volume and volume.began_empty and volume.stage in (None, Stage.RESERVED)
         if is_unused or (facts.workload and facts.workload.storage.is_ephemeral):
@@ -25,57 +25,57 @@ def evidence(found: Survey, ordinal: int) -> Evidence:
     return pod.volume
 
 
-def losses(found: Survey) -> dict[int, str]:
+def lost_volumes(state: ClusterState) -> dict[int, str]:
     """The members whose data is certainly lost, with what has happened to each one's volume."""
-    return {at: loss for at in found.ordinals if (loss := _loss(found, at))}
+    return {at: loss for at in state.ordinals if (loss := _loss(state, at))}
 
 
-def _loss(found: Survey, ordinal: int) -> str | None:
-    holds = evidence(found, ordinal)
+def _loss(state: ClusterState, ordinal: int) -> str | None:
+    holds = evidence(state, ordinal)
     if holds == DAMAGED:
         return "is corrupt"
     if not isinstance(holds, Empty):
         return None
     if holds.is_gone:
         return "is gone"
-    member = found.listed.get(ordinal)
-    is_unused = found.stage(ordinal) is Stage.RESERVED or (member and member.is_learner)
+    member = state.listed.get(ordinal)
+    is_unused = state.stage(ordinal) is Stage.RESERVED or (member and member.is_learner)
     is_new = is_unused and not (member and member.has_started)
     # Without a leader nobody can let a new voter in, so it is as good as lost.
-    can_join = is_new and (found.leader is not None or ordinal not in found.voters)
-    return None if can_join or ordinal in found.permits else "is empty"
+    can_join = is_new and (state.leader is not None or ordinal not in state.voters)
+    return None if can_join or ordinal in state.permits else "is empty"
 
 
-def stranded(found: Survey) -> dict[int, HasData]:
+def unusable_data(state: ClusterState) -> dict[int, HasData]:
     """The voters that have whole data, but none that they can serve this cluster with."""
-    held = ((at, evidence(found, at)) for at in sorted(found.voters))
+    held = ((at, evidence(state, at)) for at in sorted(state.voters))
     return {
         at: data
         for at, data in held
         if isinstance(data, HasData)
-        and (data.owner or data.is_set_aside or data.cluster_id not in (None, found.cluster_id))
+        and (data.owner or data.is_set_aside or data.cluster_id not in (None, state.cluster_id))
     }
 
 
-def deviants(found: Survey) -> set[int]:
+def inconsistent_members(state: ClusterState) -> set[int]:
     """Those whose keys differ from a quorum's. The alarm itself may blame the wrong member."""
-    if "CORRUPT" not in found.alarms:
+    if "CORRUPT" not in state.alarms:
         return set()
-    states = {
+    reports = {
         at: (answer.applied_index, answer.checksum)
-        for at, answer in found.answers.items()
-        if at in found.voters and answer.checksum
+        for at, answer in state.answers.items()
+        if at in state.voters and answer.checksum
     }
     return {
         at
-        for (index, checksum), count in Counter(states.values()).items()
-        if count >= found.quorum
-        for at, state in states.items()
-        if state[0] == index and state[1] != checksum
+        for (index, checksum), count in Counter(reports.values()).items()
+        if count >= state.quorum
+        for at, report in reports.items()
+        if report[0] == index and report[1] != checksum
     }
 
 
-def is_quorum_lost(found: Survey) -> bool:
-    if found.leader is not None:
+def is_quorum_lost(state: ClusterState) -> bool:
+    if state.leader is not None:
         return False
-    return len(found.voters - losses(found).keys() - stranded(found).keys()) < found.quorum
+    return len(state.voters - lost_volumes(state).keys() - unusable_data(state).keys()) < state.quorum

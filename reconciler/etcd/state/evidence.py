@@ -56,12 +56,12 @@ _REPLAYED = re.compile(
 
 def read_report(text: str) -> Evidence | None:
     """What a script of the pack says of a volume. None for any other text."""
-    if found := _FOREIGN.fullmatch(text):
-        return HasData(owner=found[1])
-    if found := _REPLAYED.fullmatch(text):
+    if match := _FOREIGN.fullmatch(text):
+        return HasData(owner=match[1])
+    if match := _REPLAYED.fullmatch(text):
         return HasData(
-            cluster_id=found["cluster"],
-            revision=int(float(found["revision"])),
-            log_position=(int(found["term"]), int(found["index"])) if found["term"] else None,
+            cluster_id=match["cluster"],
+            revision=int(float(match["revision"])),
+            log_position=(int(match["term"]), int(match["index"])) if match["term"] else None,
         )
     return _FIXED_REPORTS.get(text)

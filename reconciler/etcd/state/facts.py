@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.etcd.state.claims import Volume
-from reconciler.etcd.state.jobs import Run
+from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.tls_secrets import TlsSecrets
 from reconciler.etcd.state.workload import Workload
@@ -45,7 +45,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Vitals:
+class MemberMetrics:
     """From a member's metrics port, which needs neither quorum nor a login."""
 
     member_id: str
@@ -54,7 +54,7 @@ class Vitals:
 
 
 @dataclass(frozen=True)
-class Complaint:
+class WarningEvent:
     """The latest Warning of Kubernetes about an object that waits."""
 
     text: str
@@ -84,19 +84,19 @@ class Facts:
     pods: Mapping[int, Pod] = field(default_factory=dict)
     answers: Mapping[int, Answer] = field(default_factory=dict)
     # Why a pod that runs etcd gave no answer. Its state is unknown, not lost.
-    silences: Mapping[int, str] = field(default_factory=dict)
+    query_errors: Mapping[int, str] = field(default_factory=dict)
     workload: Workload | None = None
     now: float = 0
     # Each is None where no cluster was asked, and the first also without TLS.
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
-    runs: tuple[Run, ...] = ()
+    runs: tuple[JobRun, ...] = ()
     # Of the members that gave no answer.
-    vitals: Mapping[int, Vitals] = field(default_factory=dict)
+    metrics: Mapping[int, MemberMetrics] = field(default_factory=dict)
     # From a linearizable read after the vitals, so no member of the cluster can have been ahead of it.
     confirmed_revision: int | None = None
     # By the object's "Kind/name".
-    complaints: Mapping[str, Complaint] = field(default_factory=dict)
+    warnings: Mapping[str, WarningEvent] = field(default_factory=dict)
 
-    def run_of(self, task_id: str) -> Run:
-        return next((run for run in self.runs if run.task == task_id), Run(task_id))
+    def run_of(self, task_id: str) -> JobRun:
+        return next((run for run in self.runs if run.task == task_id), JobRun(task_id))

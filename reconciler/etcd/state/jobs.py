@@ -10,7 +10,7 @@ from reconciler.etcd.state.evidence import read_report
 from reconciler.etcd.state.pod_failures import (
     container_status,
     container_statuses,
-    last_words,
+    exit_message,
     seconds_of,
     why_unscheduled,
     why_waiting,
@@ -59,7 +59,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Run:
+class JobRun:
     """Neither a result nor a failure means that the outcome is not known."""
 
     task: str
@@ -68,13 +68,13 @@ class Run:
     result: str | None = None
     failure: str | None = None
     # What keeps it from running, or why its last attempt failed.
-    trouble: str = ""
+    problem: str = ""
     # When it ended, or else began.
     time: str = ""
     # The Job is complete, but the pod that had the result is gone.
     has_lost_its_result: bool = False
     # Its work has ended, but a container that a webhook added keeps its pod running.
-    is_lingering: bool = False
+    is_held_by_sidecar: bool = False
     # Its newest pod.
     pod: Manifest | None = None
     job: Manifest = field(default_factory=dict)
@@ -96,16 +96,16 @@ def revision_bump(time: str) -> int:
     return max(10**9, int(seconds_of(time) - _EPOCH) * _REVISIONS_A_SECOND)
 
 
-def failure_of(run: Run) -> str:
+def failure_of(run: JobRun) -> str:
     remedy = "Raise spec.storageSpec.volumeSizeRequest, or delete" if _is_full(run) else "Delete"
     return f"{run.failure}. {remedy} the Job {run.name} to try again"
 
 
-def _is_full(run: Run) -> bool:
+def _is_full(run: JobRun) -> bool:
     return "no space left" in (run.failure or "").lower()
 
 
-def with_result(run: Run, text: str) -> Run:
+def with_result(run: JobRun, text: str) -> JobRun:
     """Text that is not a result of that kind of task is a failure."""
     _, is_well_formed = _RESULTS[run.task.partition("-")[0]]
     if is_well_formed(text):
@@ -113,7 +113,7 @@ def with_result(run: Run, text: str) -> Run:
     return replace(run, failure=f"its result is not understood: {text[:80]!r}")
 
 
-def read_runs(cluster: Cluster) -> tuple[Run, ...]:
+def read_runs(cluster: Cluster) -> tuple[JobRun, ...]:
     # A cluster that uses no Job must run without the right to list them.
     # A task without a Run has no outcome, so nothing follows from that.
     with suppress(ApiError):
@@ -127,14 +127,14 @@ def _task_of(job: Manifest) -> str:
     return str(job["metadata"]["labels"].get(TASK_LABEL, ""))
 
 
-def read_run(job: Manifest, pods: Iterable[Manifest]) -> Run:
+def read_run(job: Manifest, pods: Iterable[Manifest]) -> JobRun:
     metadata = job["metadata"]
     own = [
         pod
         for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True)
         if any(owner["uid"] == metadata["uid"] for owner in pod["metadata"].get("ownerReferences", ()))
     ]
-    run = Run(
+    run = JobRun(
         _task_of(job),
         metadata["name"],
         time=metadata["creationTimestamp"],
@@ -145,23 +145,23 @@ def read_run(job: Manifest, pods: Iterable[Manifest]) -> Run:
     for pod in own:
         end = dig(container_status(pod, container), "state", "terminated", default={})
         statuses = dig(pod, "status", "containerStatuses", default=[])
-        is_lingering = any("running" in status.get("state", {}) for status in statuses)
-        ended = replace(run, time=end.get("finishedAt") or run.time, is_lingering=is_lingering)
+        is_held_by_sidecar = any("running" in status.get("state", {}) for status in statuses)
+        ended = replace(run, time=end.get("finishedAt") or run.time, is_held_by_sidecar=is_held_by_sidecar)
         if end.get("exitCode") == 0:
             return with_result(ended, end.get("message", "").strip())
         # The Job controller never sees this pod fail, so it does not try again.
-        if end and is_lingering:
-            return replace(ended, failure=last_words(end, _MAX_MESSAGE))
-    trouble = next(filter(None, (_trouble(pod, job) for pod in own)), "")
+        if end and is_held_by_sidecar:
+            return replace(ended, failure=exit_message(end, _MAX_MESSAGE))
+    problem = next(filter(None, (_pod_problem(pod, job) for pod in own)), "")
     if (failed := condition(job, "Failed")).get("status") == "True":
-        failure = trouble or failed.get("message") or "it failed"
+        failure = problem or failed.get("message") or "it failed"
         return replace(run, failure=failure, time=failed["lastTransitionTime"])
     if (complete := condition(job, "Complete")).get("status") == "True":
         return replace(run, has_lost_its_result=True, time=complete["lastTransitionTime"])
-    return replace(run, trouble=trouble)
+    return replace(run, problem=problem)
 
 
-def _trouble(pod: Manifest, job: Manifest) -> str:
+def _pod_problem(pod: Manifest, job: Manifest) -> str:
     """A sidecar is stopped when the others are done, so its exit status is no failure."""
     spec = job["spec"]["template"]["spec"]
     workers = {
@@ -177,6 +177,6 @@ def _trouble(pod: Manifest, job: Manifest) -> str:
         if status["name"] in workers and (end := dig(status, "state", "terminated", default={})).get(
             "exitCode"
         ):
-            return last_words(end, _MAX_MESSAGE)
+            return exit_message(end, _MAX_MESSAGE)
     unscheduled = why_unscheduled(pod)
     return f"its pod {unscheduled}" if unscheduled else ""

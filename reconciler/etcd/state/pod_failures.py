@@ -44,7 +44,7 @@ def why_waiting(status: Manifest) -> str | None:
     return f"cannot start ({message[:_MAX_QUOTE]})" if reason.endswith("Error") else None
 
 
-def last_words(end: Manifest, limit: int = _MAX_QUOTE) -> str:
+def exit_message(end: Manifest, limit: int = _MAX_QUOTE) -> str:
     """The one line that says why a container ended."""
     lines = end.get("message", "").strip().splitlines()
     if end.get("reason") == "OOMKilled":

@@ -8,7 +8,7 @@ from reconciler.etcd.state.evidence import DAMAGED, NOT_EXAMINED, Evidence, Unkn
 from reconciler.etcd.state.pod_failures import (
     container_status,
     container_statuses,
-    last_words,
+    exit_message,
     why_unscheduled,
     why_waiting,
 )
@@ -24,7 +24,7 @@ from reconciler.manifests.objects import (
 # The exit status with which files/gate.sh reports on the volume.
 _GATE_REPORTS = 4
 # That of the first release's gate when it cannot list a log, for whatever reason.
-_RELEASED_GATE_REFUSES = 3
+_LEGACY_GATE_REFUSES = 3
 # What etcd says when it finds no log, though the gate had found one.
 _NOT_IN_INITIAL_CLUSTER = "couldn't find local name"
 # Only words that a bad flag, a full disk or a wrong permission cannot cause.
@@ -46,11 +46,11 @@ class Pod:
     # What its gate, or etcd as it keeps stopping, says of its volume.
     volume: Evidence = NOT_EXAMINED
     # Its gate, or etcd's own check of the permit, does not let it start.
-    is_kept_out: bool = False
+    is_start_blocked: bool = False
     # etcd finds no log, and cannot say why. Only a new pod runs the gate again.
     has_lost_its_log: bool = False
     # It has the first release's gate, which finds no log and cannot say why.
-    released_gate_refuses: bool = False
+    legacy_gate_refuses: bool = False
     # How often etcd has ended in it.
     restarts: int = 0
     # The StatefulSet's revision that it was made from.
@@ -61,7 +61,7 @@ class Pod:
     # It belongs to a deleted StatefulSet, and keeps the new one from using its name.
     is_left_over: bool = False
     # Why it does not run etcd, in Kubernetes' words.
-    trouble: str = "is starting"
+    problem: str = "is starting"
     # That trouble is more than a slow start.
     has_failed: bool = False
     is_unschedulable: bool = False
@@ -70,7 +70,7 @@ class Pod:
     manifest: Manifest = field(default_factory=dict)
 
     @property
-    def is_going(self) -> bool:
+    def is_going_away(self) -> bool:
         return self.is_being_deleted or self.is_left_over
 
 
@@ -84,16 +84,17 @@ def read_pod(pod: Manifest, stateful_set: Manifest | None, current_revisions: fr
         is_ready=condition(pod, "Ready").get("status") == "True" and not is_being_deleted(pod),
         runs_etcd="running" in etcd.get("state", {}),
         volume=_evidence(gate_end, etcd_end, etcd.get("restartCount", 0)),
-        is_kept_out=bool(gate_end.get("exitCode")) or _NOT_IN_INITIAL_CLUSTER in etcd_end.get("message", ""),
+        is_start_blocked=bool(gate_end.get("exitCode"))
+        or _NOT_IN_INITIAL_CLUSTER in etcd_end.get("message", ""),
         has_lost_its_log=_NOT_IN_INITIAL_CLUSTER in etcd_end.get("message", ""),
-        released_gate_refuses=gate_end.get("exitCode") == _RELEASED_GATE_REFUSES
+        legacy_gate_refuses=gate_end.get("exitCode") == _LEGACY_GATE_REFUSES
         and not workload.has_reporting_gate(pod["spec"]),
         restarts=etcd.get("restartCount", 0) + ("terminated" in etcd.get("state", {})),
         template=labels.get(workload.REVISION_LABEL),
         is_outdated=bool(current_revisions) and labels.get(workload.REVISION_LABEL) not in current_revisions,
         is_being_deleted=is_being_deleted(pod),
         is_left_over=dig(controller_of(pod), "uid") not in (None, dig(stateful_set, "metadata", "uid")),
-        trouble="is stopping" if is_being_deleted(pod) else unscheduled or failure or STARTING,
+        problem="is stopping" if is_being_deleted(pod) else unscheduled or failure or STARTING,
         has_failed=bool(failure) and not is_being_deleted(pod),
         is_unschedulable=bool(unscheduled),
         trust=annotation(pod, workload.TRUST),
@@ -111,7 +112,7 @@ def _evidence(gate_end: Manifest, etcd_end: Manifest, restarts: int) -> Evidence
     ):
         return report
     if gate_end.get("exitCode"):
-        return Unknown(last_words(gate_end))
+        return Unknown(exit_message(gate_end))
     words = etcd_end.get("message", "")
     return DAMAGED if restarts and _DAMAGE.search(words) and not _NO_DAMAGE.search(words) else NOT_EXAMINED
 
@@ -122,5 +123,5 @@ def _failure(pod: Manifest) -> str | None:
             return waiting
         if not (status.get("started") or status.get("ready")) and (end := _last_end(status)).get("exitCode"):
             place = "" if status["name"] == "etcd" else f" in {status['name']}"
-            return f"keeps failing{place}: {last_words(end)}"
+            return f"keeps failing{place}: {exit_message(end)}"
     return None

@@ -27,7 +27,7 @@ class Stage(StrEnum):
 
 
 @dataclass(frozen=True)
-class Record:
+class ClaimRecord:
     stage: Stage
     size: int | None = None
     # Gives each bootstrap its own cluster and member IDs.
@@ -51,7 +51,7 @@ class Record:
     diverged: tuple[int, int] | None = None
 
     @classmethod
-    def read(cls, claim: Manifest) -> "Record | None":
+    def read(cls, claim: Manifest) -> "ClaimRecord | None":
         def text(key: str) -> str | None:
             return annotation(claim, PREFIX + key)
 
@@ -103,7 +103,7 @@ def numbers(text: str | None) -> list[int]:
     return [int(part) for part in (text or "").split(",") if part.isdecimal()]
 
 
-class Attempt(NamedTuple):
+class DefragAttempt(NamedTuple):
     """The member as it was when a run began."""
 
     time: int
@@ -118,7 +118,7 @@ class Defragmentation:
     time: int = 0
     revision: int = 0
     # A run whose end has not been seen.
-    attempt: Attempt | None = None
+    attempt: DefragAttempt | None = None
     # Why one failed, and the volume's size in bytes at the time.
     failure: str = ""
     failed_at_capacity: int = 0
@@ -129,7 +129,7 @@ class Defragmentation:
         figures, _, pod_uid = (annotation(claim, _OPEN) or "").partition(" ")
         began, size, restarts = [*numbers(figures), 0, 0, 0][:3]
         capacity, _, failure = (annotation(claim, FAILED) or "").partition(" ")
-        attempt = Attempt(began, size, restarts, pod_uid) if began else None
+        attempt = DefragAttempt(began, size, restarts, pod_uid) if began else None
         return cls(time, revision, attempt, failure, next(iter(numbers(capacity)), 0))
 
     def annotations(self) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from reconciler.etcd.names import claim_name, pod_name
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.evidence import (
     DAMAGED,
     NOT_EXAMINED,
@@ -21,7 +21,7 @@ FROM_A_BACKUP = "the latest backup"
 
 
 @dataclass(frozen=True)
-class Source:
+class RecoverySource:
     # The volume on which the new cluster is made.
     ordinal: int
     # None for a backup.
@@ -42,36 +42,36 @@ class NoSource:
     is_final: bool = True
 
 
-def token(found: Survey) -> str:
-    return f"{found.resource.uid}-{found.recovery['startTime']}"
+def token(state: ClusterState) -> str:
+    return f"{state.resource.uid}-{state.recovery['startTime']}"
 
 
-def backup_mark(found: Survey) -> str:
+def backup_mark(state: ClusterState) -> str:
     """On the record of the claim that this recovery has made for a backup."""
-    return f"{FROM_A_BACKUP} at {found.recovery['startTime']}"
+    return f"{FROM_A_BACKUP} at {state.recovery['startTime']}"
 
 
-def task_on(found: Survey, kind: str, ordinal: int, /, *inputs: Json, **details: Json) -> Task:
-    claim = dig(found.facts.volumes[ordinal].claim, "metadata", "uid")
-    times = {key: found.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
-    return Task(kind, [token(found), claim, *inputs], {"ordinal": ordinal, **times, **details})
+def task_on(state: ClusterState, kind: str, ordinal: int, /, *inputs: Json, **details: Json) -> Task:
+    claim = dig(state.facts.volumes[ordinal].claim, "metadata", "uid")
+    times = {key: state.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
+    return Task(kind, [token(state), claim, *inputs], {"ordinal": ordinal, **times, **details})
 
 
-def usable(found: Survey) -> list[int]:
+def usable(state: ClusterState) -> list[int]:
     """Whoever deletes a claim or its PersistentVolume gives that volume up."""
-    return [at for at, item in found.facts.volumes.items() if not (item.is_being_deleted or item.is_gone)]
+    return [at for at, item in state.facts.volumes.items() if not (item.is_being_deleted or item.is_gone)]
 
 
-def examination(found: Survey, ordinal: int) -> Task | None:
+def examination(state: ClusterState, ordinal: int) -> Task | None:
     """None where there is nothing to examine. A Job would also tie a claim without a volume to some zone."""
-    volume = found.facts.volumes[ordinal]
-    if not volume.has_storage or (volume.record and volume.record.snapshot == backup_mark(found)):
+    volume = state.facts.volumes[ordinal]
+    if not volume.has_storage or (volume.record and volume.record.snapshot == backup_mark(state)):
         return None
-    return task_on(found, "compare" if ordinal in found.recovery["candidates"] else "fence", ordinal)
+    return task_on(state, "compare" if ordinal in state.recovery["candidates"] else "fence", ordinal)
 
 
-def _examined(found: Survey, ordinal: int) -> Evidence:
-    volume, task = found.facts.volumes[ordinal], examination(found, ordinal)
+def _examined(state: ClusterState, ordinal: int) -> Evidence:
+    volume, task = state.facts.volumes[ordinal], examination(state, ordinal)
     if task is None:
         return Empty()
     if task.id not in volume.reports:
@@ -86,18 +86,18 @@ def _examined(found: Survey, ordinal: int) -> Evidence:
     return report or Unknown("what its claim says of it is not understood")
 
 
-def choose(found: Survey) -> Source | NoSource:
-    held = {at: _examined(found, at) for at in usable(found)}
+def choose(state: ClusterState) -> RecoverySource | NoSource:
+    held = {at: _examined(state, at) for at in usable(state)}
     if NOT_EXAMINED in held.values():
         return NoSource("a volume has yet to be examined", is_final=False)
     for at, evidence in held.items():
         if isinstance(evidence, Unknown):
-            return _give_up(found, at, f"may hold data, as {evidence.why}")
+            return _give_up(state, at, f"may hold data, as {evidence.why}")
     survivors = {
         at: data for at, data in held.items() if isinstance(data, HasData) and data.revision is not None
     }
     if survivors:
-        return _newest(found, survivors)
+        return _newest(state, survivors)
     for at, evidence in held.items():
         if isinstance(evidence, HasData):
             which = (
@@ -105,19 +105,19 @@ def choose(found: Survey) -> Source | NoSource:
                 if evidence.is_set_aside
                 else "cannot be opened"
             )
-            return _give_up(found, at, f"holds data that {which}, and no backup replaces it unasked")
-    return Source(0)
+            return _give_up(state, at, f"holds data that {which}, and no backup replaces it unasked")
+    return RecoverySource(0)
 
 
-def _give_up(found: Survey, ordinal: int, why: str) -> NoSource:
-    claim = claim_name(found.resource, ordinal)
+def _give_up(state: ClusterState, ordinal: int, why: str) -> NoSource:
+    claim = claim_name(state.resource, ordinal)
     return NoSource(f"{claim} {why}. Save what you need of it, and delete that claim to go on without it")
 
 
-def _newest(found: Survey, survivors: dict[int, HasData]) -> Source | NoSource:
+def _newest(state: ClusterState, survivors: dict[int, HasData]) -> RecoverySource | NoSource:
     if len({data.cluster_id for data in survivors.values()} - {None}) > 1:
         each = (
-            f"{pod_name(found.resource, at)} that of {data.cluster_id} at revision {data.revision}"
+            f"{pod_name(state.resource, at)} that of {data.cluster_id} at revision {data.revision}"
             for at, data in survivors.items()
         )
         return NoSource(
@@ -130,4 +130,4 @@ def _newest(found: Survey, survivors: dict[int, HasData]) -> Source | NoSource:
         survivors,
         key=lambda at: (survivors[at].log_position if has_positions else (), survivors[at].revision),
     )
-    return Source(newest, survivors[newest])
+    return RecoverySource(newest, survivors[newest])

@@ -76,14 +76,14 @@ class KeyPair:
 
 
 @dataclass(frozen=True)
-class InUse:
+class CertificatesInUse:
     member: KeyPair
     client: KeyPair
     authorities: str
     changed_at: int
 
     @classmethod
-    def read(cls, secret: Manifest | None) -> "InUse | None":
+    def read(cls, secret: Manifest | None) -> "CertificatesInUse | None":
         member, client = KeyPair.read(secret), KeyPair.read(secret, "client")
         authorities = bundle([text_in(secret, "ca.crt")])
         if not (secret and member and client and authorities):
@@ -100,7 +100,7 @@ class TlsSecrets:
     ca: Manifest | None = None
     ca_bundle: Manifest | None = None
     copy: Manifest | None = None
-    in_use: InUse | None = None
+    in_use: CertificatesInUse | None = None
     # What applications mount.
     published: Manifest | None = None
 
@@ -114,8 +114,8 @@ class TlsSecrets:
 
     @property
     def made_by_the_driver(self) -> list[Manifest]:
-        found = (self.ca, self.member, self.client, self.copy, self.published)
-        return [item for item in found if item and annotation(item, ISSUED_FOR) is not None]
+        secrets = (self.ca, self.member, self.client, self.copy, self.published)
+        return [item for item in secrets if item and annotation(item, ISSUED_FOR) is not None]
 
 
 def copy_name(resource: Resource) -> str:
@@ -140,6 +140,6 @@ async def read_tls_secrets(resource: Resource, cluster: Cluster) -> TlsSecrets:
         ca=await find_secret(cluster, ca_name(resource)) if settings.provider == "auto" else None,
         ca_bundle=await find_secret(cluster, bundle_name) if bundle_name else None,
         copy=copy,
-        in_use=InUse.read(copy),
+        in_use=CertificatesInUse.read(copy),
         published=await find_secret(cluster, published_name(resource)),
     )

@@ -3,41 +3,41 @@
 from reconciler.etcd.actions.commands import DisableAuth, SetRootPassword
 from reconciler.etcd.actions.objects import SecretWrite, Step
 from reconciler.etcd.names import password_store_name
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import PREFIX
-from reconciler.etcd.steps.leadership import leaders_door
+from reconciler.etcd.steps.leadership import leader_endpoint
 from reconciler.manifests.objects import annotation
 
 _TOKEN = PREFIX + "token"
 
 
-def authenticate(found: Survey) -> Step | None:
+def authenticate(state: ClusterState) -> Step | None:
     """Authentication that someone turned on by hand is left alone."""
-    passwords, resource = found.facts.passwords, found.resource
-    if passwords is None or found.leader is None or "CORRUPT" in found.alarms:
+    passwords, resource = state.facts.passwords, state.resource
+    if passwords is None or state.leader is None or "CORRUPT" in state.alarms:
         return None
     # The Secret outlives a cluster whose claims are deleted, and says nothing of the next.
-    is_ours = passwords.store is not None and annotation(passwords.store, _TOKEN) == (found.token or "")
-    if "auth" not in found.spec and passwords.store and is_ours:
-        message, door = "turned authentication off", leaders_door(found)
-        return DisableAuth(reason="AuthDisabled", message=message, door=door, store=passwords.store)
-    is_on = found.answers[found.leader].is_auth_on
+    is_ours = passwords.store is not None and annotation(passwords.store, _TOKEN) == (state.token or "")
+    if "auth" not in state.spec and passwords.store and is_ours:
+        message, endpoint = "turned authentication off", leader_endpoint(state)
+        return DisableAuth(reason="AuthDisabled", message=message, endpoint=endpoint, store=passwords.store)
+    is_on = state.answers[state.leader].is_auth_on
     is_in_force = passwords.in_use == passwords.wanted and not passwords.tried
     if passwords.wanted is None or (is_on and is_ours and is_in_force):
         return None
     entries = {"password": passwords.wanted, "tried": None}
-    name, note = password_store_name(resource), {_TOKEN: found.token or ""}
+    name, note = password_store_name(resource), {_TOKEN: state.token or ""}
     return SetRootPassword(
         reason="RootPasswordSet" if is_on else "AuthEnabled",
         message="set root's password" if is_on else "turned authentication on",
-        door=leaders_door(found),
+        endpoint=leader_endpoint(state),
         store=SecretWrite(resource, name, passwords.store, lambda: entries, note),
         turns_auth_on=not is_on,
     )
 
 
-def awaited_password(found: Survey) -> str | None:
-    passwords = found.facts.passwords
-    if "auth" not in found.spec or passwords is None or passwords.wanted:
+def awaited_password(state: ClusterState) -> str | None:
+    passwords = state.facts.passwords
+    if "auth" not in state.spec or passwords is None or passwords.wanted:
         return None
-    return f"waiting for the Secret {found.spec['auth']['rootSecret']} to have the key password"
+    return f"waiting for the Secret {state.spec['auth']['rootSecret']} to have the key password"

@@ -9,23 +9,23 @@ from dataclasses import replace
 from reconciler.etcd.actions.claims import write_records
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 
 
-def hold_back(found: Survey) -> Iterator[Step]:
-    facts = found.facts
-    for at in sorted(found.diverged):
-        name, record, pod = pod_name(found.resource, at), found.records[at], facts.pods.get(at)
+def hold_back(state: ClusterState) -> Iterator[Step]:
+    facts = state.facts
+    for at in sorted(state.diverged):
+        name, record, pod = pod_name(state.resource, at), state.records[at], facts.pods.get(at)
         if record.diverged is None:
-            revisions = facts.vitals[at].revision, facts.confirmed_revision or 0
+            revisions = facts.metrics[at].revision, facts.confirmed_revision or 0
             message = f"{name} is at revision {revisions[0]}, ahead of the cluster at {revisions[1]}"
-            step = write_records(found, {at: replace(record, diverged=revisions)}, "MemberDiverged", message)
+            step = write_records(state, {at: replace(record, diverged=revisions)}, "MemberDiverged", message)
             yield replace(step, needs_objects_applied=False)
         # The first release's gate would let it start again.
         elif (
             pod
             and pod.runs_etcd
-            and not pod.is_going
+            and not pod.is_going_away
             and facts.workload
             and facts.workload.has_reporting_gate
         ):

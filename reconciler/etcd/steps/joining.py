@@ -7,104 +7,104 @@ from reconciler.etcd.actions.claims import create_claims, new_record, write_reco
 from reconciler.etcd.actions.commands import AddLearner, Promote
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import peer_url, pod_name
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.data_loss import evidence
 from reconciler.etcd.state.evidence import Empty
-from reconciler.etcd.state.records import Record, Stage
-from reconciler.etcd.steps.leadership import leaders_door
+from reconciler.etcd.state.records import ClaimRecord, Stage
+from reconciler.etcd.steps.leadership import leader_endpoint
 from reconciler.etcd.steps.volumes import record_of_started
 from reconciler.manifests.objects import Manifest
 
 
-def missing(found: Survey) -> list[int]:
-    return [at for at in range(found.size) if at not in found.ordinals]
+def missing(state: ClusterState) -> list[int]:
+    return [at for at in range(state.size) if at not in state.ordinals]
 
 
-def is_whole_and_healthy(found: Survey) -> bool:
+def is_complete_and_healthy(state: ClusterState) -> bool:
     """Nobody is missing, joining or sick, which is when a healthy member may be stopped."""
-    return not missing(found) and found.listed.keys() == found.voters and found.are_voters_healthy
+    return not missing(state) and state.listed.keys() == state.voters and state.are_voters_healthy
 
 
-def join(found: Survey, desired: Sequence[Manifest]) -> Step | None:
-    for at, member in sorted(found.listed.items()):
-        if not member.has_started and found.stage(at) is not Stage.STARTED:
-            return _prepare_volume(found, at, desired) or _let_start(found, at)
+def join(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
+    for at, member in sorted(state.listed.items()):
+        if not member.has_started and state.stage(at) is not Stage.STARTED:
+            return _prepare_volume(state, at, desired) or _let_start(state, at)
         if (
-            at not in found.facts.volumes
-            and found.facts.workload
-            and found.facts.workload.storage.is_ephemeral
+            at not in state.facts.volumes
+            and state.facts.workload
+            and state.facts.workload.storage.is_ephemeral
         ):
-            return create_claims(found, desired, {at: record_of_started(found, at)}, "again")
+            return create_claims(state, desired, {at: record_of_started(state, at)}, "again")
         if member.is_learner:
-            return _promote(found, at)
-    if not (missing(found) and found.are_voters_healthy):
+            return _promote(state, at)
+    if not (missing(state) and state.are_voters_healthy):
         return None
-    return _prepare_volume(found, missing(found)[0], desired) or _add(found, missing(found)[0])
+    return _prepare_volume(state, missing(state)[0], desired) or _add(state, missing(state)[0])
 
 
-def _record(found: Survey, stage: Stage, member_id: str | None = None) -> Record:
+def _record(state: ClusterState, stage: Stage, member_id: str | None = None) -> ClaimRecord:
     return replace(
-        new_record(found, stage), token=found.token, cluster_id=found.cluster_id, member_id=member_id
+        new_record(state, stage), token=state.token, cluster_id=state.cluster_id, member_id=member_id
     )
 
 
-def _prepare_volume(found: Survey, ordinal: int, desired: Sequence[Manifest]) -> Step | None:
-    volume, pod = found.facts.volumes.get(ordinal), found.facts.pods.get(ordinal)
-    reserved = {ordinal: _record(found, Stage.RESERVED)}
+def _prepare_volume(state: ClusterState, ordinal: int, desired: Sequence[Manifest]) -> Step | None:
+    volume, pod = state.facts.volumes.get(ordinal), state.facts.pods.get(ordinal)
+    reserved = {ordinal: _record(state, Stage.RESERVED)}
     if volume is None:
-        return create_claims(found, desired, reserved, "for a new member")
+        return create_claims(state, desired, reserved, "for a new member")
     if (
         volume.record
         or volume.is_being_deleted
         or pod is None
-        or pod.is_going
-        or evidence(found, ordinal) != Empty()
+        or pod.is_going_away
+        or evidence(state, ordinal) != Empty()
     ):
         return None
-    message = f"took the empty claim of {pod_name(found.resource, ordinal)} for a new member"
-    return write_records(found, reserved, "VolumesReserved", message)
+    message = f"took the empty claim of {pod_name(state.resource, ordinal)} for a new member"
+    return write_records(state, reserved, "VolumesReserved", message)
 
 
-def _is_reserved(found: Survey, ordinal: int) -> bool:
-    return found.stage(ordinal) is Stage.RESERVED and not found.facts.volumes[ordinal].is_being_deleted
+def _is_reserved(state: ClusterState, ordinal: int) -> bool:
+    return state.stage(ordinal) is Stage.RESERVED and not state.facts.volumes[ordinal].is_being_deleted
 
 
-def _add(found: Survey, ordinal: int) -> Step | None:
-    if not _is_reserved(found, ordinal):
+def _add(state: ClusterState, ordinal: int) -> Step | None:
+    if not _is_reserved(state, ordinal):
         return None
     return AddLearner(
         reason="LearnerAdded",
-        message=f"added {pod_name(found.resource, ordinal)} as a learner",
-        door=leaders_door(found),
+        message=f"added {pod_name(state.resource, ordinal)} as a learner",
+        endpoint=leader_endpoint(state),
         ordinal=ordinal,
-        peer_url=peer_url(found.resource, ordinal, found.is_tls),
+        peer_url=peer_url(state.resource, ordinal, state.is_tls),
     )
 
 
-def _let_start(found: Survey, ordinal: int) -> Step | None:
-    name, pod = pod_name(found.resource, ordinal), found.facts.pods.get(ordinal)
-    if _is_reserved(found, ordinal):
-        permitted = {ordinal: _record(found, Stage.PERMITTED, found.listed[ordinal].id)}
-        return write_records(found, permitted, "JoinPermitted", f"{name} may start once with an empty volume")
+def _let_start(state: ClusterState, ordinal: int) -> Step | None:
+    name, pod = pod_name(state.resource, ordinal), state.facts.pods.get(ordinal)
+    if _is_reserved(state, ordinal):
+        permitted = {ordinal: _record(state, Stage.PERMITTED, state.listed[ordinal].id)}
+        return write_records(state, permitted, "JoinPermitted", f"{name} may start once with an empty volume")
     if (
-        ordinal in found.permits
+        ordinal in state.permits
         and pod
-        and (pod.volume == Empty() or pod.released_gate_refuses)
-        and not pod.is_going
+        and (pod.volume == Empty() or pod.legacy_gate_refuses)
+        and not pod.is_going_away
     ):
         message = f"replaced the pod {name}, so that it starts without waiting for its next retry"
         return ReplacePod(reason="StartRetried", message=message, ordinal=ordinal, pod=pod)
     return None
 
 
-def _promote(found: Survey, ordinal: int) -> Step | None:
+def _promote(state: ClusterState, ordinal: int) -> Step | None:
     """Only once its permit is withdrawn. etcd itself refuses until it has caught up."""
-    if found.stage(ordinal) is not Stage.STARTED or ordinal not in found.healthy:
+    if state.stage(ordinal) is not Stage.STARTED or ordinal not in state.healthy:
         return None
     return Promote(
         reason="LearnerPromoted",
-        message=f"promoted {pod_name(found.resource, ordinal)}",
-        door=leaders_door(found),
-        member_id=found.listed[ordinal].id,
-        witnesses=tuple(found.facts.pods[at] for at in sorted(found.healthy)),
+        message=f"promoted {pod_name(state.resource, ordinal)}",
+        endpoint=leader_endpoint(state),
+        member_id=state.listed[ordinal].id,
+        pods_relied_on=tuple(state.facts.pods[at] for at in sorted(state.healthy)),
     )

@@ -2,30 +2,30 @@
 
 from reconciler.etcd.actions.commands import MoveLeader
 from reconciler.etcd.actions.objects import Step
-from reconciler.etcd.client.endpoint import Door, door_to
+from reconciler.etcd.client.endpoint import MemberEndpoint, member_endpoint
 from reconciler.etcd.names import pod_name
-from reconciler.etcd.state.cluster import Survey
-from reconciler.etcd.state.data_loss import losses
+from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.data_loss import lost_volumes
 
 
-def leaders_door(found: Survey) -> Door:
-    assert found.leader is not None
-    return door_to(found.resource, found.facts, found.leader)
+def leader_endpoint(state: ClusterState) -> MemberEndpoint:
+    assert state.leader is not None
+    return member_endpoint(state.resource, state.facts, state.leader)
 
 
-def move_leader_from(found: Survey, ordinal: int, prepares: Step | None = None) -> MoveLeader | None:
+def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = None) -> MoveLeader | None:
     """None if it does not lead, or nobody could take over."""
-    if ordinal != found.leader:
+    if ordinal != state.leader:
         return None
-    candidates = (found.voters & found.healthy) - {ordinal} - losses(found).keys()
+    candidates = (state.voters & state.healthy) - {ordinal} - lost_volumes(state).keys()
     if not candidates:
         return None
-    heir = min(candidates, key=lambda at: (at >= found.size, found.facts.pods[at].is_outdated, at))
-    old, new = pod_name(found.resource, ordinal), pod_name(found.resource, heir)
+    transferee = min(candidates, key=lambda at: (at >= state.size, state.facts.pods[at].is_outdated, at))
+    old, new = pod_name(state.resource, ordinal), pod_name(state.resource, transferee)
     return MoveLeader(
         reason="LeadershipMoved",
         message=f"moved leadership from {old} to {new}",
-        door=leaders_door(found),
-        member_id=found.listed[heir].id,
+        endpoint=leader_endpoint(state),
+        member_id=state.listed[transferee].id,
         prepares=prepares,
     )

@@ -6,62 +6,62 @@ from reconciler.etcd.actions.claims import new_record, write_records
 from reconciler.etcd.actions.objects import GrowClaim, SetOwners, Step
 from reconciler.etcd.names import claim_name, owner_name, pod_names
 from reconciler.etcd.state.claims import Storage
-from reconciler.etcd.state.cluster import Phase, Survey
-from reconciler.etcd.state.records import Record, Stage
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.records import ClaimRecord, Stage
 
 
-def record_of_started(found: Survey, ordinal: int) -> Record:
-    record = found.records.get(ordinal) or replace(new_record(found, Stage.STARTED), token=found.token)
-    pod, voters = found.facts.pods.get(ordinal), found.voters
-    is_serving = pod and (pod.is_ready or ordinal in found.answers)
-    version = pod.version if pod and is_serving else record.version or found.current_version
-    record = replace(record, stage=Stage.STARTED, cluster_id=found.cluster_id, version=version)
+def record_of_started(state: ClusterState, ordinal: int) -> ClaimRecord:
+    record = state.records.get(ordinal) or replace(new_record(state, Stage.STARTED), token=state.token)
+    pod, voters = state.facts.pods.get(ordinal), state.voters
+    is_serving = pod and (pod.is_ready or ordinal in state.answers)
+    version = pod.version if pod and is_serving else record.version or state.current_version
+    record = replace(record, stage=Stage.STARTED, cluster_id=state.cluster_id, version=version)
     record = replace(record, template=pod.template) if pod and is_serving else record
-    if found.leader is None:
+    if state.leader is None:
         return record
     has_gaps = voters != frozenset(range(len(voters)))
     return replace(
-        record, member_id=found.listed[ordinal].id, size=len(voters), voters=voters if has_gaps else None
+        record, member_id=state.listed[ordinal].id, size=len(voters), voters=voters if has_gaps else None
     )
 
 
-def keep_records(found: Survey) -> Step | None:
-    wanted = {at: record_of_started(found, at) for at in sorted(found.started & found.facts.volumes.keys())}
+def keep_records(state: ClusterState) -> Step | None:
+    wanted = {at: record_of_started(state, at) for at in sorted(state.started & state.facts.volumes.keys())}
     # The first release named no owner. A list of members shows it too, as it has our addresses.
-    if found.listed or found.was_founded_here:
-        owner = owner_name(found.resource)
-        wanted = {at: replace(record, owner=owner) for at, record in {**found.records, **wanted}.items()}
-    behind = {at: record for at, record in wanted.items() if record != found.records.get(at)}
+    if state.listed or state.was_bootstrapped_here:
+        owner = owner_name(state.resource)
+        wanted = {at: replace(record, owner=owner) for at, record in {**state.records, **wanted}.items()}
+    behind = {at: record for at, record in wanted.items() if record != state.records.get(at)}
     if not behind:
         return None
-    if new := [at for at in behind if behind[at].stage is not found.stage(at)]:
-        names = pod_names(found.resource, new)
+    if new := [at for at in behind if behind[at].stage is not state.stage(at)]:
+        names = pod_names(state.resource, new)
         message = f"{names} joined the cluster and may no longer start with an empty volume"
-        step = write_records(found, behind, "MembersStarted", message)
+        step = write_records(state, behind, "MembersStarted", message)
     else:
-        step = write_records(found, behind, "RecordsUpdated", "noted the members and versions on the claims")
+        step = write_records(state, behind, "RecordsUpdated", "noted the members and versions on the claims")
     return replace(step, needs_objects_applied=False, is_announced=bool(new))
 
 
-def grow_claim(found: Survey) -> Step | None:
-    wanted = Storage.from_spec(found.spec)
-    for at, volume in found.facts.volumes.items():
+def grow_claim(state: ClusterState) -> Step | None:
+    wanted = Storage.from_spec(state.spec)
+    for at, volume in state.facts.volumes.items():
         can_grow = (
-            (volume.record or found.phase is Phase.RECOVERING)
+            (volume.record or state.phase is ClusterPhase.RECOVERING)
             and volume.is_bound
             and not volume.is_being_deleted
         )
         if can_grow and wanted.is_larger_than(volume.storage):
-            message = f"grew the claim {claim_name(found.resource, at)} to {wanted.request}"
+            message = f"grew the claim {claim_name(state.resource, at)} to {wanted.request}"
             return GrowClaim(
                 reason="ClaimGrown", message=message, ordinal=at, volume=volume, request=wanted.request
             )
     return None
 
 
-def set_owners(found: Survey) -> Step | None:
+def set_owners(state: ClusterState) -> Step | None:
     """Not through the StatefulSet's retention policy, under which deleting that would delete the data."""
-    resource, facts, storage = found.resource, found.facts, found.spec["storageSpec"]
+    resource, facts, storage = state.resource, state.facts, state.spec["storageSpec"]
     kept = [item.claim for item in facts.volumes.values() if item.record and not item.is_being_deleted]
     is_ephemeral = all(volume.storage.is_ephemeral for volume in facts.volumes.values())
     is_deleted_too = storage.get("whenDeleted") == "Delete" or is_ephemeral

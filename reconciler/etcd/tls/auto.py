@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import PREFIX
 from reconciler.etcd.state.secrets import text_in
 from reconciler.etcd.state.tls_secrets import ISSUED_FOR, KeyPair, TlsSecrets, ca_name
-from reconciler.etcd.tls.certificates import Request, is_whole, issue, issuers, summary
+from reconciler.etcd.tls.certificates import CertificateRequest, issue, issuers, key_matches, summary
 from reconciler.manifests.objects import Manifest, annotation, digest
 
 _RENEW_AT_SHARE_LEFT = 1 / 3
@@ -18,7 +18,7 @@ _MAX_NAME_BYTES = 64
 _NAMES = PREFIX + "certificate-names"
 
 
-def mistake(config: Manifest) -> str | None:
+def config_error(config: Manifest) -> str | None:
     """What the schema cannot see."""
     for address in config.get("altNames", {}).get("ipAddresses", ()):
         try:
@@ -33,32 +33,36 @@ def mistake(config: Manifest) -> str | None:
     return None
 
 
-def issue_next(found: Survey, tls: TlsSecrets, desired: Sequence[Manifest]) -> Step | None:
-    resource, settings, now = found.resource, tls.settings, found.facts.now
+def issue_next(state: ClusterState, tls: TlsSecrets, desired: Sequence[Manifest]) -> Step | None:
+    resource, settings, now = state.resource, tls.settings, state.facts.now
     organizations = settings.config.get("organizations") or ["etcd"]
     ca = KeyPair.read(tls.ca)
     if ca is None or _is_due(ca, now):
-        request = Request(settings.ca_validity, organizations, f"{resource.name[:40]} CA {now:.0f}")
-        return _write(found, ca_name(resource), tls.ca, request, None)
+        request = CertificateRequest(
+            settings.ca_validity, organizations, f"{resource.name[:40]} CA {now:.0f}"
+        )
+        return _write(state, ca_name(resource), tls.ca, request, None)
     listed = next(filter(None, (annotation(item, _NAMES) for item in desired)), "")
     addresses = ["127.0.0.1", *settings.config.get("altNames", {}).get("ipAddresses", ())]
     usages, common_name = ["server auth", "client auth"], settings.config.get("commonName")
-    request = Request(settings.validity, organizations, common_name, listed.split(), addresses, usages)
+    request = CertificateRequest(
+        settings.validity, organizations, common_name, listed.split(), addresses, usages
+    )
     if _needs_issuing(tls.member, request, ca, now):
-        return _write(found, settings.member_secret, tls.member, request, ca)
+        return _write(state, settings.member_secret, tls.member, request, ca)
     # With authentication on, etcd's gateway refuses a client certificate that has a common name.
-    request = Request(settings.validity, organizations, usages=["client auth"])
+    request = CertificateRequest(settings.validity, organizations, usages=["client auth"])
     if _needs_issuing(tls.client, request, ca, now):
-        return _write(found, settings.client_secret, tls.client, request, ca)
+        return _write(state, settings.client_secret, tls.client, request, ca)
     return None
 
 
 def _is_due(pair: KeyPair, now: float) -> bool:
     known = summary(pair.certificate)
-    return known is None or not is_whole(pair) or known.share_left(now) < _RENEW_AT_SHARE_LEFT
+    return known is None or not key_matches(pair) or known.share_left(now) < _RENEW_AT_SHARE_LEFT
 
 
-def _needs_issuing(secret: Manifest | None, request: Request, ca: KeyPair, now: float) -> bool:
+def _needs_issuing(secret: Manifest | None, request: CertificateRequest, ca: KeyPair, now: float) -> bool:
     pair = KeyPair.read(secret)
     return (
         secret is None
@@ -70,14 +74,16 @@ def _needs_issuing(secret: Manifest | None, request: Request, ca: KeyPair, now: 
     )
 
 
-def _write(found: Survey, name: str, seen: Manifest | None, request: Request, ca: KeyPair | None) -> Step:
+def _write(
+    state: ClusterState, name: str, seen: Manifest | None, request: CertificateRequest, ca: KeyPair | None
+) -> Step:
     def make_entries() -> dict[str, str]:
-        pair = issue(request, ca, found.facts.now)
+        pair = issue(request, ca, state.facts.now)
         return pair.entries() | {"ca.crt": (ca or pair).certificate}
 
     return WriteSecret(
         reason="CertificateIssued" if ca else "CAIssued",
         message=f"issued {'a certificate' if ca else 'a CA'} in the Secret {name}",
-        write=SecretWrite(found.resource, name, seen, make_entries, {ISSUED_FOR: digest(asdict(request))}),
+        write=SecretWrite(state.resource, name, seen, make_entries, {ISSUED_FOR: digest(asdict(request))}),
         needs_objects_applied=False,
     )

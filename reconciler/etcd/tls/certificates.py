@@ -23,7 +23,7 @@ _UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
 
 
 @dataclass(frozen=True)
-class Request:
+class CertificateRequest:
     seconds: int
     organizations: Sequence[str]
     common_name: str | None = None
@@ -34,7 +34,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Summary:
+class CertificateSummary:
     not_before: float
     not_after: float
     common_name: str
@@ -49,7 +49,7 @@ class Summary:
         return host in self.names or "*." + host.partition(".")[2] in self.names
 
 
-def issue(request: Request, signer: KeyPair | None, now: float) -> KeyPair:
+def issue(request: CertificateRequest, signer: KeyPair | None, now: float) -> KeyPair:
     key = ec.generate_private_key(ec.SECP256R1())
     parts = [(NameOID.ORGANIZATION_NAME, name) for name in request.organizations]
     parts += [(NameOID.COMMON_NAME, request.common_name)] if request.common_name else []
@@ -89,7 +89,7 @@ def _load(pem: str) -> x509.Certificate:
 
 
 @lru_cache(maxsize=1024)
-def summary(pem: str) -> Summary | None:
+def summary(pem: str) -> CertificateSummary | None:
     """Of the first certificate. None if that cannot be read."""
     names: Sequence[str] = ()
     usages, is_ca = tuple(_USAGES), False
@@ -104,7 +104,7 @@ def summary(pem: str) -> Summary | None:
                 is_ca = value.ca
     except _UNREADABLE:
         return None
-    return Summary(
+    return CertificateSummary(
         not_before=certificate.not_valid_before_utc.timestamp(),
         not_after=certificate.not_valid_after_utc.timestamp(),
         common_name="".join(
@@ -117,7 +117,7 @@ def summary(pem: str) -> Summary | None:
 
 
 @lru_cache(maxsize=1024)
-def is_whole(pair: KeyPair) -> bool:
+def key_matches(pair: KeyPair) -> bool:
     """The key can be read, and is the certificate's."""
     with suppress(*_UNREADABLE):
         key = serialization.load_pem_private_key(pair.key.encode(), None)
@@ -128,13 +128,13 @@ def is_whole(pair: KeyPair) -> bool:
 @lru_cache(maxsize=1024)
 def issuers(chain: str, authorities: str) -> frozenset[str]:
     """Those of the authorities that vouch for the chain's first certificate."""
-    found: set[str] = set()
+    vouching: set[str] = set()
     links = split_pem(chain)
     for link, above in zip(links, [*links[1:], None], strict=False):
-        found |= {authority for authority in split_pem(authorities) if _is_issued_by(link, authority)}
+        vouching |= {authority for authority in split_pem(authorities) if _is_issued_by(link, authority)}
         if above is None or not _is_issued_by(link, above):
             break
-    return frozenset(found)
+    return frozenset(vouching)
 
 
 def _is_issued_by(certificate: str, issuer: str) -> bool:

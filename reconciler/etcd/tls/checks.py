@@ -3,37 +3,37 @@
 from collections.abc import Sequence
 
 from reconciler.etcd.names import host_name
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.tls_secrets import KeyPair, TlsSecrets, published_name, split_pem
 from reconciler.etcd.tls import auto
-from reconciler.etcd.tls.certificates import is_whole, issuers, summary
+from reconciler.etcd.tls.certificates import issuers, key_matches, summary
 
 
-def share_left(found: Survey, pair: KeyPair, authorities: str) -> float:
+def share_left(state: ClusterState, pair: KeyPair, authorities: str) -> float:
     """Of the life of a certificate, or of its CA if that is less."""
 
     def of(pem: str) -> float:
         known = summary(pem)
-        return known.share_left(found.facts.now) if known else 0
+        return known.share_left(state.facts.now) if known else 0
 
     return min(of(pair.certificate), max(map(of, issuers(pair.certificate, authorities)), default=0))
 
 
-def is_published_by_the_user(found: Survey, tls: TlsSecrets) -> bool:
-    return tls.settings.client_secret == published_name(found.resource)
+def is_published_by_the_user(state: ClusterState, tls: TlsSecrets) -> bool:
+    return tls.settings.client_secret == published_name(state.resource)
 
 
-def obstacle(found: Survey, tls: TlsSecrets) -> str | None:
+def why_cannot_write(state: ClusterState, tls: TlsSecrets) -> str | None:
     """Why the driver may write no Secret at all."""
     is_auto = tls.settings.provider == "auto"
-    written = [tls.copy, *([] if is_published_by_the_user(found, tls) else [tls.published])]
+    written = [tls.copy, *([] if is_published_by_the_user(state, tls) else [tls.published])]
     for secret in written + ([tls.ca, tls.member, tls.client] if is_auto else []):
-        if secret and not found.resource.labels.items() <= secret["metadata"].get("labels", {}).items():
+        if secret and not state.resource.labels.items() <= secret["metadata"].get("labels", {}).items():
             return f"the Secret {secret['metadata']['name']} is not this resource's: delete or rename it"
-    return auto.mistake(tls.settings.config) if is_auto else None
+    return auto.config_error(tls.settings.config) if is_auto else None
 
 
-def awaited(tls: TlsSecrets) -> str | None:
+def missing_secrets(tls: TlsSecrets) -> str | None:
     settings = tls.settings
     sources = {
         settings.member_secret: KeyPair.read(tls.member),
@@ -45,37 +45,37 @@ def awaited(tls: TlsSecrets) -> str | None:
     return f"waiting for {' and '.join(missing)}" if missing else None
 
 
-def flaw(found: Survey, tls: TlsSecrets) -> str | None:
-    settings, resource = tls.settings, found.resource
-    if settings.provider == "auto" or awaited(tls):
+def certificate_problem(state: ClusterState, tls: TlsSecrets) -> str | None:
+    settings, resource = tls.settings, state.resource
+    if settings.provider == "auto" or missing_secrets(tls):
         return None
     if None in map(summary, split_pem(tls.wanted_authorities)):
         return "a ca.crt holds a certificate that cannot be read: correct it"
-    hosts = [host_name(resource, at) for at in range(found.size)] + [
+    hosts = [host_name(resource, at) for at in range(state.size)] + [
         f"{resource.name}.{resource.namespace}.svc"
     ]
     for name, secret, names, usages in (
         (settings.member_secret, tls.member, hosts, ["server auth", "client auth"]),
         (settings.client_secret, tls.client, [], ["client auth"]),
     ):
-        if (pair := KeyPair.read(secret)) and (problem := _flaw_of(found, tls, pair, names, usages)):
+        if (pair := KeyPair.read(secret)) and (problem := _problem_of(state, tls, pair, names, usages)):
             return f"the certificate in the Secret {name} {problem}"
     return None
 
 
-def _flaw_of(
-    found: Survey, tls: TlsSecrets, pair: KeyPair, hosts: Sequence[str], usages: Sequence[str]
+def _problem_of(
+    state: ClusterState, tls: TlsSecrets, pair: KeyPair, hosts: Sequence[str], usages: Sequence[str]
 ) -> str | None:
-    if (known := summary(pair.certificate)) is None or not is_whole(pair):
+    if (known := summary(pair.certificate)) is None or not key_matches(pair):
         return "cannot be read, or tls.key is not its key: give both in PEM, without a password"
     if not issuers(pair.certificate, tls.wanted_authorities):
         return "is not from any CA in ca.crt: add its CA there, or in caBundleSecret"
-    if known.not_before > found.facts.now or share_left(found, pair, tls.wanted_authorities) <= 0:
+    if known.not_before > state.facts.now or share_left(state, pair, tls.wanted_authorities) <= 0:
         return "or its CA is not valid at this time: renew it"
     if lacking := [host for host in hosts if not known.covers(host)]:
         return f"lacks names: add {', '.join(lacking)}"
     if not set(usages) <= set(known.usages):
         return f"lacks a usage: give it {' and '.join(usages)}"
-    if not hosts and known.common_name and "auth" in found.spec:
+    if not hosts and known.common_name and "auth" in state.spec:
         return "has a common name, which etcd's gateway refuses with authentication on: issue it without"
     return None

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.secrets import text_in
 from reconciler.etcd.state.tls_secrets import (
     CHANGED_AT,
     ISSUED_FOR,
-    InUse,
+    CertificatesInUse,
     KeyPair,
     TlsSecrets,
     bundle,
@@ -19,7 +19,13 @@ from reconciler.etcd.state.tls_secrets import (
 )
 from reconciler.etcd.tls import auto
 from reconciler.etcd.tls.certificates import issuers
-from reconciler.etcd.tls.checks import awaited, flaw, is_published_by_the_user, obstacle, share_left
+from reconciler.etcd.tls.checks import (
+    certificate_problem,
+    is_published_by_the_user,
+    missing_secrets,
+    share_left,
+    why_cannot_write,
+)
 from reconciler.etcd.tls.trust import is_accepted_by_all
 from reconciler.manifests.objects import Manifest
 
@@ -27,59 +33,61 @@ from reconciler.manifests.objects import Manifest
 _URGENT_SHARE_LEFT = 0.1
 
 
-def next_step(found: Survey, tls: TlsSecrets, desired: Sequence[Manifest]) -> Step | None:
-    if obstacle(found, tls):
+def next_step(state: ClusterState, tls: TlsSecrets, desired: Sequence[Manifest]) -> Step | None:
+    if why_cannot_write(state, tls):
         return None
-    issuing = auto.issue_next(found, tls, desired) if tls.settings.provider == "auto" else None
-    return issuing or _publish(found, tls) or _take_into_use(found, tls)
+    issuing = auto.issue_next(state, tls, desired) if tls.settings.provider == "auto" else None
+    return issuing or _publish(state, tls) or _take_into_use(state, tls)
 
 
-def _publish(found: Survey, tls: TlsSecrets) -> Step | None:
+def _publish(state: ClusterState, tls: TlsSecrets) -> Step | None:
     """Applications get what the driver itself uses, which fits the members at every moment."""
-    if tls.in_use is None or is_published_by_the_user(found, tls):
+    if tls.in_use is None or is_published_by_the_user(state, tls):
         return None
     name, entries = (
-        published_name(found.resource),
+        published_name(state.resource),
         tls.in_use.client.entries() | {"ca.crt": tls.in_use.authorities},
     )
     if all(text_in(tls.published, key) == text for key, text in entries.items()):
         return None
-    write = SecretWrite(found.resource, name, tls.published, lambda: entries, {ISSUED_FOR: "copy"})
+    write = SecretWrite(state.resource, name, tls.published, lambda: entries, {ISSUED_FOR: "copy"})
     message = f"wrote the Secret {name} for applications"
     return WriteSecret(
         reason="ClientSecretWritten", message=message, write=write, needs_objects_applied=False
     )
 
 
-def _take_into_use(found: Survey, tls: TlsSecrets) -> Step | None:
+def _take_into_use(state: ClusterState, tls: TlsSecrets) -> Step | None:
     member, client = KeyPair.read(tls.member), KeyPair.read(tls.client)
-    if not (member and client) or awaited(tls) or flaw(found, tls):
+    if not (member and client) or missing_secrets(tls) or certificate_problem(state, tls):
         return None
-    now = int(found.facts.now)
+    now = int(state.facts.now)
     if (in_use := tls.in_use) is None:
-        running = [pod.trust or "" for pod in found.facts.pods.values()]
-        first = InUse(member, client, bundle([tls.wanted_authorities, *running]), now)
-        return _copy(found, tls, first, "CertificatesInUse", "took the certificates into use")
+        running = [pod.trust or "" for pod in state.facts.pods.values()]
+        first = CertificatesInUse(member, client, bundle([tls.wanted_authorities, *running]), now)
+        return _copy(state, tls, first, "CertificatesInUse", "took the certificates into use")
     if (both := bundle([in_use.authorities, tls.wanted_authorities])) != in_use.authorities:
         wider = replace(in_use, authorities=both, changed_at=now)
-        return _copy(found, tls, wider, "CATrusted", "added a CA to those that the members trust")
-    if (renewed := _renewed(found, tls, in_use, member, client)) != in_use:
-        return _copy(found, tls, renewed, "CertificatesInUse", "took new certificates into use")
+        return _copy(state, tls, wider, "CATrusted", "added a CA to those that the members trust")
+    if (renewed := _renewed(state, tls, in_use, member, client)) != in_use:
+        return _copy(state, tls, renewed, "CertificatesInUse", "took new certificates into use")
     if (
         tls.has_old_ca
         and (in_use.member, in_use.client) == (member, client)
-        and _may_drop(found, tls, in_use)
+        and _may_drop(state, tls, in_use)
     ):
         narrower = replace(in_use, authorities=tls.wanted_authorities)
-        return _copy(found, tls, narrower, "CADropped", "dropped an old CA from those that the members trust")
+        return _copy(state, tls, narrower, "CADropped", "dropped an old CA from those that the members trust")
     return None
 
 
-def _renewed(found: Survey, tls: TlsSecrets, in_use: InUse, member: KeyPair, client: KeyPair) -> InUse:
-    facts, authorities, result = found.facts, in_use.authorities, in_use
-    if share_left(found, in_use.client, authorities) <= 0 or is_accepted_by_all(facts, client):
+def _renewed(
+    state: ClusterState, tls: TlsSecrets, in_use: CertificatesInUse, member: KeyPair, client: KeyPair
+) -> CertificatesInUse:
+    facts, authorities, result = state.facts, in_use.authorities, in_use
+    if share_left(state, in_use.client, authorities) <= 0 or is_accepted_by_all(facts, client):
         result = replace(result, client=client)
-    left = share_left(found, in_use.member, authorities)
+    left = share_left(state, in_use.member, authorities)
     if left > 0 and not is_accepted_by_all(facts, member):
         return result
     if issuers(in_use.member.certificate, authorities) & issuers(member.certificate, authorities):
@@ -89,17 +97,17 @@ def _renewed(found: Survey, tls: TlsSecrets, in_use: InUse, member: KeyPair, cli
     return result
 
 
-def _may_drop(found: Survey, tls: TlsSecrets, in_use: InUse) -> bool:
+def _may_drop(state: ClusterState, tls: TlsSecrets, in_use: CertificatesInUse) -> bool:
     """The kubelet takes a while to hand a pod its new certificate, so the members themselves are asked."""
-    presented = {found.answers[at].certificate if at in found.answers else None for at in found.facts.pods}
-    has_passed = found.facts.now >= in_use.changed_at + tls.settings.overlap
+    presented = {state.answers[at].certificate if at in state.answers else None for at in state.facts.pods}
+    has_passed = state.facts.now >= in_use.changed_at + tls.settings.overlap
     return has_passed and all(
         split_pem(pem or "") == split_pem(in_use.member.certificate)[:1] for pem in presented
     )
 
 
-def _copy(found: Survey, tls: TlsSecrets, new: InUse, reason: str, message: str) -> Step:
+def _copy(state: ClusterState, tls: TlsSecrets, new: CertificatesInUse, reason: str, message: str) -> Step:
     entries = new.member.entries() | new.client.entries("client") | {"ca.crt": new.authorities}
     annotations = {CHANGED_AT: str(new.changed_at), ISSUED_FOR: "copy"}
-    write = SecretWrite(found.resource, copy_name(found.resource), tls.copy, lambda: entries, annotations)
+    write = SecretWrite(state.resource, copy_name(state.resource), tls.copy, lambda: entries, annotations)
     return WriteSecret(reason=reason, message=message, write=write, needs_objects_applied=False)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from reconciler.driver import State
 from reconciler.etcd.decide import decide
-from reconciler.etcd.disasters.requests import RECOVER
-from reconciler.etcd.state.cluster import Survey
+from reconciler.etcd.disasters.recovery_requests import RECOVER
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.state.jobs import TASK_LABEL
 from reconciler.etcd.state.records import Stage
@@ -67,11 +67,11 @@ class History:
         fresh = world.facts()
         facts = self._stale(fresh) if fault == "stale" and self.past else fresh
         self.past.append(facts)
-        found = Survey(self.resource(), facts)
-        new = values(found)
+        state = ClusterState(self.resource(), facts)
+        new = values(state)
         trials = [] if world.has_released_pack else new["trials"]
         jobs = [{"kind": "Job", "metadata": {"labels": {TASK_LABEL: task["id"]}}} for task in trials]
-        decision = decide(found, DESIRED + jobs)
+        decision = decide(state, DESIRED + jobs)
         self.trail.append((fault, decision.reason, decision.message))
         # A stale pass must not undo a withdrawal: its write names the version of the object that it saw.
         if facts is fresh or facts.volumes == fresh.volumes:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.state.facts import Member
-from reconciler.etcd.state.records import EXAMINED, Record, Stage
+from reconciler.etcd.state.records import EXAMINED, ClaimRecord, Stage
 
 
 def attempt(world, step, size, *, is_cut_short=False):
@@ -52,9 +52,9 @@ def _preconditions_hold(world, step):
         volumes |= {at: volume for at, (volume, _) in step.records.items()}
     if isinstance(step, commands.Command):
         group = world.serving()
-        if group is None or group.members[group.leader].id != step.door.member_id:
+        if group is None or group.members[group.leader].id != step.endpoint.member_id:
             return False
-    if pods := [*step.witnesses, *filter(None, [getattr(step, "pod", None)])]:
+    if pods := [*step.pods_relied_on, *filter(None, [getattr(step, "pod", None)])]:
         current = world.facts().pods.values()
         if not all(pod in current for pod in pods):
             return False
@@ -64,7 +64,7 @@ def _preconditions_hold(world, step):
 def _change_objects(world, step, _):
     if isinstance(step, objects.CreateClaims):
         for at, claim in step.claims.items():
-            world.create_claim(at, Record.read(claim))
+            world.create_claim(at, ClaimRecord.read(claim))
     elif isinstance(step, objects.WriteRecords):
         for at, (volume, record) in step.records.items():
             world.volumes[at] = replace(volume, record=record)

@@ -77,8 +77,8 @@ def test_it_refuses_what_the_loop_would(repo, before, after, words):
 
 
 def test_new_flags_do_not_reach_the_old_version_when_the_new_one_is_refused(repo):
-    found = diff(repo, {}, {"version": "3.6.0", "etcdOptions": ["--feature-gates=A=true"]})
-    assert [item["concern"] for item in found] == ["refused"]
+    consequences = diff(repo, {}, {"version": "3.6.0", "etcdOptions": ["--feature-gates=A=true"]})
+    assert [item["concern"] for item in consequences] == ["refused"]
 
 
 def test_a_dropped_flag_is_refused_and_does_not_reach_a_running_cluster(repo):
@@ -96,7 +96,7 @@ def test_removing_a_resource_shows_the_data_that_goes_with_it(repo, storage, cla
     )
     (repo.folder / "apps/etcd.json").unlink()
     report = json.loads(cli("diff", "apps", "--base=main", "--format=json").stdout)
-    changes = [item for found in report["environments"][0]["resources"] for item in found["changes"]]
+    changes = [item for entry in report["environments"][0]["resources"] for item in entry["changes"]]
     deleted = [item["name"] for item in changes if item["kind"] == "PersistentVolumeClaim"]
     assert deleted == [f"etcd-data-demo-{ordinal}" for ordinal in range(claims)]
     assert any(item["concern"] == "data-at-risk" for item in report["consequences"]) == is_at_risk

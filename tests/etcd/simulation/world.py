@@ -55,7 +55,7 @@ class World:
         )
         wanted = values["tasks"] + ([] if self.has_released_pack else values["trials"])
         self.jobs = {
-            task["id"]: self.jobs.get(task["id"]) or (task, job_results.Run(task["id"], task["id"]))
+            task["id"]: self.jobs.get(task["id"]) or (task, job_results.JobRun(task["id"], task["id"]))
             for task in wanted
         }
 
@@ -122,15 +122,16 @@ class World:
         elif self.has_permit(ordinal):
             pod.refusal = None if ordinal not in self.crashed and self._start_empty(ordinal) else {}
         else:
-            pod.refusal = {"has_lost_its_log": True, "is_kept_out": True, "has_failed": True}
+            pod.refusal = {"has_lost_its_log": True, "is_start_blocked": True, "has_failed": True}
 
     def _gate(self, ordinal, pod, disk):
-        data, refused = None if disk.is_unreadable else disk.data, {"is_kept_out": True, "has_failed": True}
+        data, refused = (
+            None if disk.is_unreadable else disk.data,
+            {"is_start_blocked": True, "has_failed": True},
+        )
         if pod.has_released_gate:
             is_let_in = data or self.has_permit(ordinal)
-            return (
-                None if is_let_in else refused | {"released_gate_refuses": True, "volume": Unknown("exit 3")}
-            )
+            return None if is_let_in else refused | {"legacy_gate_refuses": True, "volume": Unknown("exit 3")}
         if f"demo-{ordinal}" in self.values["heldMembers"]:
             return refused | {"volume": HasData()}
         if disk.is_unreadable or (data and data.restored and self.values["bootstrapToken"]):

@@ -97,7 +97,7 @@ def test_words_that_a_whole_volume_can_cause_prove_nothing(error):
     ],
 )
 def test_status_quotes_why_a_member_fails(lines, quoted):
-    assert crashing(*lines).trouble == f"keeps failing: {quoted}"
+    assert crashing(*lines).problem == f"keeps failing: {quoted}"
 
 
 def compare_job(*statuses, condition=None):

@@ -1,0 +1,152 @@
+"""When only a recovery helps: what a person is told, and whether they have asked for one."""
+
+from collections.abc import Sequence
+
+from reconciler.driver import State
+from reconciler.etcd import diagnosis
+from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.disasters import backups, recovery, trial
+from reconciler.etcd.names import pod_name, pod_names
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.data_loss import evidence, is_quorum_lost, lost_volumes, unusable_data
+from reconciler.etcd.state.evidence import DAMAGED, Empty
+from reconciler.etcd.state.jobs import failure_of
+from reconciler.etcd.state.records import PREFIX, Stage
+from reconciler.manifests import marks, names
+from reconciler.manifests.objects import Json, Manifest, annotation, condition, dig, timestamp
+
+RECOVER = PREFIX + "recover"
+_REMEMBERED_REQUESTS = 10
+
+
+def _survivors(state: ClusterState) -> list[int]:
+    return sorted(state.voters - lost_volumes(state).keys())
+
+
+def candidates(state: ClusterState) -> list[int] | None:
+    """The volumes that the new cluster may be made from. None if no recovery is called for."""
+    volumes = state.facts.volumes
+    is_serving = any(pod.is_ready for pod in state.facts.pods.values())
+    if state.phase in (ClusterPhase.COPIED, ClusterPhase.UNSURE):
+        return sorted(volumes) if volumes and not is_serving else None
+    if state.phase is not ClusterPhase.FORMED:
+        return None
+    if diverged := [at for at in sorted(state.diverged) if not volumes[at].is_being_deleted]:
+        return diverged
+    # The records may count members that were removed since, so any loss without quorum is ground enough.
+    is_down = state.leader is None and not is_serving
+    if not (is_quorum_lost(state) or (is_down and lost_volumes(state))):
+        return None
+    # Also those that seem empty: only the recovery's own Jobs decide. etcd cannot replay a learner's log.
+    return [at for at in sorted(state.voters or volumes) if evidence(state, at) != DAMAGED]
+
+
+def _can_recover(state: ClusterState) -> bool:
+    """Recovery stops every pod, which must not cost a survivor its data."""
+    volumes, workload = state.facts.volumes, state.facts.workload
+    at_risk = [at for at in _survivors(state) if at in volumes and volumes[at].is_lost_with_pod]
+    return not at_risk and not (workload and workload.storage.is_ephemeral)
+
+
+def how_to_ask(state: ClusterState, purpose: str) -> str:
+    if not _can_recover(state):
+        return "The volumes would not survive a recovery"
+    if annotation(state.resource.manifest, RECOVER) in state.status.get("recoverRequests", ()):
+        return f"The annotation {RECOVER} is from before this was known: give it a new value to {purpose}"
+    return f"To {purpose}, set the annotation {RECOVER} to a new value"
+
+
+def advice(state: ClusterState) -> str:
+    """For a cluster whose quorum is lost."""
+    lost, resource = lost_volumes(state), state.resource
+    sentences = [
+        f"{pod_names(resource, lost)} will not start: their data is gone, and quorum with it"
+    ] * bool(lost)
+    for at, data in unusable_data(state).items():
+        where = (
+            "in before-recovery/" if data.is_set_aside else f"of the cluster {data.owner or data.cluster_id}"
+        )
+        sentences.append(f"{pod_name(resource, at)} has data {where} on its volume")
+    sentences.append(_what_is_left(state))
+    return f"{'. '.join(sentences)}. {offer(state)}"
+
+
+def offer(state: ClusterState) -> str:
+    """What a recovery would give up, and how to ask for one."""
+    used = {at for at, record in state.records.items() if record.stage is not Stage.RESERVED}
+    given_up = {at for at in used - state.voters if not isinstance(evidence(state, at), Empty)}
+    given_up |= {at for at in state.voters if evidence(state, at) == DAMAGED}
+    whose = pod_names(state.resource, given_up)
+    price = f"A recovery gives up the data of {whose}, which is damaged or had no vote. "
+    return f"{price * bool(given_up and _survivors(state))}{how_to_ask(state, 'recover')}: {recovery.RUNBOOK}"
+
+
+def _what_is_left(state: ClusterState) -> str:
+    survivors, backed_up = _survivors(state), dig(state.status, "backup", "lastSuccessTime")
+    if not survivors:
+        return f"No member has data, so all that was written after {backed_up or 'the last backup'} is lost"
+    revisions = {at: metrics.revision for at, metrics in state.facts.metrics.items()}
+    revisions |= {at: answer.revision for at, answer in state.answers.items()}
+    if revisions.keys() >= set(survivors):
+        newest = max(survivors, key=lambda at: revisions[at])
+        text = f"{pod_name(state.resource, newest)} has the newest, at revision {revisions[newest]}"
+    elif unusable_data(state):
+        return "A recovery takes the newest"
+    else:
+        text = f"{pod_names(state.resource, survivors)} may have data, but the revision is unknown"
+    text += ". Writes that only the lost members had are lost"
+    return text + f". If it fell behind before the backup of {backed_up}, restore that instead" * bool(
+        backed_up
+    )
+
+
+def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready: bool) -> dict[str, Json]:
+    """A request counts only in the pass that first sees it, so one that is left in git stays harmless."""
+    request, seen = annotation(state.resource.manifest, RECOVER), state.status.get("recoverRequests", [])
+    if marks.is_set(state.resource.manifest, names.PAUSED):
+        return {"recoverRequests": seen or None, "recovery": state.recovery or None}
+    is_new = bool(request) and request not in seen
+    if is_new and _was_reconciled_before(state) and candidates(state) is not None and _can_recover(state):
+        progress = _new_recovery(state)
+    elif state.recovery.get("phase") == "Checking":
+        progress = state.recovery | {"phase": _after_checking(state, desired)}
+    else:
+        progress = recovery.advanced(state, is_ready)
+    return {
+        "recoverRequests": [*seen, *[request] * is_new][-_REMEMBERED_REQUESTS:] or None,
+        "recovery": progress or None,
+    }
+
+
+def _was_reconciled_before(state: ClusterState) -> bool:
+    """Or the annotation may have come with the resource, from git or from the original of a copy."""
+    if state.phase is ClusterPhase.FORMED:
+        return bool(state.status.get("bootstrapped"))
+    return "bootstrapped" in state.status and not condition(state.resource.manifest, "Paused")
+
+
+def _new_recovery(state: ClusterState) -> Manifest:
+    earlier = state.recovery
+    return {
+        "phase": "Checking" if any(pod.runs_etcd for pod in state.facts.pods.values()) else "Fencing",
+        "startTime": timestamp(state.facts.now),
+        "candidates": candidates(state),
+        "lineages": backups.own_lineages(state),
+        "lastDoneTime": earlier.get("startTime" if earlier.get("phase") == "Done" else "lastDoneTime"),
+    }
+
+
+def _after_checking(state: ClusterState, desired: Sequence[Manifest]) -> str:
+    if not _can_recover(state) or (state.leader is not None and candidates(state) is None):
+        return "Cancelled"
+    return "Fencing" if trial.has_passed(state, desired) else "Checking"
+
+
+def verdict(state: ClusterState) -> Verdict | None:
+    for task in trial.tasks(state):
+        run = state.facts.run_of(task.id)
+        problem = failure_of(run) if run.failure else diagnosis.job_problem(state, run)
+        if problem:
+            return State.STALLED, "RecoveryFailed", f"no member has been stopped. {problem}"
+        return State.WORKING, "Recovering", "checking that the recovery's pods would run"
+    return None
