@@ -1,8 +1,10 @@
-"""What the templates see as `driver`."""
+"""What the templates see as `driver`.
+
+Stored revisions of the pack read these keys, so each is written out, and none may be renamed or removed.
+"""
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import backups, tasks, trial
@@ -39,7 +41,7 @@ def values(state: ClusterState) -> dict[str, Json]:
         "keptRevision": facts.workload.kept_revision if facts.workload else None,
         "heldMembers": [pod_name(resource, at) for at in _held(state)],
         "scratch": _scratch(quota(flags)),
-        "storage": asdict(_storage(state, is_blank)),
+        "storage": _storage_values(_storage(state, is_blank)),
         "bootstrapToken": state.token if state.phase is ClusterPhase.BOOTSTRAPPING else None,
         "leftOverPods": [pod_name(resource, at) for at in waiting],
         "tls": _tls(state) if state.is_tls else None,
@@ -156,6 +158,16 @@ def _storage(state: ClusterState, is_blank: bool) -> Storage:
         return state.facts.workload.storage
     actual = (volume.storage for volume in state.facts.volumes.values() if volume.record)
     return next((storage for storage in actual if wanted.mismatch(storage)), wanted)
+
+
+def _storage_values(storage: Storage) -> dict[str, Json]:
+    return {
+        "request": storage.request,
+        "limit": storage.limit,
+        "class_name": storage.class_name,
+        "access_mode": storage.access_mode,
+        "is_ephemeral": storage.is_ephemeral,
+    }
 
 
 def _tls(state: ClusterState) -> dict[str, Json]:

@@ -17,7 +17,7 @@ from reconciler.etcd.names import claim_name, pod_name, pod_names
 from reconciler.etcd.safety import Risk, judge
 from reconciler.etcd.state import recovery_source
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import Task, failure_of
+from reconciler.etcd.state.jobs import Task, TaskDetails, failure_of
 from reconciler.etcd.state.records import EXAMINED, Stage
 from reconciler.manifests.objects import Manifest, dig
 
@@ -49,7 +49,7 @@ def _with_source(state: ClusterState) -> Manifest:
     return {"phase": "Rebuilding", "ordinal": source.ordinal, "revision": source.revision, "source": name}
 
 
-def _backup(state: ClusterState) -> Manifest | None:
+def _backup(state: ClusterState) -> TaskDetails | None:
     """Only this cluster's own: a folder may hold another's, or those that a restore passed over."""
     status, own_store = state.status, store_of(state.spec.get("backup", {}))
     if "restoredFrom" in status and not dig(status, "backup", "lastSnapshot"):
@@ -90,14 +90,11 @@ def _rebuilding(state: ClusterState) -> Task | None:
     volume = state.facts.volumes[ordinal]
     details = new_cluster_details(state, ordinal, recovery_source.token(state), state.recovery["startTime"])
     if "revision" in state.recovery:
-        return recovery_source.task_on(state, "rebuild", ordinal, volume.size, **details)
+        return recovery_source.task_on(state, "rebuild", ordinal, volume.size, details=details)
     backup = _backup(state)
-    is_ready = backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(state)
-    return (
-        recovery_source.task_on(state, "restore", ordinal, volume.size, **details, **backup or {})
-        if is_ready
-        else None
-    )
+    if not (backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(state)):
+        return None
+    return recovery_source.task_on(state, "restore", ordinal, volume.size, details=details | backup)
 
 
 def _tidying(state: ClusterState) -> list[Task]:

@@ -10,7 +10,7 @@ from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import BACKUP_NAME, JobRun, Task, failure_of, revision_bump
+from reconciler.etcd.state.jobs import BACKUP_NAME, JobRun, Task, TaskDetails, failure_of, revision_bump
 from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest, digest
 
@@ -28,7 +28,7 @@ def store_of(section: Manifest) -> Manifest:
     return {key: section[key] for key in ("claim", "s3") if key in section}
 
 
-def _source(state: ClusterState) -> Manifest:
+def _source(state: ClusterState) -> TaskDetails:
     restore = state.spec.get("restore", {})
     store = store_of(restore) or store_of(state.spec.get("backup", {}))
     return {"store": store, "snapshot": restore.get("snapshot", "latest")}
@@ -99,7 +99,7 @@ def start_mode(state: ClusterState) -> StartMode:
     return StartMode.UNDECIDED if _why_too_old(state) else StartMode.FROM_A_SNAPSHOT
 
 
-def new_cluster_details(state: ClusterState, ordinal: int, token: str, time: str) -> dict[str, Json]:
+def new_cluster_details(state: ClusterState, ordinal: int, token: str, time: str) -> TaskDetails:
     """What a Job needs to make a cluster of one member on a volume."""
     can_bump = versions.can_bump_revision(state.recovery_version)
     return {
@@ -119,7 +119,7 @@ def _restore(state: ClusterState) -> Task | None:
     created = state.resource.manifest["metadata"].get("creationTimestamp", "")
     inputs = [state.resource.uid, state.spec["version"], volume.claim["metadata"]["uid"], volume.size]
     # So that the Job does not take a folder that was restored from elsewhere for its own.
-    source_id = {"sourceID": f"@{digest(_intent(state))[:8]}"}
+    source_id: TaskDetails = {"sourceID": f"@{digest(_intent(state))[:8]}"}
     return Task(
         "restore", inputs, _source(state) | source_id | new_cluster_details(state, 0, state.token, created)
     )

@@ -1,6 +1,6 @@
 """Reads the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 from typing import TypeVar
 
@@ -266,8 +266,14 @@ class ClusterState:
         )
 
 
-def _disagreement(records: Iterable[ClaimRecord]) -> str:
-    for field in ("owner", "token", "cluster_id"):
-        if len({getattr(record, field) for record in records} - {None}) > 1:
-            return f"its claims disagree on the {field.replace('_id', ' ID')}"
+def _disagreement(records: Collection[ClaimRecord]) -> str:
+    """What the claims' records disagree on, or "" if they all describe one cluster."""
+    recorded = {
+        "owner": {record.owner for record in records},
+        "token": {record.token for record in records},
+        "cluster ID": {record.cluster_id for record in records},
+    }
+    for what, values in recorded.items():
+        if len(values - {None}) > 1:
+            return f"its claims disagree on the {what}"
     return ""

@@ -1,9 +1,10 @@
 """The Jobs that the driver asks the templates for, and how they went."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
 from reconciler.driver import ApiError, Cluster
 from reconciler.etcd.state.evidence import read_report
@@ -42,13 +43,33 @@ _REVISIONS_A_SECOND = 10_000
 _EPOCH = 1_700_000_000
 
 
+class TaskDetails(TypedDict, total=False):
+    """The keys of a task that templates read, besides `id` and `kind`. None may be renamed."""
+
+    # The member whose volume the Job mounts.
+    ordinal: int
+    # When this recovery began, and when the last finished one did.
+    startTime: str
+    lastDoneTime: str
+    # For the new cluster: its first member's URL, its token, and how far to raise its revision.
+    peerURL: str
+    token: str
+    bump: int | None
+    # Where the snapshot is, its name or "latest", and a pattern for the lineages that "latest" may pick.
+    store: Manifest
+    snapshot: str
+    lineages: str
+    # Tells a folder restored from this source from one restored from another.
+    sourceID: str
+
+
 @dataclass(frozen=True)
 class Task:
     """Its ID changes with all that it depends on, so a corrected spec gives a new Job."""
 
     kind: str
     inputs: Json
-    details: Mapping[str, Json] = field(default_factory=dict)
+    details: TaskDetails = field(default_factory=TaskDetails)
 
     @property
     def id(self) -> str:

@@ -13,7 +13,7 @@ from reconciler.etcd.state.evidence import (
     Unknown,
     read_report,
 )
-from reconciler.etcd.state.jobs import Task
+from reconciler.etcd.state.jobs import Task, TaskDetails
 from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest, dig
 
@@ -51,10 +51,17 @@ def backup_mark(state: ClusterState) -> str:
     return f"{FROM_A_BACKUP} at {state.recovery['startTime']}"
 
 
-def task_on(state: ClusterState, kind: str, ordinal: int, /, *inputs: Json, **details: Json) -> Task:
+def task_on(
+    state: ClusterState, kind: str, ordinal: int, *inputs: Json, details: TaskDetails | None = None
+) -> Task:
+    """A task of this recovery that works on one member's volume."""
     claim = dig(state.facts.volumes[ordinal].claim, "metadata", "uid")
-    times = {key: state.recovery.get(key, "") for key in ("startTime", "lastDoneTime")}
-    return Task(kind, [token(state), claim, *inputs], {"ordinal": ordinal, **times, **details})
+    common: TaskDetails = {
+        "ordinal": ordinal,
+        "startTime": state.recovery.get("startTime", ""),
+        "lastDoneTime": state.recovery.get("lastDoneTime", ""),
+    }
+    return Task(kind, [token(state), claim, *inputs], common | (details or {}))
 
 
 def usable(state: ClusterState) -> list[int]:

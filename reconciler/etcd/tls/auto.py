@@ -2,7 +2,6 @@
 
 import ipaddress
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
 from reconciler.etcd.state.cluster import ClusterState
@@ -70,7 +69,21 @@ def _needs_issuing(secret: Manifest | None, request: CertificateRequest, ca: Key
         or _is_due(pair, now)
         or not issuers(pair.certificate, ca.certificate)
         or not issuers(pair.certificate, text_in(secret, "ca.crt"))
-        or annotation(secret, ISSUED_FOR) != digest(asdict(request))
+        or annotation(secret, ISSUED_FOR) != _digest_of(request)
+    )
+
+
+def _digest_of(request: CertificateRequest) -> str:
+    """This digest is stored on the Secret. Changing a key here would reissue every certificate."""
+    return digest(
+        {
+            "seconds": request.seconds,
+            "organizations": request.organizations,
+            "common_name": request.common_name,
+            "names": request.names,
+            "addresses": request.addresses,
+            "usages": request.usages,
+        }
     )
 
 
@@ -84,6 +97,6 @@ def _write(
     return WriteSecret(
         reason="CertificateIssued" if ca else "CAIssued",
         message=f"issued {'a certificate' if ca else 'a CA'} in the Secret {name}",
-        write=SecretWrite(state.resource, name, seen, make_entries, {ISSUED_FOR: digest(asdict(request))}),
+        write=SecretWrite(state.resource, name, seen, make_entries, {ISSUED_FOR: _digest_of(request)}),
         needs_objects_applied=False,
     )
