@@ -16,8 +16,8 @@ _POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORK
 
 
 def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
-    choice, certificates = next_step(state, desired), reconcile.condition(state)
-    readiness, reason, message = overall_verdict(state, choice, certificates)
+    choice, certificates = next_step(state, desired), reconcile.report(state)
+    readiness, reason, message = overall_verdict(state, choice, certificates.verdict)
     backup = backups.report(state)
     status = report.status_fields(state) | recovery_requests.status_fields(
         state, desired, is_ready=readiness is State.READY
@@ -27,7 +27,7 @@ def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
         reason=reason,
         message=message,
         status=status | restoring.status_fields(state) | {"backup": backup.status},
-        conditions=[*report.conditions(state), *filter(None, [certificates, backup.condition])],
+        conditions=[*report.conditions(state), *filter(None, [certificates.condition, backup.condition])],
         action=choice.step,
         look_again_in=_POLL_SECONDS[readiness],
         gauges=backup.gauges,

@@ -22,6 +22,8 @@ class Step(Action, ABC):
     # The same for the claims that keep the data which the step gives up.
     copies: Mapping[int, Volume] = field(default_factory=dict)
     stops_a_healthy_member: bool = False
+    # How a preview lists the step, in the imperative. None for bookkeeping, which previews leave out.
+    preview: str | None = None
 
     async def take(self, cluster: Cluster) -> None:
         pods = [(POD, pod.manifest) for pod in self.pods_relied_on]

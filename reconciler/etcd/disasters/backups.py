@@ -8,7 +8,7 @@ from reconciler.driver import Condition, State
 from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import JobRun, Task, failure_of
+from reconciler.etcd.state.jobs import JobRun, Task, TaskKind, failure_of
 from reconciler.etcd.state.pod_failures import seconds_of
 from reconciler.manifests.objects import Manifest, dig, digest
 
@@ -40,7 +40,7 @@ def before_upgrade(state: ClusterState) -> Task | None:
     is_refused = versions.why_refused(wanted, state.running_versions, state.spec["etcdOptions"])
     if is_refused or versions.minor(wanted) <= max(begun) or not state.running_versions:
         return None
-    return Task("backup", [state.resource.uid, wanted, state.spec["backup"]])
+    return Task(TaskKind.BACKUP, [state.resource.uid, wanted, state.spec["backup"]])
 
 
 def holds_upgrade(state: ClusterState) -> bool:
@@ -106,4 +106,4 @@ def is_in_status(state: ClusterState, run: JobRun) -> bool:
 def _is_ours(state: ClusterState, run: JobRun) -> bool:
     """As opposed to a Job that a deleted resource of this name left behind."""
     created = state.resource.manifest["metadata"].get("creationTimestamp", "")
-    return run.task.startswith("backup") and run.time > created
+    return run.kind is TaskKind.BACKUP and run.time > created

@@ -16,8 +16,8 @@ from reconciler.etcd.disasters.restoring import new_cluster_details, store_of
 from reconciler.etcd.names import claim_name, pod_name, pod_names
 from reconciler.etcd.safety import Risk, judge
 from reconciler.etcd.state import recovery_source
-from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import Task, TaskDetails, failure_of
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState, RecoveryPhase
+from reconciler.etcd.state.jobs import Task, TaskDetails, TaskKind, failure_of
 from reconciler.etcd.state.records import EXAMINED, Stage
 from reconciler.manifests.objects import Manifest, dig
 
@@ -26,17 +26,19 @@ RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
 
 def advanced(state: ClusterState, is_ready: bool) -> Manifest:
     recovery, facts = state.recovery, state.facts
-    phase = recovery.get("phase")
-    if phase == "Fencing" and not facts.pods and facts.workload and facts.workload.is_observed:
-        return recovery if facts.workload.replicas else recovery | {"phase": "Comparing"}
-    if phase == "Rebuilding" and _is_rebuilt(state):
-        return recovery | {"phase": "Growing", "source": _source_name(state)}
-    if phase in ("Comparing", "Rebuilding"):
+    phase = state.recovery_phase
+    if phase is RecoveryPhase.FENCING and not facts.pods and facts.workload and facts.workload.is_observed:
+        return recovery if facts.workload.replicas else recovery | {"phase": RecoveryPhase.COMPARING.value}
+    if phase is RecoveryPhase.REBUILDING and _is_rebuilt(state):
+        return recovery | {"phase": RecoveryPhase.GROWING.value, "source": _source_name(state)}
+    if phase in (RecoveryPhase.COMPARING, RecoveryPhase.REBUILDING):
         return recovery | _with_source(state)
-    if phase == "Growing" and is_ready:
-        return recovery | {"phase": "Tidying"}
-    if phase == "Tidying" and all(facts.run_of(task.id).has_succeeded for task in _tidying(state)):
-        return recovery | {"phase": "Done"}
+    if phase is RecoveryPhase.GROWING and is_ready:
+        return recovery | {"phase": RecoveryPhase.TIDYING.value}
+    if phase is RecoveryPhase.TIDYING and all(
+        facts.run_of(task.id).has_succeeded for task in _tidying(state)
+    ):
+        return recovery | {"phase": RecoveryPhase.DONE.value}
     return recovery
 
 
@@ -44,9 +46,14 @@ def _with_source(state: ClusterState) -> Manifest:
     """Chosen anew in each pass, as a claim may be deleted or put back at any time."""
     source = recovery_source.choose(state)
     if isinstance(source, recovery_source.NoSource) or not (source.data or _backup(state)):
-        return {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
+        return {"phase": RecoveryPhase.COMPARING.value, "ordinal": None, "revision": None, "source": None}
     name = pod_name(state.resource, source.ordinal) if source.data else recovery_source.FROM_A_BACKUP
-    return {"phase": "Rebuilding", "ordinal": source.ordinal, "revision": source.revision, "source": name}
+    return {
+        "phase": RecoveryPhase.REBUILDING.value,
+        "ordinal": source.ordinal,
+        "revision": source.revision,
+        "source": name,
+    }
 
 
 def _backup(state: ClusterState) -> TaskDetails | None:
@@ -64,14 +71,14 @@ def _source_name(state: ClusterState) -> str:
 
 
 def tasks(state: ClusterState) -> list[Task]:
-    phase = state.recovery.get("phase")
-    if phase == "Tidying":
+    phase = state.recovery_phase
+    if phase is RecoveryPhase.TIDYING:
         return [
             task
             for task in _tidying(state)
             if judge(state, Risk.REPLACE_DATA, task.details["ordinal"]).is_safe
         ]
-    if phase not in ("Comparing", "Rebuilding") or _is_rebuilt(state):
+    if phase not in (RecoveryPhase.COMPARING, RecoveryPhase.REBUILDING) or _is_rebuilt(state):
         return []
     return [*_examinations(state), *filter(None, [_rebuilding(state)])]
 
@@ -90,11 +97,11 @@ def _rebuilding(state: ClusterState) -> Task | None:
     volume = state.facts.volumes[ordinal]
     details = new_cluster_details(state, ordinal, recovery_source.token(state), state.recovery["startTime"])
     if "revision" in state.recovery:
-        return recovery_source.task_on(state, "rebuild", ordinal, volume.size, details=details)
+        return recovery_source.task_on(state, TaskKind.REBUILD, ordinal, volume.size, details=details)
     backup = _backup(state)
     if not (backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(state)):
         return None
-    return recovery_source.task_on(state, "restore", ordinal, volume.size, details=details | backup)
+    return recovery_source.task_on(state, TaskKind.RESTORE, ordinal, volume.size, details=details | backup)
 
 
 def _tidying(state: ClusterState) -> list[Task]:
@@ -104,7 +111,7 @@ def _tidying(state: ClusterState) -> list[Task]:
         return []
     can_share = state.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
     return (
-        [recovery_source.task_on(state, "tidy", ordinal)]
+        [recovery_source.task_on(state, TaskKind.TIDY, ordinal)]
         if can_share and "revision" in state.recovery
         else []
     )
@@ -118,15 +125,15 @@ def _is_rebuilt(state: ClusterState) -> bool:
 
 
 def steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step]:
-    if state.recovery["phase"] == "Fencing" or _is_rebuilt(state):
+    if state.recovery_phase is RecoveryPhase.FENCING or _is_rebuilt(state):
         return
     yield from _note_results(state)
-    if state.recovery["phase"] != "Rebuilding":
+    if state.recovery_phase is not RecoveryPhase.REBUILDING:
         return
     if "revision" not in state.recovery:
         yield from _make_a_claim_for_the_backup(state, desired)
     if (task := _rebuilding(state)) and (result := state.facts.run_of(task.id).result):
-        yield _record_the_new_cluster(state, result if task.kind == "restore" else None)
+        yield _record_the_new_cluster(state, result if task.kind is TaskKind.RESTORE else None)
 
 
 def _note_results(state: ClusterState) -> Iterator[Step]:
@@ -155,9 +162,14 @@ def _make_a_claim_for_the_backup(state: ClusterState, desired: Sequence[Manifest
     elif not volume.is_being_deleted and (
         volume.is_gone or not (volume.record and volume.record.snapshot == mark)
     ):
-        message = f"deleted the claim {claim_name(state.resource, ordinal)}, which is empty"
+        what = f"the claim {claim_name(state.resource, ordinal)}, which is empty"
         yield DiscardVolume(
-            reason="VolumeDiscarded", message=message, ordinal=ordinal, volume=volume, pod=None
+            reason="VolumeDiscarded",
+            message=f"deleted {what}",
+            preview=f"delete {what}",
+            ordinal=ordinal,
+            volume=volume,
+            pod=None,
         )
 
 
@@ -188,18 +200,18 @@ def _caveat(state: ClusterState) -> str:
 
 
 def verdict(state: ClusterState) -> Verdict | None:
-    if state.phase is not ClusterPhase.RECOVERING:
+    if state.phase is not ClusterPhase.RECOVERING or state.recovery_phase is None:
         return None
-    phase, wanted = state.recovery["phase"], {task.id: task for task in tasks(state)}
+    phase, wanted = state.recovery_phase, {task.id: task for task in tasks(state)}
     runs = [state.facts.run_of(task_id) for task_id in wanted]
     if failed := next((run for run in runs if run.failure), None):
         return State.STALLED, "RecoveryFailed", f"{failure_of(failed)}, or {RUNBOOK}"
-    if phase != "Fencing" and not _is_rebuilt(state) and (obstacle := _obstacle(state)):
+    if phase is not RecoveryPhase.FENCING and not _is_rebuilt(state) and (obstacle := _obstacle(state)):
         return State.STALLED, "RecoveryFailed", obstacle
     doing = {
-        "Fencing": f"stopping {pod_names(state.resource, state.facts.pods) or 'the old members'}",
-        "Comparing": "comparing the volumes",
-        "Rebuilding": f"making a new cluster from {state.recovery.get('source')}{_caveat(state)}",
+        RecoveryPhase.FENCING: f"stopping {pod_names(state.resource, state.facts.pods) or 'the old members'}",
+        RecoveryPhase.COMPARING: "comparing the volumes",
+        RecoveryPhase.REBUILDING: f"making a new cluster from {state.recovery.get('source')}{_caveat(state)}",
     }
     problems = [diagnosis.job_problem(state, run, wanted[run.task].details["ordinal"]) for run in runs]
     problems += diagnosis.overdue(state, state.facts.pods.keys() | state.facts.volumes.keys())

@@ -7,7 +7,7 @@ from reconciler.etcd import diagnosis
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters import backups, recovery, trial
 from reconciler.etcd.names import pod_name, pod_names
-from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState, RecoveryPhase
 from reconciler.etcd.state.data_loss import evidence, is_quorum_lost, lost_volumes, unusable_data
 from reconciler.etcd.state.evidence import DAMAGED, Empty
 from reconciler.etcd.state.jobs import failure_of
@@ -108,8 +108,8 @@ def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready:
     is_new = bool(request) and request not in seen
     if is_new and _was_reconciled_before(state) and candidates(state) is not None and _can_recover(state):
         progress = _new_recovery(state)
-    elif state.recovery.get("phase") == "Checking":
-        progress = state.recovery | {"phase": _after_checking(state, desired)}
+    elif state.recovery_phase is RecoveryPhase.CHECKING:
+        progress = state.recovery | {"phase": _after_checking(state, desired).value}
     else:
         progress = recovery.advanced(state, is_ready)
     return {
@@ -126,20 +126,22 @@ def _was_reconciled_before(state: ClusterState) -> bool:
 
 
 def _new_recovery(state: ClusterState) -> Manifest:
-    earlier = state.recovery
+    is_running = any(pod.runs_etcd for pod in state.facts.pods.values())
+    phase = RecoveryPhase.CHECKING if is_running else RecoveryPhase.FENCING
+    is_last_done = state.recovery_phase is RecoveryPhase.DONE
     return {
-        "phase": "Checking" if any(pod.runs_etcd for pod in state.facts.pods.values()) else "Fencing",
+        "phase": phase.value,
         "startTime": timestamp(state.facts.now),
         "candidates": candidates(state),
         "lineages": backups.own_lineages(state),
-        "lastDoneTime": earlier.get("startTime" if earlier.get("phase") == "Done" else "lastDoneTime"),
+        "lastDoneTime": state.recovery.get("startTime" if is_last_done else "lastDoneTime"),
     }
 
 
-def _after_checking(state: ClusterState, desired: Sequence[Manifest]) -> str:
+def _after_checking(state: ClusterState, desired: Sequence[Manifest]) -> RecoveryPhase:
     if not _can_recover(state) or (state.leader is not None and candidates(state) is None):
-        return "Cancelled"
-    return "Fencing" if trial.has_passed(state, desired) else "Checking"
+        return RecoveryPhase.CANCELLED
+    return RecoveryPhase.FENCING if trial.has_passed(state, desired) else RecoveryPhase.CHECKING
 
 
 def verdict(state: ClusterState) -> Verdict | None:

@@ -10,7 +10,15 @@ from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import BACKUP_NAME, JobRun, Task, TaskDetails, failure_of, revision_bump
+from reconciler.etcd.state.jobs import (
+    BACKUP_NAME,
+    JobRun,
+    Task,
+    TaskDetails,
+    TaskKind,
+    failure_of,
+    revision_bump,
+)
 from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest, digest
 
@@ -66,13 +74,13 @@ def _look(state: ClusterState) -> Task | None:
     restore, backup = state.spec.get("restore"), state.spec.get("backup")
     is_needed = restore["ifExists"] if restore else backup and not backup["startEmpty"]
     is_due = is_needed and _is_new(state) and not _is_under_way(state)
-    return Task("look", state.resource.uid, _source(state)) if is_due else None
+    return Task(TaskKind.LOOK, state.resource.uid, _source(state)) if is_due else None
 
 
 def _checked(state: ClusterState, task: Task) -> JobRun:
     """A result must be the snapshot that was asked for."""
     run, wanted = state.facts.run_of(task.id), task.details["snapshot"]
-    if run.result is None or (task.kind == "look" and run.result == _NOTHING):
+    if run.result is None or (task.kind is TaskKind.LOOK and run.result == _NOTHING):
         return run
     if BACKUP_NAME.fullmatch(run.result) if wanted == "latest" else run.result == wanted:
         return run
@@ -121,7 +129,9 @@ def _restore(state: ClusterState) -> Task | None:
     # So that the Job does not take a folder that was restored from elsewhere for its own.
     source_id: TaskDetails = {"sourceID": f"@{digest(_intent(state))[:8]}"}
     return Task(
-        "restore", inputs, _source(state) | source_id | new_cluster_details(state, 0, state.token, created)
+        TaskKind.RESTORE,
+        inputs,
+        _source(state) | source_id | new_cluster_details(state, 0, state.token, created),
     )
 
 

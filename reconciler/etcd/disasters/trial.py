@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from reconciler.etcd.state import recovery_source
-from reconciler.etcd.state.cluster import ClusterState
-from reconciler.etcd.state.jobs import TASK_LABEL, Task
-from reconciler.etcd.state.pod_failures import why_unscheduled
+from reconciler.etcd.state.cluster import ClusterState, RecoveryPhase
+from reconciler.etcd.state.jobs import TASK_LABEL, Task, TaskKind
+from reconciler.etcd.state.pod_failures import scheduler_message
 from reconciler.manifests.objects import Manifest, dig
 from reconciler.manifests.quantity import parse_quantity
 
@@ -15,7 +15,11 @@ _OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), l
 
 
 def tasks(state: ClusterState) -> list[Task]:
-    return [Task("trial", recovery_source.token(state))] if state.recovery.get("phase") == "Checking" else []
+    return (
+        [Task(TaskKind.TRIAL, recovery_source.token(state))]
+        if state.recovery_phase is RecoveryPhase.CHECKING
+        else []
+    )
 
 
 def has_passed(state: ClusterState, desired: Sequence[Manifest]) -> bool:
@@ -24,7 +28,7 @@ def has_passed(state: ClusterState, desired: Sequence[Manifest]) -> bool:
     if all(dig(item, "metadata", "labels", TASK_LABEL) != task.id for item in desired):
         return True
     run = state.facts.run_of(task.id)
-    if run.pod and re.search("Insufficient (cpu|memory)|Too many pods", why_unscheduled(run.pod) or ""):
+    if run.pod and re.search("Insufficient (cpu|memory)|Too many pods", scheduler_message(run.pod) or ""):
         return True  # it was admitted, and the members are about to make room
     refusal = state.facts.warnings.get(f"Job/{run.name}")
     return run.has_succeeded or (refusal is not None and _fits_without_the_members(state, refusal.text))

@@ -11,21 +11,12 @@ from reconciler.etcd.names import pod_name
 from reconciler.etcd.simulation.model import ClusterModel
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Facts
+from reconciler.etcd.state.jobs import TaskKind
 from reconciler.etcd.state.workload import changes_only_the_gate
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import Manifest
 
 _MAX_PASSES = 500
-# The steps that are shown, with the verb that replaces their Event's past tense. The rest is bookkeeping.
-_SHOWN = {
-    "LearnerAdded": "add",
-    "LearnerPromoted": "promote",
-    "MemberRemoved": "remove",
-    "VolumeDiscarded": "delete",
-    "LeadershipMoved": "move",
-    "MemberRestarted": "restart",
-    "ClaimGrown": "grow",
-}
 
 
 def forecast(
@@ -41,7 +32,7 @@ def forecast(
     if changes_pods and not (workload and changes_only_the_gate(workload, stateful_set)):
         model.outdate_pods()
     model.apply(values(state))
-    if any(run.task.startswith("backup") for run in model.runs):
+    if any(run.kind is TaskKind.BACKUP for run in model.runs):
         steps.append(PlannedStep("WaitingForBackup", "take a backup"))
     model.run_controllers()
     lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
@@ -51,8 +42,8 @@ def forecast(
         model.apply(values(current))
         if isinstance(step := decide(current, desired).action, Step):
             model.take(step)
-            if verb := _SHOWN.get(step.reason):
-                steps.append(PlannedStep(step.reason, f"{verb} {step.message.partition(' ')[2]}"))
+            if step.preview:
+                steps.append(PlannedStep(step.reason, step.preview))
         lowest = min(lowest, model.tolerance)
         model.run_controllers()
         if step is None and model.facts() == facts:

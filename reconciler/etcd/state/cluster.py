@@ -1,7 +1,7 @@
 """Reads the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
 
 from collections.abc import Collection, Iterable, Mapping
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from typing import TypeVar
 
 from reconciler.driver import Resource
@@ -31,6 +31,30 @@ class ClusterPhase(Enum):
     UNSURE = auto()
     # The claims are copies of another resource's, whose members they would call.
     COPIED = auto()
+
+
+class RecoveryPhase(StrEnum):
+    """The values of status.recovery.phase, in the order that a recovery passes them."""
+
+    # A trial Job shows that the recovery's pods would run. No member has been stopped yet.
+    CHECKING = "Checking"
+    # The old members are being stopped.
+    FENCING = "Fencing"
+    # Jobs examine the volumes, to find the newest data.
+    COMPARING = "Comparing"
+    # A Job makes a cluster of one member from that data, or from a backup.
+    REBUILDING = "Rebuilding"
+    # The other members join the new cluster.
+    GROWING = "Growing"
+    # The old data is deleted.
+    TIDYING = "Tidying"
+    DONE = "Done"
+    # During the check, quorum came back or the volumes would no longer have survived.
+    CANCELLED = "Cancelled"
+
+
+_RECOVERY_PHASES = {phase.value: phase for phase in RecoveryPhase}
+_MEMBERS_STOPPED = (RecoveryPhase.FENCING, RecoveryPhase.COMPARING, RecoveryPhase.REBUILDING)
 
 
 def _first(values: Iterable[Value | None]) -> Value | None:
@@ -80,6 +104,8 @@ class ClusterState:
         self.spec, self.status = resource.spec, resource.status
         self.size: int = self.spec["size"]
         self.recovery: Manifest = self.status.get("recovery", {})
+        # None without a recovery, and for a phase that only a later release knows.
+        self.recovery_phase = _RECOVERY_PHASES.get(self.recovery.get("phase", ""))
         self.records: Mapping[int, ClaimRecord] = {
             at: item.record for at, item in facts.volumes.items() if item.record
         }
@@ -129,7 +155,7 @@ class ClusterState:
 
     def _phase(self) -> ClusterPhase:
         volumes, stages = self.facts.volumes, self._stages
-        if self.recovery.get("phase") in ("Fencing", "Comparing", "Rebuilding"):
+        if self.recovery_phase in _MEMBERS_STOPPED:
             return ClusterPhase.RECOVERING
         if self.why_unsure:
             return ClusterPhase.UNSURE

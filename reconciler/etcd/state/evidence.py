@@ -32,9 +32,14 @@ class Unknown:
     why: str
 
 
+@dataclass(frozen=True)
+class NotExamined(Unknown):
+    """No script has reported on the volume yet."""
+
+
 Evidence = HasData | Empty | Unknown
 
-NOT_EXAMINED = Unknown("it has not been examined")
+NOT_EXAMINED = NotExamined("it has not been examined")
 DAMAGED = HasData(is_damaged=True)
 
 _FIXED_REPORTS: dict[str, Evidence] = {

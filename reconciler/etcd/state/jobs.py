@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import TypedDict
 
 from reconciler.driver import ApiError, Cluster
@@ -25,16 +26,35 @@ TASK_LABEL = PREFIX + "task"
 SCHEDULED_BACKUP = "backup"
 BACKUP_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+-[a-z0-9]+\.db")
 _FILE_NAME = re.compile(r"\w[\w.:+=-]*", re.ASCII)
+
+
+class TaskKind(StrEnum):
+    BACKUP = "backup"
+    # Finds the snapshot that a new cluster would start from.
+    LOOK = "look"
+    RESTORE = "restore"
+    # Makes a new cluster from a survivor's data.
+    REBUILD = "rebuild"
+    # Sets a volume's data aside, and reports how new it is.
+    COMPARE = "compare"
+    # Only sets a volume's data aside.
+    FENCE = "fence"
+    # Deletes the data that was set aside.
+    TIDY = "tidy"
+    # Does no work, and so shows whether a recovery's pods would run.
+    TRIAL = "trial"
+
+
 # By the kind of task: the container that gives the result, and what a result looks like.
-_RESULTS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "backup": ("upload", BACKUP_NAME.fullmatch),
-    "look": ("look", _FILE_NAME.fullmatch),
-    "restore": ("install", _FILE_NAME.fullmatch),
-    "rebuild": ("install", "survivor".__eq__),
-    "compare": ("read", read_report),
-    "fence": ("set-aside", "".__eq__),
-    "tidy": ("tidy", "".__eq__),
-    "trial": ("trial", "".__eq__),
+_RESULTS: dict[TaskKind, tuple[str, Callable[[str], object]]] = {
+    TaskKind.BACKUP: ("upload", BACKUP_NAME.fullmatch),
+    TaskKind.LOOK: ("look", _FILE_NAME.fullmatch),
+    TaskKind.RESTORE: ("install", _FILE_NAME.fullmatch),
+    TaskKind.REBUILD: ("install", "survivor".__eq__),
+    TaskKind.COMPARE: ("read", read_report),
+    TaskKind.FENCE: ("set-aside", "".__eq__),
+    TaskKind.TIDY: ("tidy", "".__eq__),
+    TaskKind.TRIAL: ("trial", "".__eq__),
 }
 _MAX_MESSAGE = 400
 _CACHE_LAG_SECONDS = 10
@@ -67,7 +87,7 @@ class TaskDetails(TypedDict, total=False):
 class Task:
     """Its ID changes with all that it depends on, so a corrected spec gives a new Job."""
 
-    kind: str
+    kind: TaskKind
     inputs: Json
     details: TaskDetails = field(default_factory=TaskDetails)
 
@@ -76,7 +96,7 @@ class Task:
         return f"{self.kind}-{digest([self.inputs, self.details])[:8]}"
 
     def for_templates(self) -> dict[str, Json]:
-        return {"id": self.id, "kind": self.kind, **self.details}
+        return {"id": self.id, "kind": self.kind.value, **self.details}
 
 
 @dataclass(frozen=True)
@@ -99,6 +119,10 @@ class JobRun:
     # Its newest pod.
     pod: Manifest | None = None
     job: Manifest = field(default_factory=dict)
+
+    @property
+    def kind(self) -> TaskKind:
+        return TaskKind(self.task.partition("-")[0])
 
     @property
     def has_succeeded(self) -> bool:
@@ -128,7 +152,7 @@ def _is_full(run: JobRun) -> bool:
 
 def with_result(run: JobRun, text: str) -> JobRun:
     """Text that is not a result of that kind of task is a failure."""
-    _, is_well_formed = _RESULTS[run.task.partition("-")[0]]
+    _, is_well_formed = _RESULTS[run.kind]
     if is_well_formed(text):
         return replace(run, result=text)
     return replace(run, failure=f"its result is not understood: {text[:80]!r}")
@@ -162,7 +186,7 @@ def read_run(job: Manifest, pods: Iterable[Manifest]) -> JobRun:
         pod=next(iter(own), None),
         job=job,
     )
-    container, _ = _RESULTS[run.task.partition("-")[0]]
+    container, _ = _RESULTS[run.kind]
     for pod in own:
         end = dig(container_status(pod, container), "state", "terminated", default={})
         statuses = dig(pod, "status", "containerStatuses", default=[])

@@ -30,10 +30,16 @@ def container_statuses(pod: Manifest) -> list[Manifest]:
     return [status for key in keys for status in dig(pod, "status", key, default=[])]
 
 
-def why_unscheduled(pod: Manifest) -> str | None:
+def scheduler_message(pod: Manifest) -> str | None:
+    """The scheduler's own reason for not placing the pod. None unless it has failed to."""
     if (scheduled := condition(pod, "PodScheduled")).get("status") != "False":
         return None
-    return f"cannot be scheduled ({scheduled.get('message', '').partition(' preemption:')[0]})"
+    return str(scheduled.get("message", "").partition(" preemption:")[0])
+
+
+def why_unscheduled(pod: Manifest) -> str | None:
+    message = scheduler_message(pod)
+    return None if message is None else f"cannot be scheduled ({message})"
 
 
 def why_waiting(status: Manifest) -> str | None:

@@ -10,10 +10,11 @@ from reconciler.etcd.state.evidence import (
     Empty,
     Evidence,
     HasData,
+    NotExamined,
     Unknown,
     read_report,
 )
-from reconciler.etcd.state.jobs import Task, TaskDetails
+from reconciler.etcd.state.jobs import Task, TaskDetails, TaskKind
 from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest, dig
 
@@ -52,7 +53,7 @@ def backup_mark(state: ClusterState) -> str:
 
 
 def task_on(
-    state: ClusterState, kind: str, ordinal: int, *inputs: Json, details: TaskDetails | None = None
+    state: ClusterState, kind: TaskKind, ordinal: int, *inputs: Json, details: TaskDetails | None = None
 ) -> Task:
     """A task of this recovery that works on one member's volume."""
     claim = dig(state.facts.volumes[ordinal].claim, "metadata", "uid")
@@ -74,7 +75,8 @@ def examination(state: ClusterState, ordinal: int) -> Task | None:
     volume = state.facts.volumes[ordinal]
     if not volume.has_storage or (volume.record and volume.record.snapshot == backup_mark(state)):
         return None
-    return task_on(state, "compare" if ordinal in state.recovery["candidates"] else "fence", ordinal)
+    kind = TaskKind.COMPARE if ordinal in state.recovery["candidates"] else TaskKind.FENCE
+    return task_on(state, kind, ordinal)
 
 
 def _examined(state: ClusterState, ordinal: int) -> Evidence:
@@ -84,7 +86,7 @@ def _examined(state: ClusterState, ordinal: int) -> Evidence:
     if task.id not in volume.reports:
         return NOT_EXAMINED
     is_unused = volume.began_empty and volume.stage in (None, Stage.RESERVED)
-    if task.kind == "fence":
+    if task.kind is TaskKind.FENCE:
         # The request gave it up in favour of a survivor, but not in favour of a backup.
         return Empty() if is_unused else DAMAGED
     report = read_report(volume.reports[task.id])
@@ -95,7 +97,7 @@ def _examined(state: ClusterState, ordinal: int) -> Evidence:
 
 def choose(state: ClusterState) -> RecoverySource | NoSource:
     held = {at: _examined(state, at) for at in usable(state)}
-    if NOT_EXAMINED in held.values():
+    if any(isinstance(evidence, NotExamined) for evidence in held.values()):
         return NoSource("a volume has yet to be examined", is_final=False)
     for at, evidence in held.items():
         if isinstance(evidence, Unknown):

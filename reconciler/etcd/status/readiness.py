@@ -1,6 +1,6 @@
 """Chooses the one state, reason and message that sum the cluster up."""
 
-from reconciler.driver import Condition, State
+from reconciler.driver import State
 from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters import backups, recovery, recovery_requests, restoring
@@ -11,7 +11,7 @@ from reconciler.etcd.steps import auth
 from reconciler.etcd.steps.order import StepChoice
 
 
-def overall_verdict(state: ClusterState, choice: StepChoice, certificates: Condition | None) -> Verdict:
+def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdict | None) -> Verdict:
     if recovering := recovery.verdict(state) or recovery_requests.verdict(state):
         return recovering
     if state.is_owner_unverified and state.facts.workload is None:
@@ -23,9 +23,8 @@ def overall_verdict(state: ClusterState, choice: StepChoice, certificates: Condi
     # While a member is sick, that is the cause, and the remedy is to mend it.
     if choice.refusals and (state.are_voters_healthy or state.phase is ClusterPhase.RESERVING):
         return State.WAITING, "StepNotSafe", f"{choice.refusals[0]}. To give its data up, delete its claim"
-    if certificates and not certificates.holds:
-        is_invalid = certificates.reason == "CertificateInvalid"
-        return State.STALLED if is_invalid else State.WAITING, certificates.reason, certificates.message
+    if tls_verdict:
+        return tls_verdict
     if awaited := auth.awaited_password(state):
         return State.WAITING, "PasswordMissing", awaited
     overdue = diagnosis.overdue(state, state.facts.pods.keys() | state.facts.volumes.keys())

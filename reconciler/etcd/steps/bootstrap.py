@@ -68,11 +68,14 @@ def discard_unfit(state: ClusterState) -> Iterator[Step]:
         return
     for at, why in _unfit(state).items():
         if not (volume := state.facts.volumes[at]).is_being_deleted:
-            message = (
-                f"deleted the claim {claim_name(state.resource, at)}, on which no member has started, {why}"
-            )
+            what = f"the claim {claim_name(state.resource, at)}, on which no member has started, {why}"
             yield DiscardVolume(
-                reason="VolumeDiscarded", message=message, ordinal=at, volume=volume, pod=None
+                reason="VolumeDiscarded",
+                message=f"deleted {what}",
+                preview=f"delete {what}",
+                ordinal=at,
+                volume=volume,
+                pod=None,
             )
 
 

@@ -75,6 +75,7 @@ def _add(state: ClusterState, ordinal: int) -> Step | None:
     return AddLearner(
         reason="LearnerAdded",
         message=f"added {pod_name(state.resource, ordinal)} as a learner",
+        preview=f"add {pod_name(state.resource, ordinal)} as a learner",
         endpoint=leader_endpoint(state),
         ordinal=ordinal,
         peer_url=peer_url(state.resource, ordinal, state.is_tls),
@@ -104,6 +105,7 @@ def _promote(state: ClusterState, ordinal: int) -> Step | None:
     return Promote(
         reason="LearnerPromoted",
         message=f"promoted {pod_name(state.resource, ordinal)}",
+        preview=f"promote {pod_name(state.resource, ordinal)}",
         endpoint=leader_endpoint(state),
         member_id=state.listed[ordinal].id,
         pods_relied_on=tuple(state.facts.pods[at] for at in sorted(state.healthy)),

@@ -25,6 +25,7 @@ def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = 
     return MoveLeader(
         reason="LeadershipMoved",
         message=f"moved leadership from {old} to {new}",
+        preview=f"move leadership from {old} to {new}",
         endpoint=leader_endpoint(state),
         member_id=state.listed[transferee].id,
         prepares=prepares,

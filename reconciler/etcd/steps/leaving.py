@@ -26,8 +26,15 @@ def discard_volumes(state: ClusterState) -> Iterator[Step]:
         pod = state.facts.pods.get(at) if is_in_the_set or volume.storage.is_ephemeral else None
         pod = None if pod and pod.is_being_deleted else pod
         if pod or not volume.is_being_deleted:
-            message = f"deleted the claim {claim_name(state.resource, at)}, which no member uses"
-            yield DiscardVolume(reason="VolumeDiscarded", message=message, ordinal=at, volume=volume, pod=pod)
+            what = f"the claim {claim_name(state.resource, at)}, which no member uses"
+            yield DiscardVolume(
+                reason="VolumeDiscarded",
+                message=f"deleted {what}",
+                preview=f"delete {what}",
+                ordinal=at,
+                volume=volume,
+                pod=pod,
+            )
 
 
 def remove_lost(state: ClusterState) -> Iterator[Step | None]:
@@ -70,6 +77,7 @@ def _remove(state: ClusterState, ordinal: int, why: str) -> Step | None:
     step = RemoveMember(
         reason="MemberRemoved",
         message=f"removed {pod_name(state.resource, ordinal)}{why}",
+        preview=f"remove {pod_name(state.resource, ordinal)}{why}",
         endpoint=leader_endpoint(state),
         ordinal=ordinal,
         member_id=state.listed[ordinal].id,

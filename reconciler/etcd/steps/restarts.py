@@ -75,6 +75,7 @@ def _restart(state: ClusterState, ordinal: int, why: str) -> Step:
     return ReplacePod(
         reason="MemberRestarted",
         message=f"restarted {pod_name(state.resource, ordinal)}{why}",
+        preview=f"restart {pod_name(state.resource, ordinal)}{why}",
         ordinal=ordinal,
         pod=pods[ordinal],
         pods_relied_on=tuple(pods[at] for at in sorted(state.healthy - {ordinal})),

@@ -52,9 +52,14 @@ def grow_claim(state: ClusterState) -> Step | None:
             and not volume.is_being_deleted
         )
         if can_grow and wanted.is_larger_than(volume.storage):
-            message = f"grew the claim {claim_name(state.resource, at)} to {wanted.request}"
+            what = f"the claim {claim_name(state.resource, at)} to {wanted.request}"
             return GrowClaim(
-                reason="ClaimGrown", message=message, ordinal=at, volume=volume, request=wanted.request
+                reason="ClaimGrown",
+                message=f"grew {what}",
+                preview=f"grow {what}",
+                ordinal=at,
+                volume=volume,
+                request=wanted.request,
             )
     return None
 

@@ -1,9 +1,11 @@
 """What `decide` asks about TLS. The code that needs `cryptography` is imported only if there is any."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from reconciler.driver import Condition
+from reconciler.driver import Condition, State
 from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.tls_secrets import TlsSecrets
 from reconciler.manifests.objects import Manifest
@@ -26,16 +28,27 @@ def next_step(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
     return rotation.next_step(state, tls, desired)
 
 
-def condition(state: ClusterState) -> Condition | None:
+@dataclass(frozen=True)
+class TlsReport:
+    condition: Condition | None = None
+    # Set while the certificates keep the cluster from being Ready.
+    verdict: Verdict | None = None
+
+
+def report(state: ClusterState) -> TlsReport:
     if (tls := _secrets(state)) is None or not (state.size or tls.in_use):
-        return None
+        return TlsReport()
     from reconciler.etcd.tls import checks
 
     if problem := checks.why_cannot_write(state, tls) or checks.certificate_problem(state, tls):
-        return Condition("CertificatesReady", False, "CertificateInvalid", problem)
-    if awaited := checks.missing_secrets(tls):
-        return Condition("CertificatesReady", False, "CertificateMissing", awaited)
+        return _not_ready(State.STALLED, "CertificateInvalid", problem)
+    if missing := checks.missing_secrets(tls):
+        return _not_ready(State.WAITING, "CertificateMissing", missing)
     if tls.has_old_ca:
         message = "the old and the new CA are both trusted: restart the clients that load their CAs only once"
-        return Condition("CertificatesReady", True, "RotatingCA", message)
-    return Condition("CertificatesReady", True, "InUse")
+        return TlsReport(Condition("CertificatesReady", True, "RotatingCA", message))
+    return TlsReport(Condition("CertificatesReady", True, "InUse"))
+
+
+def _not_ready(readiness: State, reason: str, message: str) -> TlsReport:
+    return TlsReport(Condition("CertificatesReady", False, reason, message), (readiness, reason, message))
