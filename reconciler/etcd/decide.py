@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from reconciler.driver import Decision, State
+from reconciler.etcd import tls
 from reconciler.etcd.disasters import backups, recovery_requests, restoring
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.status import report
 from reconciler.etcd.status.readiness import overall_verdict
 from reconciler.etcd.steps.order import next_step
-from reconciler.etcd.tls import reconcile
 from reconciler.manifests.objects import Manifest
 
 # A leader change or an alarm changes no Kubernetes object, so no watch reports it.
@@ -16,17 +16,17 @@ _POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORK
 
 
 def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
-    choice, certificates = next_step(state, desired), reconcile.report(state)
+    choice, certificates = next_step(state, desired), tls.report(state)
     readiness, reason, message = overall_verdict(state, choice, certificates.verdict)
     backup = backups.report(state)
-    status = report.status_fields(state) | recovery_requests.status_fields(
-        state, desired, is_ready=readiness is State.READY
-    )
+    status = report.status_fields(state)
+    status |= recovery_requests.status_fields(state, desired, is_ready=readiness is State.READY)
+    status |= restoring.status_fields(state) | {"backup": backup.status}
     return Decision(
         state=readiness,
         reason=reason,
         message=message,
-        status=status | restoring.status_fields(state) | {"backup": backup.status},
+        status=status,
         conditions=[*report.conditions(state), *filter(None, [certificates.condition, backup.condition])],
         action=choice.step,
         look_again_in=_POLL_SECONDS[readiness],

@@ -15,11 +15,9 @@ _OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), l
 
 
 def tasks(state: ClusterState) -> list[Task]:
-    return (
-        [Task(TaskKind.TRIAL, recovery_source.token(state))]
-        if state.recovery_phase is RecoveryPhase.CHECKING
-        else []
-    )
+    if state.recovery_phase is not RecoveryPhase.CHECKING:
+        return []
+    return [Task(TaskKind.TRIAL, recovery_source.token(state))]
 
 
 def has_passed(state: ClusterState, desired: Sequence[Manifest]) -> bool:

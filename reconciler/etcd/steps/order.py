@@ -6,13 +6,12 @@ Each module proposes steps, and the first that `safety` allows is taken.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from reconciler.etcd import safety, versions
+from reconciler.etcd import safety, tls, versions
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.disasters import recovery, restoring, tasks
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.steps import auth, bootstrap, divergence, joining, leaving, restarts, space, volumes
-from reconciler.etcd.tls import reconcile
 from reconciler.manifests.objects import Manifest
 
 
@@ -51,7 +50,7 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
     if state.phase in (ClusterPhase.CLEARING, ClusterPhase.UNSURE, ClusterPhase.COPIED):
         return
     if state.phase is ClusterPhase.RECOVERING:
-        yield reconcile.next_step(state, desired)
+        yield tls.next_step(state, desired)
         yield from recovery.steps(state, desired)
     elif state.phase is ClusterPhase.RESERVING:
         yield from _bootstrap_steps(state, desired) if state.size else ()
@@ -59,7 +58,7 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
         yield volumes.keep_records(state) if state.phase is ClusterPhase.FORMED else bootstrap.withdraw(state)
         yield from divergence.hold_back(state)
         yield volumes.set_owners(state)
-        yield reconcile.next_step(state, desired)
+        yield tls.next_step(state, desired)
         yield from () if state.is_hibernating else _member_steps(state, desired)
     yield from tasks.delete_jobs(state)
     # Last, because a storage class that cannot grow refuses it for ever.
@@ -68,12 +67,12 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
 
 def _bootstrap_steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step | None]:
     yield from bootstrap.discard_unfit(state)
-    yield reconcile.next_step(state, desired)
+    yield tls.next_step(state, desired)
     is_refused = versions.why_flags_refused(
         versions.wanted_version(state.resource), state.spec["etcdOptions"]
     )
     start = restoring.start_mode(state)
-    if is_refused or not reconcile.has_certificates(state) or auth.awaited_password(state):
+    if is_refused or not tls.has_certificates(state) or auth.awaited_password(state):
         return
     if start is restoring.StartMode.UNDECIDED or not bootstrap.are_claims_settled(state):
         return

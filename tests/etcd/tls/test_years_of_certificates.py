@@ -7,7 +7,7 @@ from reconciler.etcd.simulation.model import settled
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
-from reconciler.etcd.tls import reconcile
+from reconciler.etcd.tls import next_step
 from reconciler.etcd.tls.certificates import issuers, summary
 from tests.etcd.simulation.history import PACK
 from tests.support.etcd import etcd_cluster
@@ -53,7 +53,7 @@ async def test_certificates_and_the_ca_are_renewed_in_time_and_every_party_alway
                 answers={0: replace(facts.answers[0], certificate=presented)} if trust else {},
                 workload=replace(facts.workload, trust=trust, replicas=int(bool(trust))),
             )
-            if (step := reconcile.next_step(ClusterState(RESOURCE, current), [])) is None:
+            if (step := next_step(ClusterState(RESOURCE, current), [])) is None:
                 break
             await step.take(secrets)
         client = secrets.text("demo-client-tls", "tls.crt")
