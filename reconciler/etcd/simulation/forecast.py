@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.driver import Deletion, Forecast, PlannedStep
 from reconciler.etcd.actions.claims import create_claims
-from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.decide import decide
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.simulation.model import ClusterModel
@@ -36,6 +36,7 @@ def forecast(
         steps.append(PlannedStep("WaitingForBackup", "take a backup"))
     model.run_controllers()
     lowest, first_leader, size = model.tolerance, model.leader, len(model.voters)
+    lowest_in_a_restart = size
     for _ in range(_MAX_PASSES):
         facts = model.facts()
         current = ClusterState(state.resource, facts)
@@ -45,18 +46,28 @@ def forecast(
             if step.preview:
                 steps.append(PlannedStep(step.reason, step.preview))
         lowest = min(lowest, model.tolerance)
+        if isinstance(step, ReplacePod):
+            lowest_in_a_restart = min(lowest_in_a_restart, model.tolerance)
         model.run_controllers()
         if step is None and model.facts() == facts:
             break
-    start = f"if all {size} members are healthy" if size > 1 else "if its member is healthy"
-    start += (
-        f" and {pod_name(state.resource, first_leader)} leads"
-        if size > 1 and first_leader is not None
-        else ""
-    )
-    risk = f"on the way it tolerates as few as {lowest} failure{'s' * (lowest != 1)}"
-    remark = f"{risk if lowest >= 0 else 'on the way it is unavailable for a while'}, {start}"
+    leader = None if first_leader is None else pod_name(state.resource, first_leader)
+    remark = f"{_risk(lowest, is_in_a_restart=lowest == lowest_in_a_restart)} {_assumption(size, leader)}"
     return Forecast(steps, remark, replace(model.facts(), tls=state.facts.tls))
+
+
+def _risk(tolerance: int, *, is_in_a_restart: bool) -> str:
+    when = "While a member restarts" if is_in_a_restart else "At the riskiest point"
+    if tolerance < 0:
+        return f"{when}, the cluster is unavailable."
+    failures = f"{tolerance + 1} more failures" if tolerance else "one more failure"
+    return f"{when}, {failures} would lose quorum."
+
+
+def _assumption(size: int, leader: str | None) -> str:
+    if size == 1:
+        return "Assumes that the only member is healthy."
+    return f"Assumes {size} healthy members" + (f", with {leader} as the leader." if leader else ".")
 
 
 def deleted_with(state: ClusterState, desired: Sequence[Manifest]) -> Deletion:

@@ -20,26 +20,41 @@ def diff(repo, before, after, format_="json"):
 @pytest.mark.parametrize(
     ("before", "after", "steps", "risk"),
     [
-        ({}, {"etcdOptions": ["--log-level=warn"]}, ROLL, "as few as 0 failures"),
-        ({"tls": {}}, {"size": 4}, ["add demo-3 as a learner", "promote demo-3"], "as few as 1 failure"),
-        ({"size": 1}, {"version": "3.5.17"}, ["restart demo-0"], "unavailable for a while"),
+        (
+            {},
+            {"etcdOptions": ["--log-level=warn"]},
+            ROLL,
+            "While a member restarts, one more failure would lose quorum.",
+        ),
+        (
+            {"tls": {}},
+            {"size": 4},
+            ["add demo-3 as a learner", "promote demo-3"],
+            "At the riskiest point, 2 more failures would lose quorum.",
+        ),
+        (
+            {"size": 1},
+            {"version": "3.5.17"},
+            ["restart demo-0"],
+            "the cluster is unavailable. Assumes that the only member is healthy.",
+        ),
         (
             {"size": 2},
             {"size": 1},
             ["remove demo-1", "delete the claim etcd-data-demo-1, which no member uses"],
-            "0",
+            "At the riskiest point, one more failure",
         ),
         (
             {"size": 1},
             {"storageSpec": {"volumeSizeRequest": "9Gi"}},
             ["grow the claim etcd-data-demo-0 to 9Gi"],
-            "0",
+            "At the riskiest point, one more failure",
         ),
         (
             {"version": "3.4.37", "backup": {"claim": {"name": "b"}}},
             {"version": "3.5.16"},
             ["take a backup", *ROLL],
-            "if all 3 members are healthy and demo-0 leads",
+            "Assumes 3 healthy members, with demo-0 as the leader.",
         ),
     ],
 )
