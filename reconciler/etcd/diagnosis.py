@@ -10,8 +10,9 @@ from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pod_failures import REFUSAL_REMEDY, why_not_gone
 from reconciler.manifests.objects import dig
 
+# Readiness, with the reason and the message for the resource's status.
 Verdict = tuple[State, str, str]
-# Reason and message.
+# The reason and the message of a problem that only a person can solve.
 Stall = tuple[str, str]
 START_OVER = "To start empty, delete the resource and its claims, then create it again"
 
@@ -78,7 +79,7 @@ def claim_problem(state: ClusterState, ordinal: int) -> str | None:
 
 
 def job_problem(state: ClusterState, run: JobRun, ordinal: int | None = None) -> str:
-    """Empty for a Job that is only taking its time."""
+    """Why a Job makes no progress, or "" if it is only slow."""
     warnings = state.facts.warnings
     if ordinal is not None and (unbound := claim_problem(state, ordinal)):
         return f"{run.name}: its pod {unbound}"
@@ -90,7 +91,7 @@ def job_problem(state: ClusterState, run: JobRun, ordinal: int | None = None) ->
 
 
 def overdue(state: ClusterState, ordinals: Iterable[int]) -> list[str]:
-    """A sentence for each of these members' pods, or else claims, that should have gone by now."""
+    """One sentence for each of these members whose pod or claim is stuck terminating."""
     facts, sentences = state.facts, []
     for at in sorted(ordinals):
         if at in facts.pods:

@@ -26,7 +26,7 @@ def claim_name(resource: Resource, ordinal: int) -> str:
 
 
 def host_name(resource: Resource, ordinal: int) -> str:
-    """Without the cluster's domain: etcd stores this, so no setting may change it."""
+    """Omits the cluster domain: etcd stores this name in its peer URLs, so no setting may change it."""
     return f"{pod_name(resource, ordinal)}.{resource.name}.{resource.namespace}.svc"
 
 

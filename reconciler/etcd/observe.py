@@ -23,7 +23,7 @@ from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
 from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
 
-# A shorter wait is no reason for a request.
+# Listing Events costs a request, so it is done only for an object that has waited this long.
 _SECONDS_BEFORE_READING_EVENTS = 5
 
 
@@ -44,13 +44,13 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         runs=read_runs(cluster),
     )
     facts = replace(facts, warnings=await _read_warnings(cluster, facts))
-    # Waiting for a member that is on its way out would only delay the repair of its StatefulSet.
+    # Terminating pods are not asked: waiting for their answer would delay the repair of the StatefulSet.
     running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going_away]
     return await _ask_members(resource, cluster, facts, running) if running else facts
 
 
 def _is_current(stateful_set: Manifest, resource: Resource) -> bool:
-    """As opposed to one that a deleted resource of this name left to the garbage collector."""
+    """False for a StatefulSet that a deleted resource of this name left to the garbage collector."""
     is_ours = dig(controller_of(stateful_set), "uid") in (None, resource.uid)
     return is_ours and stateful_set["metadata"]["name"] == resource.name
 
@@ -64,7 +64,7 @@ def _by_ordinal(objects: list[Manifest], first_name: str) -> dict[int, Manifest]
 
 
 async def _claims(resource: Resource, cluster: Cluster) -> dict[int, Manifest]:
-    """A claim without our labels is not in the cache, but a pod would mount it all the same."""
+    """The members' claims, including unlabelled ones: the cache lacks those, but a pod would mount them."""
     claims = _by_ordinal(cluster.related(CONFIG_MAP) + cluster.related(CLAIM), claim_name(resource, 0))
     if Storage.from_spec(resource.spec).is_ephemeral:
         return claims
@@ -79,7 +79,7 @@ async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
     name = dig(resource.spec, "auth", "rootSecret")
     source = await find_secret(cluster, name) if name else None
     store = own_secret(cluster, password_store_name(resource))
-    # `echo` and editors end a file with a line break, which nobody types at a prompt.
+    # `echo` and editors add a final line break, which is not meant as part of the password.
     wanted = text_in(source, "password").rstrip("\r\n")
     tried = tuple(json.loads(text_in(store, "tried") or "[]"))
     return Passwords(wanted or None, text_in(store, "password") or None, tried, store)
@@ -142,7 +142,7 @@ async def _ask(
 
 
 async def _read_warnings(cluster: Cluster, facts: Facts) -> dict[str, WarningEvent]:
-    """By the object's "Kind/name"."""
+    """The latest Warning Event of each object that is stuck, by its "Kind/name"."""
     waiting = list(_waiting(facts))
     warnings = await asyncio.gather(*(_latest_warning(cluster, seen) for seen in waiting))
     return {ObjectId.of(seen).short: item for seen, item in zip(waiting, warnings, strict=True) if item}
@@ -164,7 +164,7 @@ def _waiting(facts: Facts) -> Iterator[Manifest]:
 
 
 def _is_being_set_up(pod: Manifest) -> bool:
-    """It has a node, but no container has been made, as when a volume does not mount."""
+    """The pod has a node but no container yet, as when a volume does not mount."""
     has_container = any(status.get("containerID") for status in container_statuses(pod))
     return bool(dig(pod, "spec", "nodeName")) and not has_container
 

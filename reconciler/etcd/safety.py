@@ -16,7 +16,7 @@ class Risk(Enum):
     # Also deleting a pod whose volume goes with it.
     DELETE_VOLUME = "delete the volume of"
     REMOVE_MEMBER = "remove"
-    # Making a cluster on this volume in place of what all held, and later deleting its own old data.
+    # A recovery makes a new cluster on this volume in place of the old one, and later deletes the old data.
     REPLACE_DATA = "replace the data of"
     START_EMPTY = "permit an empty start to"
 
@@ -25,12 +25,15 @@ class Risk(Enum):
 class Ruling:
     is_safe: bool
     reason: str
-    # The members whose volumes it rests on.
+    # The members whose volumes hold the copies that make the step safe.
     copies: frozenset[int] = frozenset()
 
 
 def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
-    """It demands a lasting copy of every committed write, or one of three exceptions."""
+    """Allows a risk only if every committed write keeps a copy on a persistent volume.
+
+    The exceptions: the cluster never formed, a person asked for a recovery, or storage is ephemeral.
+    """
     if state.phase in (ClusterPhase.RESERVING, ClusterPhase.BOOTSTRAPPING):
         return _never_formed(state, risk, ordinal)
     if state.phase is ClusterPhase.RECOVERING:
@@ -54,7 +57,7 @@ def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
 
 
 def risks_of(state: ClusterState, step: objects.Step) -> list[tuple[Risk, int]]:
-    """Read off the step itself, so that whoever makes a step cannot forget to ask."""
+    """Derives the risks from the step's type, so that code which proposes a step cannot skip the check."""
     volumes = state.facts.volumes
     match step:
         case commands.MoveLeader(prepares=objects.Step() as later):
@@ -92,7 +95,7 @@ def _holds_nothing(state: ClusterState, ordinal: int) -> bool:
         and not volume.record_names_a_snapshot
     ):
         return True
-    # With a permit it may start at any moment.
+    # A member with a permit may start, and write to the empty volume, at any moment.
     return isinstance(evidence(state, ordinal), Empty) and ordinal not in state.permits
 
 
@@ -111,7 +114,7 @@ def _joins_as_a_new_member(state: ClusterState, ordinal: int) -> Ruling:
 
 
 def _is_ephemeral_anyway(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
-    """A deleted claim is as ephemeral as a folder in the pod."""
+    """Data that goes with its pod (emptyDir, or a deleted claim) may go if a healthy quorum remains."""
     volume, workload = state.facts.volumes.get(ordinal), state.facts.workload
     is_ephemeral = volume.is_lost_with_pod if volume else bool(workload and workload.storage.is_ephemeral)
     if risk is Risk.REPLACE_DATA or not is_ephemeral:

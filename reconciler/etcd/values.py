@@ -48,7 +48,7 @@ def values(state: ClusterState) -> dict[str, Json]:
         "lineage": backups.lineage(state),
         "takesBackups": state.phase is ClusterPhase.FORMED and count > 0,
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
-        # Apart from `tasks`, as the first release's pack takes a kind that it does not know for `tidy`.
+        # Not in `tasks`, because the first release's pack would render an unknown kind as `tidy`.
         "trials": [task.for_templates() for task in trial.tasks(state)],
         "members": [
             {
@@ -62,7 +62,10 @@ def values(state: ClusterState) -> dict[str, Json]:
 
 
 def _held(state: ClusterState) -> list[int]:
-    """Also volumes that a recovery passed over. It may have rebuilt on one before it found newer data."""
+    """The members that must not start: diverged ones, and those whose volume a recovery did not choose.
+
+    A recovery may have rebuilt a cluster on such a volume before it found newer data elsewhere.
+    """
     passed_over = {at for at, record in state.records.items() if not (record.token or record.cluster_id)}
     return sorted(state.diverged | (passed_over - state.voters if state.token else set()))
 
@@ -91,10 +94,10 @@ def replicas(state: ClusterState) -> int:
     ):
         return 0
     if state.leader is None:
-        # Only a list that a quorum confirms may stop a pod.
+        # Never scale down without a member list that a quorum confirms.
         used = [at for at, record in state.records.items() if record.stage is not Stage.RESERVED]
         return max(running, max([*state.voters, *used], default=-1) + 1)
-    # Also a learner that has lost its claim: its pod's gate is what shows the loss.
+    # A learner that has lost its claim keeps its pod too, because the pod's gate reports the loss.
     needed = [
         *state.voters,
         *state.permits,
@@ -106,8 +109,10 @@ def replicas(state: ClusterState) -> int:
 
 
 def _min_available(state: ClusterState, count: int) -> int:
-    """Kubernetes counts any ready pod, also one without a vote. And while the driver is about to
-    stop a member, a drain must not take another.
+    """The PodDisruptionBudget's minAvailable: quorum, plus a margin.
+
+    Kubernetes counts every ready pod, even one without a vote. And while the driver is about to
+    stop a member, a drain must not evict another.
     """
     without_vote = sum(
         at not in state.voters and at < count for at in state.facts.pods.keys() | state.permits
@@ -117,7 +122,7 @@ def _min_available(state: ClusterState, count: int) -> int:
 
 
 def version(state: ClusterState) -> str:
-    """That of the pod template."""
+    """The etcd version for the pod template. It lags spec.version while an upgrade is refused or waits."""
     wanted, running, workload = (
         versions.wanted_version(state.resource),
         state.running_versions,
@@ -132,7 +137,7 @@ def version(state: ClusterState) -> str:
         return not versions.why_refused(candidate, running, state.spec["etcdOptions"])
 
     rolling_to = workload.version if workload and workload.replicas else None
-    # A cluster that is down or asleep first comes back as it was.
+    # A cluster that is down or hibernating first comes back on its old version.
     may_begin = state.leader is not None and not backups.holds_upgrade(state)
     if is_allowed(wanted) and (wanted in (*running, rolling_to) or may_begin):
         return wanted
@@ -140,7 +145,7 @@ def version(state: ClusterState) -> str:
 
 
 def options(state: ClusterState) -> list[str]:
-    """New flags wait while another minor version does, or while one of them would keep etcd from starting."""
+    """The flags for the pod template. New ones wait for a pending minor upgrade, or if etcd rejects one."""
     wanted, workload, current = state.spec["etcdOptions"], state.facts.workload, version(state)
     if not workload:
         return list(wanted)
@@ -152,7 +157,7 @@ def options(state: ClusterState) -> list[str]:
 
 
 def _storage(state: ClusterState, is_blank: bool) -> Storage:
-    """The claim template cannot change. Before there are claims or pods, the StatefulSet can be made anew."""
+    """The claim template is immutable, so it follows the spec only while there are no claims or pods."""
     wanted = Storage.from_spec(state.spec)
     if state.facts.workload and not is_blank:
         return state.facts.workload.storage

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from reconciler.driver import Resource
 
-# For each minor version, what every member must run before it.
+# By minor version: the oldest release from which an upgrade to it is safe.
 _REQUIRED_BEFORE = {6: "3.5.32", 7: "3.6.11"}
 # The experimental flags that 3.7 has as feature gates. Most others only lose their prefix.
 _FEATURE_GATES = {
@@ -47,7 +47,10 @@ def flag_name(option: str) -> str:
 
 
 def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -> str | None:
-    """The oldest member sets the cluster's version, so an upgrade can be undone until the last has it."""
+    """Why the cluster cannot move to `wanted`, or None if it can.
+
+    The oldest member sets the cluster's version, so an upgrade can be undone until every member has it.
+    """
     oldest = min(running, key=parsed, default=wanted)
     now, then = minor(oldest), minor(wanted)
     if then < now:
@@ -62,7 +65,7 @@ def why_refused(wanted: str, running: Collection[str], options: Sequence[str]) -
 
 
 def why_flags_refused(version: str, options: Sequence[str]) -> str | None:
-    """For a flag with which that version does not start."""
+    """Names the first flag with which this version of etcd would not start, and its replacement."""
     for name in map(flag_name, options):
         is_v2 = name in ("enable-v2", "experimental-enable-v2v3")
         if minor(version) >= (6 if is_v2 else 7) and (is_v2 or name.startswith("experimental-")):

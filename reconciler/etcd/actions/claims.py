@@ -19,7 +19,7 @@ def new_record(state: ClusterState, stage: Stage) -> ClaimRecord:
 def create_claims(
     state: ClusterState, desired: Sequence[Manifest], records: Mapping[int, ClaimRecord], purpose: str
 ) -> CreateClaims:
-    """The driver makes claims itself, so one that the StatefulSet makes has no record and no permit."""
+    """The driver creates claims itself, so that one made by the StatefulSet is known by having no record."""
     spec = next(item["spec"] for item in desired if item["kind"] == "StatefulSet")
     template = (spec.get("volumeClaimTemplates") or [{}])[0]
     body: Manifest = {"apiVersion": "v1", "kind": "ConfigMap"}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reconciler.etcd.client.gateway import Gateway
 
 _COMMAND_SECONDS = 10
-# etcd goes on when its client has gone, so a long defragmentation holds no worker.
+# etcd keeps defragmenting after its client disconnects, so a short wait frees the worker for other resources.
 _DEFRAGMENT_SECONDS = 2
 _MAX_TRIED = 10
 
@@ -88,7 +88,7 @@ class RemoveMember(Command):
 @dataclass(frozen=True, kw_only=True)
 class MoveLeader(Command):
     member_id: str
-    # What is to follow. If that would be refused, so is this.
+    # The step that this move prepares for. If safety would refuse that step, it refuses the move too.
     prepares: Step | None = None
 
     async def send(self, gateway: "Gateway") -> None:
@@ -113,13 +113,13 @@ class Defragment(Command):
     drops_history: bool
 
     async def carry_out(self, cluster: Cluster) -> None:
-        """The attempt is on the claim before it is sent, so no crash can hide that it failed."""
+        """Records the attempt on the claim before sending it, so that no crash can hide a failure."""
         before, claim = self.volume.defragmentation, self.volume.claim
         sent = Defragmentation(self.attempt.time, self.revision)
         try:
             await super().carry_out(cluster)
         except NotYet:
-            # Or a compaction that is refused would be sent again and again.
+            # Record the time, or a compaction that etcd refuses would be retried in every pass.
             await _note(cluster, claim, sent)
             raise
         claim = await _note(cluster, claim, replace(before, attempt=self.attempt))
@@ -137,7 +137,7 @@ class Defragment(Command):
         await _note(cluster, claim, outcome)
 
     async def send(self, gateway: "Gateway") -> None:
-        """What comes first. Any login too, so that the time that is waited is the defragmentation's."""
+        """Compacts if asked, and logs in now, so that a login does not use up the wait for the defragment."""
         if self.drops_history:
             body = {"revision": str(self.revision), "physical": True}
             await _call_unless(gateway, "has been compacted", "kv/compaction", body)

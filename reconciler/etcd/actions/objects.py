@@ -1,4 +1,4 @@
-"""The steps that change Kubernetes objects. Each fails, harmlessly, if what it was decided on has changed."""
+"""The steps that change Kubernetes objects. Each fails harmlessly if an object changed since it was read."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from reconciler.manifests.secrets import encode
 class Step(Action, ABC):
     # Pods whose state makes the step safe. They are read again, past the cache, just before it.
     pods_relied_on: tuple[Pod, ...] = ()
-    # The same for the claims that keep the data which the step gives up.
+    # Claims that hold a copy of the data which the step destroys. They are read again in the same way.
     copies: Mapping[int, Volume] = field(default_factory=dict)
     stops_a_healthy_member: bool = False
     # How a preview lists the step, in the imperative. None for bookkeeping, which previews leave out.
@@ -62,7 +62,7 @@ class WriteRecords(Step):
 class Annotate(Step):
     ordinal: int
     volume: Volume
-    # None removes one.
+    # A value of None removes that annotation.
     annotations: Mapping[str, str | None]
 
     async def carry_out(self, cluster: Cluster) -> None:
@@ -94,13 +94,14 @@ class SetOwners(Step):
 class DiscardVolume(Step):
     ordinal: int
     volume: Volume
-    # The pod that keeps the data from going.
+    # The pod to delete as well, because the volume is not released while that pod exists.
     pod: Pod | None
 
     async def carry_out(self, cluster: Cluster) -> None:
         claims = [] if self.volume.is_being_deleted else [self.volume.claim]
         pods = [self.pod.manifest] if self.pod else []
-        # The record goes last where the data is in the pod. A claim goes first, or a new pod would mount it.
+        # Ephemeral data is in the pod, so its record is deleted last.
+        # A real claim is deleted first, or the pod's replacement would mount it.
         for seen in pods + claims if self.volume.storage.is_ephemeral else claims + pods:
             await cluster.delete(seen)
 
@@ -119,7 +120,7 @@ class SecretWrite:
     resource: Resource
     name: str
     seen: Manifest | None = field(repr=False)
-    # A function, because making a key is not pure. None removes an entry.
+    # A function, because generating a key is not pure and must wait for `act`. None removes an entry.
     make_entries: Callable[[], Mapping[str, str | None]] = field(repr=False)
     annotations: Mapping[str, str] = field(default_factory=dict)
 

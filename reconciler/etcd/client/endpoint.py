@@ -1,4 +1,4 @@
-"""Puts together the way to a member."""
+"""Builds a member's connection settings."""
 
 import secrets
 import ssl
@@ -18,7 +18,7 @@ LOCAL_READ = {"key": "AA==", "serializable": True, "keys_only": True}
 
 @dataclass(frozen=True, repr=False)
 class MemberEndpoint:
-    """All that it takes to talk to one member."""
+    """The pod, credentials and CAs for a connection to one member."""
 
     pod: Manifest
     host_name: str
@@ -46,9 +46,9 @@ def member_endpoint(resource: Resource, facts: Facts, ordinal: int) -> MemberEnd
 def client_context(client: KeyPair, authorities: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=authorities)
-    # As etcd does, trust a CA that is listed, though it is not a root.
+    # Trust a listed CA even if it is an intermediate, as etcd does.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    # Python loads a key only from a file.
+    # Python loads a key only from a file, so the key is encrypted before it touches the disk.
     password = secrets.token_hex().encode()
     with tempfile.NamedTemporaryFile() as file:
         file.write(client.certificate.encode() + b"\n" + _encrypted_key(client, password))

@@ -15,17 +15,18 @@ from reconciler.manifests.objects import Json, Manifest
 NEEDS_LOGIN = re.compile(
     "user name is empty|permission denied|invalid auth token|revision of auth store is old"
 )
-# By pod. Logging in costs etcd a bcrypt and a raft entry, and some versions want it for a member list.
+# Auth tokens by pod UID. A login costs etcd a bcrypt and a raft entry, and some versions need one
+# even to list the members.
 _TOKENS: dict[str, str] = {}
 _MAX_TOKENS = 10_000
 
 
 class Refused(NotYet):
-    """With etcd's own words."""
+    """etcd rejected a request. The text is etcd's error message."""
 
 
 class NeedsVotersToken(Refused):
-    """A learner wants a login, but takes none. It accepts a token that a voter issued after it started."""
+    """A learner needs a token but cannot issue one. It accepts one that a voter issued after it started."""
 
 
 class Gateway:
@@ -33,7 +34,7 @@ class Gateway:
         self._session, self._endpoint = session, endpoint
 
     async def call(self, path: str, body: Manifest | None = None) -> Json:
-        """Logs in if etcd asks for that."""
+        """Sends a request, and logs in and repeats it if etcd demands a login."""
         pod = self._endpoint.pod["metadata"]["uid"]
         try:
             return await self.call_as(_TOKENS.get(pod), path, body)

@@ -1,4 +1,4 @@
-"""Asks a member about itself."""
+"""Read-only requests to a member: its status, member list, checksum, certificate and metrics."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from reconciler.etcd.state.facts import Answer, Member, MemberMetrics
 from reconciler.manifests.objects import Json, Manifest
 
 _ANSWER_SECONDS = 2
-# On top of the wait for an answer that did not come, and a frozen member gives neither.
+# Short, because metrics are read after the status request has failed, and a frozen member serves neither.
 _METRICS_SECONDS = 1
 _CHECKSUM_SECONDS = 30
 _METRIC_PATTERNS = (
@@ -90,7 +90,7 @@ async def _members(gateway: Gateway) -> tuple[Member, ...] | None:
 
 
 async def is_auth_on(gateway: Gateway) -> bool:
-    """A local read, so it needs no quorum. It also hangs, as it should, while the member defragments."""
+    """Tries a local read, which needs no quorum. During a defragment it hangs, which counts as no answer."""
     try:
         await gateway.call_as(None, "kv/range", LOCAL_READ)
     except Refused as error:

@@ -14,7 +14,7 @@ from reconciler.manifests.objects import Manifest, dig, digest
 
 
 def lineage(state: ClusterState) -> str:
-    """In each snapshot's name, so that one bootstrap's retention never touches another's."""
+    """An ID of this bootstrap in each snapshot's name, so that retention spares other clusters' backups."""
     return (
         digest(state.token or state.cluster_id or state.resource.uid)[:8]
         if state.resource.uid
@@ -23,7 +23,7 @@ def lineage(state: ClusterState) -> str:
 
 
 def own_lineages(state: ClusterState) -> list[str]:
-    """That of the last backup too, as the token is lost with the claims, and changes with a recovery."""
+    """The current lineage and the last backup's. They differ once the claims are lost, or after recovery."""
     last = dig(state.status, "backup", "lastSnapshot", default="")
     return sorted({lineage(state), *re.findall(r"Z-([0-9a-f]{8})-", last)})
 
@@ -52,7 +52,7 @@ def verdict(state: ClusterState) -> Verdict | None:
     if (task := before_upgrade(state)) is None or (run := state.facts.run_of(task.id)).has_succeeded:
         return None
     if state.leader is None:
-        return None  # what keeps the members down says more
+        return None  # the reason why the members are down is more useful
     if not run.failure:
         problem = diagnosis.job_problem(state, run)
         return (
@@ -71,7 +71,7 @@ class BackupReport:
 
 
 def report(state: ClusterState) -> BackupReport:
-    """Status remembers what the Jobs said, as they are cleaned up."""
+    """Merges the Jobs' results into status.backup, which keeps them after the Jobs are deleted."""
     if "backup" not in state.spec:
         return BackupReport()
     runs = sorted((run for run in state.facts.runs if _is_ours(state, run)), key=lambda run: run.time)
@@ -104,6 +104,6 @@ def is_in_status(state: ClusterState, run: JobRun) -> bool:
 
 
 def _is_ours(state: ClusterState, run: JobRun) -> bool:
-    """As opposed to a Job that a deleted resource of this name left behind."""
+    """A backup Job of this resource, and not one that a deleted resource of this name left behind."""
     created = state.resource.manifest["metadata"].get("creationTimestamp", "")
     return run.kind is TaskKind.BACKUP and run.time > created

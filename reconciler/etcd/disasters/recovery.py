@@ -43,7 +43,7 @@ def advanced(state: ClusterState, is_ready: bool) -> Manifest:
 
 
 def _with_source(state: ClusterState) -> Manifest:
-    """Chosen anew in each pass, as a claim may be deleted or put back at any time."""
+    """The status fields for the source. It is chosen in each pass, as claims may be deleted or put back."""
     source = recovery_source.choose(state)
     if isinstance(source, recovery_source.NoSource) or not (source.data or _backup(state)):
         return {"phase": RecoveryPhase.COMPARING.value, "ordinal": None, "revision": None, "source": None}
@@ -57,7 +57,7 @@ def _with_source(state: ClusterState) -> Manifest:
 
 
 def _backup(state: ClusterState) -> TaskDetails | None:
-    """Only this cluster's own: a folder may hold another's, or those that a restore passed over."""
+    """The backup to recover from, among this cluster's own: the store may hold other clusters' too."""
     status, own_store = state.status, store_of(state.spec.get("backup", {}))
     if "restoredFrom" in status and not dig(status, "backup", "lastSnapshot"):
         store = store_of(state.spec.get("restore", {})) or own_store
@@ -137,7 +137,7 @@ def steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step]:
 
 
 def _note_results(state: ClusterState) -> Iterator[Step]:
-    """On the claim, so that the Job can go: a sidecar may keep its pod, and with it the volume, in use."""
+    """Copies each Job's report to its claim, so that the Job can be deleted and release the volume."""
     for task in _examinations(state):
         if (result := state.facts.run_of(task.id).result) is not None:
             ordinal, report = task.details["ordinal"], result.removeprefix("volume: ") or "set aside"
@@ -152,7 +152,7 @@ def _note_results(state: ClusterState) -> Iterator[Step]:
 
 
 def _make_a_claim_for_the_backup(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step]:
-    """A new one, which gets its volume in the zone of a claim that holds the backups."""
+    """Replaces the empty claim, so that its volume is provisioned in the zone of the backups' claim."""
     ordinal, mark = state.recovery["ordinal"], recovery_source.backup_mark(state)
     if (volume := state.facts.volumes.get(ordinal)) is None:
         record = replace(
@@ -219,7 +219,7 @@ def verdict(state: ClusterState) -> Verdict | None:
 
 
 def tidying_verdict(state: ClusterState) -> Verdict | None:
-    """For a cluster that would otherwise be Ready."""
+    """Reports a stuck clean-up of the old data, for a cluster that would otherwise be Ready."""
     for task in tasks(state):
         run = state.facts.run_of(task.id)
         if problem := failure_of(run) if run.failure else diagnosis.job_problem(state, run):

@@ -37,7 +37,8 @@ def candidates(state: ClusterState) -> list[int] | None:
     is_down = state.leader is None and not is_serving
     if not (is_quorum_lost(state) or (is_down and lost_volumes(state))):
         return None
-    # Also those that seem empty: only the recovery's own Jobs decide. etcd cannot replay a learner's log.
+    # Volumes that seem empty count too, as only the recovery's own Jobs decide that.
+    # Learners do not count, because etcd cannot replay a learner's log.
     return [at for at in sorted(state.voters or volumes) if evidence(state, at) != DAMAGED]
 
 
@@ -57,7 +58,7 @@ def how_to_ask(state: ClusterState, purpose: str) -> str:
 
 
 def advice(state: ClusterState) -> str:
-    """For a cluster whose quorum is lost."""
+    """The status message for lost quorum: what is gone, what is left, and how to recover."""
     lost, resource = lost_volumes(state), state.resource
     sentences = [
         f"{pod_names(resource, lost)} will not start: their data is gone, and quorum with it"
@@ -101,7 +102,10 @@ def _what_is_left(state: ClusterState) -> str:
 
 
 def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready: bool) -> dict[str, Json]:
-    """A request counts only in the pass that first sees it, so one that is left in git stays harmless."""
+    """Starts or advances a recovery in status.
+
+    A request counts only in the pass that first sees it, so an annotation left in git stays harmless.
+    """
     request, seen = annotation(state.resource.manifest, RECOVER), state.status.get("recoverRequests", [])
     if marks.is_set(state.resource.manifest, names.PAUSED):
         return {"recoverRequests": seen or None, "recovery": state.recovery or None}
@@ -119,7 +123,7 @@ def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready:
 
 
 def _was_reconciled_before(state: ClusterState) -> bool:
-    """Or the annotation may have come with the resource, from git or from the original of a copy."""
+    """On a first pass the annotation is no request: it came from git, or from the original of a copy."""
     if state.phase is ClusterPhase.FORMED:
         return bool(state.status.get("bootstrapped"))
     return "bootstrapped" in state.status and not condition(state.resource.manifest, "Paused")

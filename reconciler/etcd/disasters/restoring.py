@@ -43,7 +43,7 @@ def _source(state: ClusterState) -> TaskDetails:
 
 
 def _intent(state: ClusterState) -> str | None:
-    """On the first claim before a Job may fill it, so that a change of the spec meanwhile is noticed."""
+    """Names the wanted snapshot. The first claim records it before the Job runs, to detect a spec change."""
     source = _source(state)
     origin = digest([source["store"], versions.minor(state.spec["version"])])[:8]
     return f"{source['snapshot']} from {origin}" if "restore" in state.spec else None

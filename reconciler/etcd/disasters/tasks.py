@@ -9,7 +9,7 @@ from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
 
 
 def wanted(state: ClusterState) -> list[Task]:
-    """Those that every version of the pack knows."""
+    """The tasks of the kinds that every version of the pack can render, which excludes trials."""
     return [*restoring.tasks(state), *recovery.tasks(state), *filter(None, [backups.before_upgrade(state)])]
 
 
@@ -27,7 +27,7 @@ def delete_jobs(state: ClusterState) -> Iterator[Step]:
             # The engine prunes nothing while any object cannot be applied, and a Job's pod holds its claim.
             yield DeleteJob(reason="JobEnded", message=f"deleted {run.name}", job=run.job, is_announced=False)
         elif run.has_lost_its_result and run.is_old(now):
-            # A result is never guessed.
+            # The result went with the pod, so the Job has to run again.
             yield DeleteJob(
                 reason="JobRepeated", message=f"deleted {run.name}, whose pod is gone", job=run.job
             )

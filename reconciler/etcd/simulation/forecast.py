@@ -1,4 +1,4 @@
-"""The steps for a changed spec, found by running `decide` against the model until it rests."""
+"""Predicts the steps for a changed spec, and what goes with a deleted resource."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +22,7 @@ _MAX_PASSES = 500
 def forecast(
     state: ClusterState, desired: Sequence[Manifest], *, changes_pods: bool
 ) -> Forecast[Facts] | None:
+    """Runs `decide` against the model until nothing changes. None unless the cluster has formed."""
     if state.phase is not ClusterPhase.FORMED or not state.voters:
         return None
     model, steps = ClusterModel(state), []

@@ -1,4 +1,4 @@
-"""A small model of etcd, its claims and its StatefulSet. Previews and tests run the real `decide` on it."""
+"""A small model of etcd, its claims and its StatefulSet. Previews run the real `decide` on it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -37,7 +37,7 @@ def settled(resource: Resource) -> Facts:
 
 
 class ClusterModel:
-    """It starts with every member healthy. Certificates, passwords and disk space are not in it."""
+    """Starts with every member healthy. Certificates, passwords and disk space are not modelled."""
 
     def __init__(self, state: ClusterState) -> None:
         facts, self.resource, self.is_tls = state.facts, state.resource, state.is_tls
@@ -47,12 +47,12 @@ class ClusterModel:
             at: self._new_member(at, has_started=True) for at in state.voters
         }
         self.leader = state.leader
-        # Whose data each volume holds.
+        # By ordinal, the ID of the member whose data the volume holds.
         self.disks = {at: member.id for at, member in self.members.items() if member.has_started}
         self.volumes = {at: replace(volume, claim={}) for at, volume in facts.volumes.items()}
         self.pods = {at: pod for at, pod in facts.pods.items() if not pod.is_going_away}
         self.workload = facts.workload or Workload(0, Storage.from_spec(state.spec))
-        # Those whom the bootstrap ConfigMap lets start empty.
+        # The names of the pods that the bootstrap ConfigMap lets start empty.
         self.permitted: set[str] = set()
         self.runs: tuple[JobRun, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Reads a member's claim."""
+"""A member's volume, as its PersistentVolumeClaim describes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from reconciler.manifests.quantity import parse_quantity
 
 @dataclass(frozen=True)
 class Storage:
+    """What is asked of a volume, by the spec or by an existing claim."""
+
     request: Json = None
     limit: Json = None
     class_name: str | None = None
@@ -51,7 +53,7 @@ class Storage:
         return self.requested_bytes > other.requested_bytes
 
     def mismatch(self, actual: "Storage") -> tuple[str, Json] | None:
-        """The first field that an existing volume does not meet and cannot change, and what it has."""
+        """The first immutable field in which an existing volume differs, and that volume's value."""
         if self.is_ephemeral != actual.is_ephemeral:
             return "ephemeral", "true" if actual.is_ephemeral else None
         if self.limit != actual.limit and parse_quantity(self.limit) != parse_quantity(actual.limit):
@@ -71,24 +73,27 @@ class Volume:
     storage: Storage
     is_being_deleted: bool = False
     claim: Manifest = field(default_factory=dict)
-    # It lacks the resource's labels, so not even the StatefulSet made it.
+    # The claim lacks the resource's labels, so neither the driver nor the StatefulSet made it.
     is_foreign: bool = False
     is_bound: bool = True
-    # The PersistentVolume that it was bound to no longer exists.
+    # The PersistentVolume that the claim was bound to no longer exists.
     is_gone: bool = False
-    # Its volume was, or will be, made new for it, and not from a snapshot or another claim.
+    # The volume is provisioned new for this claim, and not from a snapshot or another claim.
     began_empty: bool = True
-    # False while it has no volume, and names nothing that one would be filled from.
+    # False while the claim has neither a volume nor a data source.
     has_storage: bool = True
     # In bytes.
     capacity: int = 0
-    # What a recovery's Job said of it, by the task.
+    # What a recovery's Job reported about the volume, by task ID.
     reports: Mapping[str, str] = field(default_factory=dict)
     defragmentation: Defragmentation = field(default_factory=Defragmentation)
 
     @property
     def size(self) -> Json:
-        """Changes when it is asked to grow, and again when it has grown, but not when it is first bound."""
+        """An input of task IDs, so that a Job which ran out of space is repeated after a resize.
+
+        It changes when a resize is requested and when it completes, but not when the claim is first bound.
+        """
         return [self.storage.request, self.capacity > 0 and self.capacity < self.storage.requested_bytes]
 
     @property
@@ -112,7 +117,7 @@ def read_volume(resource: Resource, claim: Manifest) -> Volume:
     return Volume(
         record=ClaimRecord.read(claim),
         storage=Storage.from_claim(claim),
-        # One that a deleted resource owned is about to be.
+        # A claim owned by an earlier resource of this name is about to be garbage collected.
         is_being_deleted=is_being_deleted(claim) or any(uid != resource.uid for uid in owners),
         claim=claim,
         is_foreign=not resource.labels.items() <= metadata.get("labels", {}).items(),

@@ -1,4 +1,4 @@
-"""Reads the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
+"""Interprets the facts: is there a cluster, who is in it, what does it run, and who may start empty."""
 
 from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, StrEnum, auto
@@ -14,7 +14,7 @@ from reconciler.manifests.objects import Manifest
 Value = TypeVar("Value")
 
 BUSYBOX_TAG = "1.37"
-# Clusters that the first release made keep it: their registry's mirror may have no other.
+# Clusters that the first release made keep this tag, as their registry mirror may have no other.
 _LEGACY_BUSYBOX_TAG = "1.35"
 
 
@@ -62,7 +62,7 @@ def _first(values: Iterable[Value | None]) -> Value | None:
 
 
 def best_list(answers: Mapping[int, Answer]) -> tuple[Member, ...] | None:
-    """The leader's list is current, and that of a member that has a leader nearly so."""
+    """The most current member list: the leader's, else a follower's, else any."""
     ranked = sorted(
         answers.values(), key=lambda answer: (answer.leader_id != answer.member_id, not answer.leader_id)
     )
@@ -74,18 +74,20 @@ def _votes(members: tuple[Member, ...] | None) -> set[tuple[str, bool]]:
 
 
 class Membership:
+    """etcd's own member list by ordinal, and the leader if a quorum confirms both."""
+
     def __init__(
         self, resource: Resource, members: tuple[Member, ...] | None, answers: Mapping[int, Answer]
     ) -> None:
         places = [(ordinal_at(resource, member.peer_url), member) for member in members or ()]
         self.listed: Mapping[int, Member] = {at: member for at, member in places if at is not None}
-        # Those that someone else has added, at addresses that are not ours.
+        # Members that someone else has added, at peer URLs that are not this resource's.
         self.foreign_members = [member for at, member in places if at is None]
         self.voters = frozenset(at for at, member in self.listed.items() if not member.is_learner)
-        # Known only if a quorum names it and has this very list: a deposed leader may still answer.
+        # Set only if a quorum follows it and has the same member list, as a deposed leader may still answer.
         self.leader: int | None = None
         votes = _votes(members)
-        # The voters that have this very list, and so have applied all before its last change.
+        # The voters with the same member list. They have applied every write up to its last change.
         self.in_agreement = frozenset(
             at
             for at, answer in answers.items()
@@ -99,6 +101,8 @@ class Membership:
 
 
 class ClusterState:
+    """What follows from the resource and the facts of one pass. Members are keyed by ordinal."""
+
     def __init__(self, resource: Resource, facts: Facts) -> None:
         self.resource, self.facts = resource, facts
         self.spec, self.status = resource.spec, resource.status
@@ -115,7 +119,7 @@ class ClusterState:
         known_id = _first(record.cluster_id for record in records)
         if Stage.STARTED not in self._stages:
             known_id = known_id or self.status.get("clusterID")
-        # Only those from this cluster.
+        # Answers from members of another etcd cluster are left out.
         self.answers: Mapping[int, Answer] = {
             at: answer for at, answer in facts.answers.items() if known_id in (None, answer.cluster_id)
         }
@@ -139,7 +143,7 @@ class ClusterState:
         self.ordinals = sorted(self.listed or self.voters | self.permits)
         self.healthy = frozenset(filter(self._is_healthy, self.answers))
         self.running_versions = self._running_versions()
-        # Those that have, or had, writes which the cluster lacks.
+        # Members that have, or had, writes which the rest of the cluster lacks.
         self.diverged = frozenset(filter(self._has_diverged, self.records))
 
     def _started(self) -> frozenset[int]:
@@ -170,7 +174,7 @@ class ClusterState:
                 "its claims do not say whose they are, and this version of the pack cannot check"
             )
             return ClusterPhase.UNSURE
-        # A joiner's record names its cluster, so it is never taken for a founder's.
+        # A joining member's record has the cluster ID, so it is never mistaken for a bootstrap.
         if Stage.STARTED in stages or self.started or self.cluster_id or self.status.get("bootstrapped"):
             return ClusterPhase.FORMED
         if len(self.records) < len(volumes) and Stage.PERMITTED not in stages:
@@ -183,12 +187,15 @@ class ClusterState:
 
     @property
     def was_bootstrapped_here(self) -> bool:
-        """A copy of the resource has another UID."""
+        """The bootstrap token begins with the resource's UID, and a copy of the resource has another."""
         return bool(self.resource.uid and self.token and self.token.startswith(self.resource.uid))
 
     @property
     def is_owner_unverified(self) -> bool:
-        """The first release's records name no owner. Then no pod may run but behind a gate that checks it."""
+        """The records are the first release's, which name no owner, so the claims may be another's copies.
+
+        No pod may then run, unless its gate checks whose data the volume holds.
+        """
         workload = self.facts.workload
         if self.owner or not self._stages - {Stage.RESERVED} or self.was_bootstrapped_here:
             return False
@@ -229,7 +236,7 @@ class ClusterState:
         return frozenset(at for at in permitted - self.started if not self.has_left(at))
 
     def has_left(self, ordinal: int) -> bool:
-        """The member that this volume was used by, or meant for, is certainly no longer in the cluster."""
+        """The member that this volume belongs to has certainly been removed from the cluster."""
         if self.leader is None or self.stage(ordinal) in (None, Stage.RESERVED):
             return False
         member, recorded = self.listed.get(ordinal), self.records[ordinal].member_id
@@ -263,7 +270,7 @@ class ClusterState:
 
     @property
     def recovery_version(self) -> str:
-        """What a recovery's Jobs and its first member run. It opens the data of every old member."""
+        """The version for a recovery: the newest that any member ran, as it can open every member's data."""
         return versions.newest(self.running_versions) or versions.wanted_version(self.resource)
 
     @property

@@ -18,7 +18,7 @@ def evidence(state: ClusterState, ordinal: int) -> Evidence:
     if pod is None:
         return NOT_EXAMINED
     if pod.legacy_gate_refuses:
-        # That proves nothing, but here no member has ever run on the volume.
+        # The legacy gate also refuses an unreadable volume, so trust it only where no data can have lasted.
         is_unused = volume and volume.began_empty and volume.stage in (None, Stage.RESERVED)
         if is_unused or (facts.workload and facts.workload.storage.is_ephemeral):
             return Empty()
@@ -47,7 +47,7 @@ def _loss(state: ClusterState, ordinal: int) -> str | None:
 
 
 def unusable_data(state: ClusterState) -> dict[int, HasData]:
-    """The voters that have whole data, but none that they can serve this cluster with."""
+    """The voters whose data is intact but unusable: another cluster's, or set aside by a recovery."""
     held = ((at, evidence(state, at)) for at in sorted(state.voters))
     return {
         at: data
@@ -58,7 +58,7 @@ def unusable_data(state: ClusterState) -> dict[int, HasData]:
 
 
 def inconsistent_members(state: ClusterState) -> set[int]:
-    """Those whose keys differ from a quorum's. The alarm itself may blame the wrong member."""
+    """The members whose checksum differs from a quorum's. The CORRUPT alarm may blame the wrong one."""
     if "CORRUPT" not in state.alarms:
         return set()
     reports = {

@@ -10,10 +10,10 @@ class HasData:
     owner: str | None = None
     cluster_id: str | None = None
     revision: int | None = None
-    # The term and the index of its log's last entry, by which raft tells the newer of two logs.
+    # The term and index of the last raft log entry, by which raft tells the newer of two logs.
     log_position: tuple[int, int] | None = None
     is_damaged: bool = False
-    # A recovery has moved it to before-recovery/, where no member starts on it.
+    # A recovery has moved the data to before-recovery/, where no member starts on it.
     is_set_aside: bool = False
 
 
@@ -27,7 +27,7 @@ class Empty:
 
 @dataclass(frozen=True)
 class Unknown:
-    """It permits no empty start, no removal and no deletion."""
+    """The volume may hold data, so this justifies no empty start, no removal and no deletion."""
 
     why: str
 
@@ -60,7 +60,7 @@ _REPLAYED = re.compile(
 
 
 def read_report(text: str) -> Evidence | None:
-    """What a script of the pack says of a volume. None for any other text."""
+    """Parses a pack script's report on a volume. None for any other text."""
     if match := _FOREIGN.fullmatch(text):
         return HasData(owner=match[1])
     if match := _REPLAYED.fullmatch(text):

@@ -38,9 +38,9 @@ class Answer:
     bytes_on_disk: int = 0
     bytes_in_use: int = 0
     is_auth_on: bool = False
-    # Of its keys. Asked for only under a CORRUPT alarm.
+    # A hash of the member's keys. Read only under a CORRUPT alarm.
     checksum: str | None = None
-    # The PEM that it presents. Asked for only while an old CA waits to be dropped.
+    # The PEM certificate that the member presents. Read only while an old CA waits to be dropped.
     certificate: str | None = None
 
 
@@ -55,7 +55,7 @@ class MemberMetrics:
 
 @dataclass(frozen=True)
 class WarningEvent:
-    """The latest Warning of Kubernetes about an object that waits."""
+    """The latest Warning Event about an object that is stuck."""
 
     text: str
     # False if the Events cannot be read, and the text only says where to look.
@@ -64,13 +64,13 @@ class WarningEvent:
 
 @dataclass(frozen=True, repr=False)
 class Passwords:
-    """Those of etcd's user root."""
+    """The passwords of etcd's root user."""
 
     wanted: str | None = None
     in_use: str | None = None
-    # Each is stored before a change, whose reply may be lost.
+    # Passwords that etcd may have: each is stored before it is set, as the reply may be lost.
     tried: tuple[str, ...] = ()
-    # The Secret that holds the last two.
+    # The Secret that holds `in_use` and `tried`.
     store: Manifest | None = None
 
     @property
@@ -87,13 +87,13 @@ class Facts:
     query_errors: Mapping[int, str] = field(default_factory=dict)
     workload: Workload | None = None
     now: float = 0
-    # Each is None where no cluster was asked, and the first also without TLS.
+    # Both are None in offline commands. `tls` is also None for a cluster without TLS.
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
     runs: tuple[JobRun, ...] = ()
-    # Of the members that gave no answer.
+    # Read only from the members that gave no answer.
     metrics: Mapping[int, MemberMetrics] = field(default_factory=dict)
-    # From a linearizable read after the vitals, so no member of the cluster can have been ahead of it.
+    # From a linearizable read after `metrics`. A member whose metrics show a higher revision has diverged.
     confirmed_revision: int | None = None
     # By the object's "Kind/name".
     warnings: Mapping[str, WarningEvent] = field(default_factory=dict)

@@ -58,7 +58,8 @@ _RESULTS: dict[TaskKind, tuple[str, Callable[[str], object]]] = {
 }
 _MAX_MESSAGE = 400
 _CACHE_LAG_SECONDS = 10
-# With this many revisions for each second, a later restore overtakes what an earlier one has written since.
+# A restore raises the revision by this much for each second since _EPOCH. That outruns real writes,
+# so clients never see the revision go back.
 _REVISIONS_A_SECOND = 10_000
 _EPOCH = 1_700_000_000
 
@@ -85,7 +86,7 @@ class TaskDetails(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Task:
-    """Its ID changes with all that it depends on, so a corrected spec gives a new Job."""
+    """A Job that the driver wants. Its ID is a digest of its inputs, so a corrected spec gives a new Job."""
 
     kind: TaskKind
     inputs: Json
@@ -101,22 +102,22 @@ class Task:
 
 @dataclass(frozen=True)
 class JobRun:
-    """Neither a result nor a failure means that the outcome is not known."""
+    """How a task's Job went. With neither a result nor a failure, the outcome is not known yet."""
 
     task: str
     name: str = ""
-    # Well-formed for its kind, and from the container that is meant to give it.
+    # The termination message of the container that reports for this kind of task, if it is well-formed.
     result: str | None = None
     failure: str | None = None
-    # What keeps it from running, or why its last attempt failed.
+    # What keeps the Job from running, or why its last attempt failed.
     problem: str = ""
-    # When it ended, or else began.
+    # When the Job ended, or else when it was created.
     time: str = ""
     # The Job is complete, but the pod that had the result is gone.
     has_lost_its_result: bool = False
-    # Its work has ended, but a container that a webhook added keeps its pod running.
+    # The work has ended, but a container that a webhook injected keeps the pod running.
     is_held_by_sidecar: bool = False
-    # Its newest pod.
+    # The Job's newest pod.
     pod: Manifest | None = None
     job: Manifest = field(default_factory=dict)
 
@@ -133,7 +134,7 @@ class JobRun:
         return self.result is None and self.failure is None and not self.has_lost_its_result
 
     def is_old(self, now: float) -> bool:
-        """By now the cache would have its pod's last state."""
+        """Enough time has passed for the cache to have the final state of the Job's pod."""
         return now - seconds_of(self.time) > _CACHE_LAG_SECONDS
 
 
@@ -160,7 +161,7 @@ def with_result(run: JobRun, text: str) -> JobRun:
 
 def read_runs(cluster: Cluster) -> tuple[JobRun, ...]:
     # A cluster that uses no Job must run without the right to list them.
-    # A task without a Run has no outcome, so nothing follows from that.
+    # Returning no runs is safe: a task without one counts as not finished.
     with suppress(ApiError):
         jobs = [job for job in cluster.related(JOB) if _task_of(job).partition("-")[0] in _RESULTS]
         pods = cluster.related(POD) if jobs else []

@@ -10,7 +10,7 @@ from reconciler.manifests.objects import Manifest, condition, dig
 
 _MAX_QUOTE = 220
 _KILLED = 128
-# Each is more telling than the last line, which may be one of a stack trace or of the usage text.
+# Lines that name the error. The last line of a log may only be part of a stack trace or of the usage text.
 _ERROR_LINE = re.compile(
     r'^Error: |^panic: |^flag provided but|^invalid (boolean )?value |"level":"(fatal|panic)"'
 )
@@ -68,7 +68,7 @@ def exit_message(end: Manifest, limit: int = _MAX_QUOTE) -> str:
 
 
 def why_not_gone(seen: Manifest, now: float) -> str | None:
-    """For a pod or a claim whose deletion is overdue."""
+    """Why a pod or a claim is stuck terminating. None if its deletion is not overdue."""
     metadata = seen.get("metadata", {})
     if not (deadline := metadata.get("deletionTimestamp")) or now < seconds_of(deadline):
         return None
@@ -83,13 +83,13 @@ def why_not_gone(seen: Manifest, now: float) -> str | None:
 
 
 def newest_warning(events: Iterable[Manifest]) -> str | None:
-    """None if a later Event shows that it has passed."""
+    """The message of the newest Event, if that is a Warning. A later normal Event means it has passed."""
 
     def time(event: Manifest) -> tuple[str, bool]:
         seen_last = event.get("lastTimestamp") or event.get("eventTime") or ""
         return seen_last[:19], event.get("type") == "Warning"
 
-    # These repeat for as long as a claim waits, whatever it waits for.
+    # ExternalProvisioning repeats for as long as a claim is pending, and would hide the cause.
     telling = (event for event in events if event.get("reason") != "ExternalProvisioning")
     newest = max(telling, key=time, default={})
     if newest.get("type") != "Warning":

@@ -1,4 +1,8 @@
-"""Reads what the kubelet says of a member's pod."""
+"""Reads what the kubelet says of a member's pod.
+
+The gate is the init container that checks the volume before etcd may start. The legacy gate is the first
+release's, which cannot tell an empty volume from an unreadable one.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -23,11 +27,11 @@ from reconciler.manifests.objects import (
 
 # The exit status with which files/gate.sh reports on the volume.
 _GATE_REPORTS = 4
-# That of the first release's gate when it cannot list a log, for whatever reason.
+# The legacy gate's exit status when it cannot list etcd's log, for whatever reason.
 _LEGACY_GATE_REFUSES = 3
 # What etcd says when it finds no log, though the gate had found one.
 _NOT_IN_INITIAL_CLUSTER = "couldn't find local name"
-# Only words that a bad flag, a full disk or a wrong permission cannot cause.
+# etcd errors that prove corruption: a bad flag, a full disk or a wrong permission cannot cause them.
 _DAMAGE = re.compile(
     r"wal(pb)?: (crc mismatch|max entry size|slice bounds)|proto: (illegal|wrong wireType|integer overflow)"
     r"|invalid database|state.commit \d+ is out of range|Page expected to be"
@@ -43,29 +47,29 @@ class Pod:
     version: str
     is_ready: bool = False
     runs_etcd: bool = False
-    # What its gate, or etcd as it keeps stopping, says of its volume.
+    # What the gate, or a crash-looping etcd, says of the pod's volume.
     volume: Evidence = NOT_EXAMINED
-    # Its gate, or etcd's own check of the permit, does not let it start.
+    # The gate, or etcd's own check of --initial-cluster, does not let the member start.
     is_start_blocked: bool = False
     # etcd finds no log, and cannot say why. Only a new pod runs the gate again.
     has_lost_its_log: bool = False
-    # It has the first release's gate, which finds no log and cannot say why.
+    # The pod has the legacy gate, which finds no log and cannot say why.
     legacy_gate_refuses: bool = False
-    # How often etcd has ended in it.
+    # How often the etcd container has exited.
     restarts: int = 0
-    # The StatefulSet's revision that it was made from.
+    # The StatefulSet revision that the pod was made from.
     template: str | None = None
-    # It was made from an earlier pod template.
+    # The pod was made from an earlier pod template.
     is_outdated: bool = False
     is_being_deleted: bool = False
-    # It belongs to a deleted StatefulSet, and keeps the new one from using its name.
+    # The pod belongs to a deleted StatefulSet, and keeps the new one from using its name.
     is_left_over: bool = False
-    # Why it does not run etcd, in Kubernetes' words.
+    # Why the pod does not run etcd, in Kubernetes' words.
     problem: str = "is starting"
-    # That trouble is more than a slow start.
+    # The problem is a real failure, and not only a slow start.
     has_failed: bool = False
     is_unschedulable: bool = False
-    # The CAs that it started with. None without TLS.
+    # The CAs that the pod started with, in PEM. None without TLS.
     trust: str | None = None
     manifest: Manifest = field(default_factory=dict)
 

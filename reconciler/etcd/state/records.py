@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reconciler.manifests.objects import Manifest, annotation
 
 PREFIX = "etcd.template-reconciler.dev/"
-# A recovery's task, and its report on the volume.
+# The annotation with a recovery task's ID, and that task's report on the volume.
 EXAMINED = PREFIX + "examined"
 FAILED = PREFIX + "defragmentation-failed"
 _LAST = PREFIX + "defragmented"
@@ -18,6 +18,8 @@ _OPEN = PREFIX + "defragmenting"
 
 
 class Stage(StrEnum):
+    """How far a claim's member has come. A "permit" is a claim at the stage PERMITTED."""
+
     # Never yet allowed to start, so no member has used it.
     RESERVED = "reserved"
     # Its member may start with an empty data folder.
@@ -32,7 +34,7 @@ class ClaimRecord:
     size: int | None = None
     # Gives each bootstrap its own cluster and member IDs.
     token: str | None = None
-    # That which its member last ran.
+    # The etcd version that the member last ran.
     version: str | None = None
     cluster_id: str | None = None
     member_id: str | None = None
@@ -41,13 +43,13 @@ class ClaimRecord:
     is_tls: bool = False
     # NAMESPACE/NAME of the resource. The first release did not write it.
     owner: str | None = None
-    # What filled the volume. On a reserved claim, what a Job may be filling it with.
+    # The snapshot that was restored to the volume. On a reserved claim, the one a Job may be restoring.
     snapshot: str | None = None
     # The tag of the gate's image, which a cluster keeps for life.
     busybox: str | None = None
     # The StatefulSet's revision with which its member last served.
     template: str | None = None
-    # Its member's revision and the cluster's, when it was found to be ahead.
+    # The member's revision and the cluster's, at the time when the member was seen to be ahead.
     diverged: tuple[int, int] | None = None
 
     @classmethod
@@ -104,7 +106,7 @@ def numbers(text: str | None) -> list[int]:
 
 
 class DefragAttempt(NamedTuple):
-    """The member as it was when a run began."""
+    """The member as it was when a defragmentation began."""
 
     time: int
     bytes_on_disk: int
@@ -114,12 +116,14 @@ class DefragAttempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Defragmentation:
-    # When one was last sent, and at which of etcd's revisions.
+    """A member's last defragmentation, kept on its claim so that a failure outlasts the reconciler."""
+
+    # When the last request was sent, and etcd's revision at that time.
     time: int = 0
     revision: int = 0
-    # A run whose end has not been seen.
+    # A defragmentation whose end has not been seen.
     attempt: DefragAttempt | None = None
-    # Why one failed, and the volume's size in bytes at the time.
+    # Why the last one failed, and the volume's size in bytes at the time.
     failure: str = ""
     failed_at_capacity: int = 0
 

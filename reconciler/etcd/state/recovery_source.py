@@ -25,7 +25,7 @@ FROM_A_BACKUP = "the latest backup"
 class RecoverySource:
     # The volume on which the new cluster is made.
     ordinal: int
-    # None for a backup.
+    # The survivor's data. None if the source is a backup.
     data: HasData | None = None
 
     @property
@@ -39,7 +39,7 @@ class RecoverySource:
 @dataclass(frozen=True)
 class NoSource:
     why: str
-    # Only a person can settle it, as opposed to a Job that has yet to end.
+    # True if a person must act, and False if a Job has yet to end.
     is_final: bool = True
 
 
@@ -48,7 +48,7 @@ def token(state: ClusterState) -> str:
 
 
 def backup_mark(state: ClusterState) -> str:
-    """On the record of the claim that this recovery has made for a backup."""
+    """The record's `snapshot` on the claim that this recovery created to restore a backup to."""
     return f"{FROM_A_BACKUP} at {state.recovery['startTime']}"
 
 
@@ -66,12 +66,15 @@ def task_on(
 
 
 def usable(state: ClusterState) -> list[int]:
-    """Whoever deletes a claim or its PersistentVolume gives that volume up."""
+    """The volumes that a recovery may use. Deleting a claim or its PersistentVolume gives its data up."""
     return [at for at, item in state.facts.volumes.items() if not (item.is_being_deleted or item.is_gone)]
 
 
 def examination(state: ClusterState, ordinal: int) -> Task | None:
-    """None where there is nothing to examine. A Job would also tie a claim without a volume to some zone."""
+    """The task that examines a volume. None if it can hold no old data.
+
+    A Job on an unbound claim would also have the side effect of binding it in an arbitrary zone.
+    """
     volume = state.facts.volumes[ordinal]
     if not volume.has_storage or (volume.record and volume.record.snapshot == backup_mark(state)):
         return None
@@ -87,7 +90,8 @@ def _examined(state: ClusterState, ordinal: int) -> Evidence:
         return NOT_EXAMINED
     is_unused = volume.began_empty and volume.stage in (None, Stage.RESERVED)
     if task.kind is TaskKind.FENCE:
-        # The request gave it up in favour of a survivor, but not in favour of a backup.
+        # A volume that is no candidate may be given up for a survivor, but not for a backup.
+        # Counting it as damaged has just that effect in `choose`.
         return Empty() if is_unused else DAMAGED
     report = read_report(volume.reports[task.id])
     if isinstance(report, Unknown) and is_unused:

@@ -1,4 +1,4 @@
-"""Reads and writes Secrets. Those that the driver makes last as long as the claims."""
+"""Reads Secrets: the user's, and those that the driver makes."""
 
 from contextlib import suppress
 
@@ -20,5 +20,5 @@ def own_secret(cluster: Cluster, name: str) -> Manifest | None:
 
 
 async def find_secret(cluster: Cluster, name: str) -> Manifest | None:
-    """The first way also knows of our own last write."""
+    """Looks among the resource's own Secrets first, because only that view includes our latest write."""
     return own_secret(cluster, name) or await cluster.read(SECRET, name)

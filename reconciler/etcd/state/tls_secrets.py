@@ -1,4 +1,4 @@
-"""The Secrets that hold a cluster's certificates."""
+"""spec.tls, and the Secrets that hold a cluster's certificates."""
 
 import re
 from collections.abc import Iterable
@@ -24,6 +24,8 @@ def _seconds(duration: str) -> int:
 
 @dataclass(frozen=True)
 class TlsSettings:
+    """spec.tls with its defaults. Durations are in seconds."""
+
     # None once spec.tls is removed from a cluster that runs with it.
     provider: str | None
     config: Manifest
@@ -50,7 +52,7 @@ class TlsSettings:
 
 
 def split_pem(text: str) -> list[str]:
-    """Each in one spelling, so that they compare as text. Anything else, such as a key, is left out."""
+    """The certificates in a PEM text, normalised so that they compare as strings. Keys are left out."""
     bodies = ("".join(body.split()) for body in _PEM.findall(text))
     wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
     return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]
@@ -62,7 +64,7 @@ def bundle(texts: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class KeyPair:
-    # With any intermediate CAs after it.
+    # In PEM, followed by any intermediate CAs.
     certificate: str
     key: str = field(repr=False)
 
@@ -77,6 +79,8 @@ class KeyPair:
 
 @dataclass(frozen=True)
 class CertificatesInUse:
+    """The content of the Secret that the pods mount, which is a delayed copy of the provider's."""
+
     member: KeyPair
     client: KeyPair
     authorities: str
@@ -96,12 +100,12 @@ class TlsSecrets:
     settings: TlsSettings
     member: Manifest | None = None
     client: Manifest | None = None
-    # That of the provider `auto`.
+    # The CA of the provider `auto`.
     ca: Manifest | None = None
     ca_bundle: Manifest | None = None
     copy: Manifest | None = None
     in_use: CertificatesInUse | None = None
-    # What applications mount.
+    # The client Secret that applications mount.
     published: Manifest | None = None
 
     @property

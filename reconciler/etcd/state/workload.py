@@ -22,13 +22,13 @@ class Workload:
     storage: Storage
     version: str = ""
     trust: str | None = None
-    # The flags of its template, from etcdOptions and their defaults.
+    # The flags in the pod template, from etcdOptions and their defaults.
     options: tuple[str, ...] = ()
     # Until its controller has seen the newest template, no pod is known to be outdated.
     is_observed: bool = True
     has_reporting_gate: bool = True
     gate_image: str = ""
-    # For the annotation by which pods with the first release's gate are spared a restart.
+    # The value of the annotation that spares pods with the legacy gate a restart. See `_kept_revision`.
     kept_revision: str | None = None
     current_revisions: frozenset[str] = frozenset()
     manifest: Manifest = field(default_factory=dict)
@@ -66,7 +66,7 @@ def _gate(pod_spec: Manifest) -> Manifest:
 
 
 def has_reporting_gate(pod_spec: Manifest) -> bool:
-    """As opposed to the first release's, which checks no owner and takes an unreadable volume for empty."""
+    """False for the legacy gate, which checks no owner and takes an unreadable volume for empty."""
     return any(variable["name"] == "POD_NAMESPACE" for variable in _gate(pod_spec).get("env", ()))
 
 
@@ -84,7 +84,10 @@ def _kept_revision(stateful_set: Manifest, newest: str | None, in_use: set[str |
 
 
 def changes_only_the_gate(live: Workload, desired: Manifest) -> bool:
-    """For previews, which see no server's defaults and so cannot tell that a field is dropped as well."""
+    """Whether `desired` only replaces the legacy gate, which restarts no pod.
+
+    This is for previews. They lack the server's defaults, so they cannot see that a field was also removed.
+    """
     if live.has_reporting_gate or not live.manifest:
         return False
     return _is_within(*(_without_gate(item["spec"]["template"]) for item in (desired, live.manifest)))

@@ -20,7 +20,7 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
         return State.STALLED, reason, message
     if step := choice.step:
         return State.WORKING, step.reason, step.message
-    # While a member is sick, that is the cause, and the remedy is to mend it.
+    # While a member is unhealthy, report that instead: it is why the step is not safe.
     if choice.refusals and (state.are_voters_healthy or state.phase is ClusterPhase.RESERVING):
         return State.WAITING, "StepNotSafe", f"{choice.refusals[0]}. To give its data up, delete its claim"
     if tls_verdict:
@@ -39,7 +39,7 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
 def _progress(state: ClusterState) -> Verdict:
     facts, problems = state.facts, "; ".join(diagnosis.problems(state))
     wanted = set(range(state.size))
-    # The driver is not done while a permit is out: it has to withdraw it.
+    # The bootstrap is not over while a voter may still start empty.
     if state.phase is not ClusterPhase.FORMED or state.permits & state.voters:
         return State.WORKING, "Bootstrapping", problems
     if state.leader is not None and (joining := wanted - state.voters):

@@ -9,7 +9,7 @@ from reconciler.manifests.objects import Json, Manifest
 
 
 def leader_id(state: ClusterState) -> str | None:
-    """A member drops its leader within an election timeout of losing quorum, and so does the leader."""
+    """The leader that most members name. Without quorum, none names one after an election timeout."""
     named = [answer.leader_id for answer in state.answers.values() if answer.leader_id]
     return max(named, key=named.count, default=None)
 

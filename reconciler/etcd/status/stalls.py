@@ -25,7 +25,7 @@ _TAKING_OVER = 'see "Copied and retained volumes" in docs/etcd-disasters.md'
 
 
 def stalls(state: ClusterState, *, has_step: bool) -> Iterator[Stall]:
-    """The gravest first."""
+    """Every reason to stall, the most serious first."""
     yield from _unknown_ownership(state)
     if state.phase in (ClusterPhase.FORMED, ClusterPhase.BOOTSTRAPPING):
         yield from _diverged_members(state)
@@ -73,7 +73,7 @@ def _diverged_members(state: ClusterState) -> Iterator[Stall]:
 
 
 def _unusable_volumes(state: ClusterState) -> Iterator[Stall]:
-    """Those of voters that are neither lost nor able to start."""
+    """Stalls for voters that cannot start, though their data is not known to be lost."""
     if state.phase is not ClusterPhase.FORMED:
         return
     lost, elsewhere = lost_volumes(state), unusable_data(state)
@@ -111,7 +111,7 @@ def _failed_defragmentation(state: ClusterState) -> Iterator[Stall]:
 
 
 def _deleted_claims(state: ClusterState) -> Iterator[Stall]:
-    """Otherwise their members are replaced, one at a time, while they still run."""
+    """Stalls for deleted claims whose members cannot be replaced while they still run."""
     volumes = state.facts.volumes
     deleted = [at for at in sorted(state.voters & volumes.keys()) if volumes[at].is_being_deleted]
     if deleted and (
@@ -181,7 +181,7 @@ def _halted_rollout(state: ClusterState) -> Iterator[Stall]:
 
 
 def _has_not_come_back(state: ClusterState, ordinal: int) -> bool:
-    """With a pod template that it has not served with."""
+    """The member fails to start with a pod template that it has never served with."""
     pod, record, workload = state.facts.pods.get(ordinal), state.records.get(ordinal), state.facts.workload
     served_with = record.template if record else None
     is_changed = bool(
@@ -194,7 +194,7 @@ def _has_not_come_back(state: ClusterState, ordinal: int) -> bool:
         return False
     if pod is None:
         return (refusal := diagnosis.pod_refusal(state)) is not None and refusal.is_known
-    # Then the volume is the cause, and not the template.
+    # In these cases the new template is not the cause: the pod is an old one, or its volume is at fault.
     if pod.is_outdated or pod.has_lost_its_log or not isinstance(evidence(state, ordinal), Unknown):
         return False
     return pod.has_failed or pod.is_unschedulable

@@ -16,7 +16,7 @@ def authenticate(state: ClusterState) -> Step | None:
     passwords, resource = state.facts.passwords, state.resource
     if passwords is None or state.leader is None or "CORRUPT" in state.alarms:
         return None
-    # The Secret outlives a cluster whose claims are deleted, and says nothing of the next.
+    # The Secret outlives a cluster whose claims are deleted, so it counts only with this cluster's token.
     is_ours = passwords.store is not None and annotation(passwords.store, _TOKEN) == (state.token or "")
     if "auth" not in state.spec and passwords.store and is_ours:
         message, endpoint = "turned authentication off", leader_endpoint(state)

@@ -1,4 +1,4 @@
-"""Records the intent to found a cluster, before any pod exists, and starts over if the spec is corrected."""
+"""Records a bootstrap on the claims before any pod exists, and starts over if the spec is corrected."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -54,7 +54,7 @@ def _unfit(state: ClusterState) -> dict[int, str]:
 
 
 def withdraw(state: ClusterState) -> Step | None:
-    """Without permits the StatefulSet has no pods, and so does not make the claims again."""
+    """Takes the permits back, which scales the StatefulSet to zero so that it cannot recreate the claims."""
     if not (can_start_over(state) and any(_is_unlike_the_spec(state, at) for at in state.records)):
         return None
     records = {at: replace(record, stage=Stage.RESERVED) for at, record in state.records.items()}

@@ -1,6 +1,7 @@
 """Keeps out a member with writes that the cluster lacks, as when volumes were copied at different times.
 
-Raft assumes that this cannot happen. Once the others' log is as long, it would rejoin with other keys.
+Raft assumes that this cannot happen. Once the others' log is as long as the member's, it would rejoin
+with different keys, and nothing would notice.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ def hold_back(state: ClusterState) -> Iterator[Step]:
             message = f"{name} is at revision {revisions[0]}, ahead of the cluster at {revisions[1]}"
             step = write_records(state, {at: replace(record, diverged=revisions)}, "MemberDiverged", message)
             yield replace(step, needs_objects_applied=False)
-        # The first release's gate would let it start again.
+        # Stopping the pod is pointless with the legacy gate, which would let it start again.
         elif (
             pod
             and pod.runs_etcd

@@ -21,7 +21,7 @@ def missing(state: ClusterState) -> list[int]:
 
 
 def is_complete_and_healthy(state: ClusterState) -> bool:
-    """Nobody is missing, joining or sick, which is when a healthy member may be stopped."""
+    """No member is missing, joining or unhealthy. Only then may a healthy member be stopped."""
     return not missing(state) and state.listed.keys() == state.voters and state.are_voters_healthy
 
 
@@ -99,7 +99,7 @@ def _let_start(state: ClusterState, ordinal: int) -> Step | None:
 
 
 def _promote(state: ClusterState, ordinal: int) -> Step | None:
-    """Only once its permit is withdrawn. etcd itself refuses until it has caught up."""
+    """Promotes a learner once its permit is withdrawn. etcd itself refuses until it has caught up."""
     if state.stage(ordinal) is not Stage.STARTED or ordinal not in state.healthy:
         return None
     return Promote(

@@ -14,7 +14,7 @@ def leader_endpoint(state: ClusterState) -> MemberEndpoint:
 
 
 def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = None) -> MoveLeader | None:
-    """None if it does not lead, or nobody could take over."""
+    """None if this member is not the leader, or if no other could take over."""
     if ordinal != state.leader:
         return None
     candidates = (state.voters & state.healthy) - {ordinal} - lost_volumes(state).keys()

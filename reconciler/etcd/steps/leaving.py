@@ -20,7 +20,7 @@ def discard_volumes(state: ClusterState) -> Iterator[Step]:
         if not (state.has_left(at) or is_spare or (volume.is_being_deleted and is_unused)):
             continue
         is_in_the_set = at < replicas(state)
-        # The StatefulSet would only make the claim again. It goes once the higher members have.
+        # The StatefulSet would recreate this claim, so it waits until the higher ordinals are gone.
         if is_in_the_set and at >= state.size and at not in state.listed:
             continue
         pod = state.facts.pods.get(at) if is_in_the_set or volume.storage.is_ephemeral else None
@@ -44,7 +44,7 @@ def remove_lost(state: ClusterState) -> Iterator[Step | None]:
 
 
 def remove_unwanted(state: ClusterState) -> Iterator[Step | None]:
-    """The sick go first, and the leader last."""
+    """Removes unhealthy members and learners first, and then from the highest ordinal down."""
     unwanted = {at: why for at in state.listed if (why := why_unwanted(state, at)) is not None}
     for at in sorted(
         unwanted, key=lambda at: (at in state.healthy and at in state.voters, at < state.size, -at)

@@ -18,7 +18,7 @@ from reconciler.manifests.objects import Manifest
 @dataclass(frozen=True)
 class StepChoice:
     step: Step | None
-    # Why the steps before it are not safe.
+    # Why the steps that were proposed before this one are not safe.
     refusals: Sequence[str] = ()
 
 
@@ -41,7 +41,7 @@ def next_step(state: ClusterState, desired: Sequence[Manifest]) -> StepChoice:
 def _with_preconditions(state: ClusterState, step: Step, copies: Sequence[int]) -> Step:
     name = state.resource.name
     needed = [f"ConfigMap/{name}-bootstrap", f"StatefulSet/{name}", f"Service/{name}"]
-    # The budget keeps a drain from taking a second member meanwhile.
+    # The PodDisruptionBudget keeps a drain from evicting a second member meanwhile.
     needed += [f"PodDisruptionBudget/{name}"] * step.stops_a_healthy_member
     return replace(step, needed_objects=needed, copies={at: state.facts.volumes[at] for at in copies})
 
@@ -61,7 +61,7 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
         yield tls.next_step(state, desired)
         yield from () if state.is_hibernating else _member_steps(state, desired)
     yield from tasks.delete_jobs(state)
-    # Last, because a storage class that cannot grow refuses it for ever.
+    # Last, because a storage class without volume expansion refuses this for ever, blocking any later step.
     yield volumes.grow_claim(state)
 
 

@@ -1,4 +1,4 @@
-"""Brings a changed pod template to the members: the sick first, the leader last, one at a time."""
+"""Brings a changed pod template to the members: unhealthy ones first, the leader last, one at a time."""
 
 from collections.abc import Iterator
 
@@ -51,10 +51,10 @@ def _can_restart_unhealthy(state: ClusterState, ordinal: int) -> bool:
         return False
     updated = [at for at in state.voters if at not in pods or not pods[at].is_outdated]
     if state.leader is not None:
-        # Out of our reach, it may still serve, so it must not follow a member that has not come back.
+        # A ready pod that the driver cannot reach may still serve, so it waits for the updated members.
         is_halted = pods[ordinal].is_ready and not state.healthy.issuperset(updated)
         return len((state.voters & state.healthy) - {ordinal}) >= state.quorum and not is_halted
-    # The cluster is down, and this change may be the cure, unless it is what stops the others.
+    # The cluster is down. The new template may fix that, unless the updated pods fail with it.
     is_idle = not pods[ordinal].is_ready and not (
         ordinal in state.answers and state.answers[ordinal].leader_id
     )
@@ -63,7 +63,7 @@ def _can_restart_unhealthy(state: ClusterState, ordinal: int) -> bool:
 
 
 def restart_healthy(state: ClusterState) -> Step | None:
-    """One or two members cannot spare any, and are restarted all the same: that is what their size means."""
+    """Restarts one member. A cluster of one or two loses quorum meanwhile, which its size makes certain."""
     if not (is_complete_and_healthy(state) and (candidates := _candidates(state))):
         return None
     ordinal = min(candidates, key=lambda at: at == state.leader)

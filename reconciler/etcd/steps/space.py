@@ -12,13 +12,13 @@ from reconciler.etcd.steps.leadership import leader_endpoint, move_leader_from
 from reconciler.etcd.values import options, quota
 from reconciler.manifests.objects import dig
 
-# An alarm that is cleared with less room than this would soon be back.
+# The share of the quota above which NOSPACE is not cleared, as it would soon be raised again.
 _FULL = 0.9
 # Defragmenting blocks a member, so it must free half its file, and this share of the quota.
 _WORTH_FREEING = 0.05
 _SECONDS_BETWEEN_RUNS = 600
 _SECONDS_BETWEEN_RUNS_WHEN_FULL = 30
-# By then the kubelet would have reported a crash.
+# After this long, the kubelet would have reported a crash that a defragmentation caused.
 _SECONDS_TO_SEE_A_FAILURE = 30
 
 
@@ -71,7 +71,7 @@ def _is_worth_it(state: ClusterState, ordinal: int) -> bool:
 
 
 def failed_member(state: ClusterState) -> int | None:
-    """One whose defragmentation failed, unless every volume has grown since."""
+    """A member whose defragmentation failed, unless every volume has grown since."""
     volumes = {at: volume for at, volume in state.facts.volumes.items() if at in state.voters}
     for at, volume in volumes.items():
         defrag = volume.defragmentation
@@ -81,7 +81,7 @@ def failed_member(state: ClusterState) -> int | None:
 
 
 def record_outcome(state: ClusterState) -> Step | None:
-    """Notes how a defragmentation ended whose reply did not come."""
+    """Records the outcome of a defragmentation that outlasted its request."""
     for at, volume in state.facts.volumes.items():
         defrag = volume.defragmentation
         if defrag.attempt and (failure := _outcome(state, at, defrag.attempt)) is not None:
@@ -100,7 +100,7 @@ def record_outcome(state: ClusterState) -> Step | None:
 
 
 def _outcome(state: ClusterState, ordinal: int, attempt: DefragAttempt) -> str | None:
-    """Why it failed. Empty if it did not, and None while that is not known."""
+    """Why the defragmentation failed: "" if it did not, and None while that is not known."""
     pod, answer = state.facts.pods.get(ordinal), state.answers.get(ordinal)
     is_same_pod = pod is not None and dig(pod.manifest, "metadata", "uid") == attempt.pod_uid
     if pod and is_same_pod and pod.restarts > attempt.restarts:
@@ -116,7 +116,7 @@ def _outcome(state: ClusterState, ordinal: int, attempt: DefragAttempt) -> str |
 
 
 def defragment(state: ClusterState) -> Step | None:
-    """One at a time, and none after a failure: the others' volumes are as small."""
+    """Defragments one member at a time. Stops after a failure, as the other volumes are no larger."""
     is_under_way = any(volume.defragmentation.attempt for volume in state.facts.volumes.values())
     if is_under_way or failed_member(state) is not None:
         return None

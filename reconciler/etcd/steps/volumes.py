@@ -1,4 +1,4 @@
-"""Claims: making them, their records, their size and their owner."""
+"""Keeps the claims up to date: their records, their size and their owner."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def record_of_started(state: ClusterState, ordinal: int) -> ClaimRecord:
 
 def keep_records(state: ClusterState) -> Step | None:
     wanted = {at: record_of_started(state, at) for at in sorted(state.started & state.facts.volumes.keys())}
-    # The first release named no owner. A list of members shows it too, as it has our addresses.
+    # The first release recorded no owner. A member list with our peer URLs proves that the data is ours.
     if state.listed or state.was_bootstrapped_here:
         owner = owner_name(state.resource)
         wanted = {at: replace(record, owner=owner) for at, record in {**state.records, **wanted}.items()}
@@ -65,7 +65,10 @@ def grow_claim(state: ClusterState) -> Step | None:
 
 
 def set_owners(state: ClusterState) -> Step | None:
-    """Not through the StatefulSet's retention policy, under which deleting that would delete the data."""
+    """Makes the resource own its claims and Secrets if they are to be deleted with it.
+
+    The StatefulSet's retention policy is not used, because deleting the StatefulSet would delete the data.
+    """
     resource, facts, storage = state.resource, state.facts, state.spec["storageSpec"]
     kept = [item.claim for item in facts.volumes.values() if item.record and not item.is_being_deleted]
     is_ephemeral = all(volume.storage.is_ephemeral for volume in facts.volumes.values())

@@ -13,12 +13,12 @@ from reconciler.manifests.objects import Manifest, annotation, digest
 
 _RENEW_AT_SHARE_LEFT = 1 / 3
 _MAX_NAME_BYTES = 64
-# On the headless Service. The templates list them, as only they know the cluster's domain.
+# An annotation of the headless Service with the certificate's DNS names. Only templates know the domain.
 _NAMES = PREFIX + "certificate-names"
 
 
 def config_error(config: Manifest) -> str | None:
-    """What the schema cannot see."""
+    """A mistake in autoCfg that the CRD's schema cannot catch."""
     for address in config.get("altNames", {}).get("ipAddresses", ()):
         try:
             ipaddress.ip_address(address)

@@ -1,4 +1,4 @@
-"""Makes and reads X.509 certificates. It is slow to import, so only code that meets one does."""
+"""Makes and reads X.509 certificates. This is slow to import, so only clusters with TLS load it."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -90,7 +90,7 @@ def _load(pem: str) -> x509.Certificate:
 
 @lru_cache(maxsize=1024)
 def summary(pem: str) -> CertificateSummary | None:
-    """Of the first certificate. None if that cannot be read."""
+    """Describes the first certificate in a PEM text. None if that cannot be read."""
     names: Sequence[str] = ()
     usages, is_ca = tuple(_USAGES), False
     try:

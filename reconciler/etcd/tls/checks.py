@@ -10,7 +10,7 @@ from reconciler.etcd.tls.certificates import issuers, key_matches, summary
 
 
 def share_left(state: ClusterState, pair: KeyPair, authorities: str) -> float:
-    """Of the life of a certificate, or of its CA if that is less."""
+    """The share of a certificate's lifetime that is left, or of its CA's if that is less."""
 
     def of(pem: str) -> float:
         known = summary(pem)

@@ -41,7 +41,7 @@ def next_step(state: ClusterState, tls: TlsSecrets, desired: Sequence[Manifest])
 
 
 def _publish(state: ClusterState, tls: TlsSecrets) -> Step | None:
-    """Applications get what the driver itself uses, which fits the members at every moment."""
+    """Copies the driver's own client certificate for applications, as the members always accept that one."""
     if tls.in_use is None or is_published_by_the_user(state, tls):
         return None
     name, entries = (
@@ -98,7 +98,10 @@ def _renewed(
 
 
 def _may_drop(state: ClusterState, tls: TlsSecrets, in_use: CertificatesInUse) -> bool:
-    """The kubelet takes a while to hand a pod its new certificate, so the members themselves are asked."""
+    """The old CA may go once the overlap has passed and every member presents the new certificate.
+
+    The members themselves are asked, because the kubelet takes a while to update a mounted Secret.
+    """
     presented = {state.answers[at].certificate if at in state.answers else None for at in state.facts.pods}
     has_passed = state.facts.now >= in_use.changed_at + tls.settings.overlap
     return has_passed and all(

@@ -11,7 +11,7 @@ def _accepts(trust: str | None, pair: KeyPair) -> bool:
 
 
 def is_accepted_by_all(facts: Facts, pair: KeyPair) -> bool:
-    """Also by the pods that the StatefulSet may be making just now."""
+    """Every pod trusts this certificate, including any that the StatefulSet is about to create."""
     trusts = [pod.trust for pod in facts.pods.values()]
     if facts.workload and facts.workload.replicas:
         if not facts.workload.is_observed:
@@ -21,6 +21,6 @@ def is_accepted_by_all(facts: Facts, pair: KeyPair) -> bool:
 
 
 def is_cut_off(facts: Facts, ordinal: int) -> bool:
-    """It can make no new connection to its peers, as happens when every Secret was lost at once."""
+    """The pod does not trust its peers' certificate, as happens when every Secret was lost at once."""
     in_use = facts.tls.in_use if facts.tls else None
     return in_use is not None and not _accepts(facts.pods[ordinal].trust, in_use.member)
