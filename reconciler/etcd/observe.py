@@ -4,24 +4,27 @@ import asyncio
 import json
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from reconciler.driver import Cluster, NotYet, Resource, Unreachable
-from reconciler.etcd.claims import read_volume
-from reconciler.etcd.complaints import read_complaints
-from reconciler.etcd.disasters.jobs import read_runs
-from reconciler.etcd.doors import door_to
-from reconciler.etcd.facts import Answer, Facts, Passwords
+from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
+from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
-from reconciler.etcd.pods import read_pod
-from reconciler.etcd.records import Record
-from reconciler.etcd.secrets import find_secret, own_secret, text_in
-from reconciler.etcd.storage import Storage
-from reconciler.etcd.tls.secrets import read_tls_secrets
-from reconciler.etcd.workload import read_workload
+from reconciler.etcd.state.claims import Storage, read_volume
+from reconciler.etcd.state.facts import Answer, Facts, Passwords, WarningEvent
+from reconciler.etcd.state.jobs import read_runs
+from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
+from reconciler.etcd.state.pods import read_pod
+from reconciler.etcd.state.records import ClaimRecord
+from reconciler.etcd.state.secrets import find_secret, own_secret, text_in
+from reconciler.etcd.state.tls_secrets import read_tls_secrets
+from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
-from reconciler.manifests.objects import Manifest, controller_of, dig
+from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
+
+# Listing Events costs a request, so it is done only for an object that has waited this long.
+_SECONDS_BEFORE_READING_EVENTS = 5
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
@@ -40,32 +43,32 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         passwords=await _passwords(resource, cluster),
         runs=read_runs(cluster),
     )
-    facts = replace(facts, complaints=await read_complaints(cluster, facts))
-    # Waiting for a member that is on its way out would only delay the repair of its StatefulSet.
-    running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going]
+    facts = replace(facts, warnings=await _read_warnings(cluster, facts))
+    # Terminating pods are not asked: waiting for their answer would delay the repair of the StatefulSet.
+    running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going_away]
     return await _ask_members(resource, cluster, facts, running) if running else facts
 
 
 def _is_current(stateful_set: Manifest, resource: Resource) -> bool:
-    """As opposed to one that a deleted resource of this name left to the garbage collector."""
+    """False for a StatefulSet that a deleted resource of this name left to the garbage collector."""
     is_ours = dig(controller_of(stateful_set), "uid") in (None, resource.uid)
     return is_ours and stateful_set["metadata"]["name"] == resource.name
 
 
 def _by_ordinal(objects: list[Manifest], first_name: str) -> dict[int, Manifest]:
     pattern = re.compile(re.escape(first_name.removesuffix("0")) + r"(0|[1-9]\d*)")
-    found = {
+    by_ordinal = {
         int(match[1]): item for item in objects if (match := pattern.fullmatch(item["metadata"]["name"]))
     }
-    return dict(sorted(found.items()))
+    return dict(sorted(by_ordinal.items()))
 
 
 async def _claims(resource: Resource, cluster: Cluster) -> dict[int, Manifest]:
-    """A claim without our labels is not in the cache, but a pod would mount it all the same."""
+    """The members' claims, including unlabelled ones: the cache lacks those, but a pod would mount them."""
     claims = _by_ordinal(cluster.related(CONFIG_MAP) + cluster.related(CLAIM), claim_name(resource, 0))
     if Storage.from_spec(resource.spec).is_ephemeral:
         return claims
-    recorded = (record.voting for record in map(Record.read, claims.values()) if record)
+    recorded = (record.voting for record in map(ClaimRecord.read, claims.values()) if record)
     for ordinal in set(range(resource.spec["size"])).union(*recorded) - claims.keys():
         if claim := await cluster.get(CLAIM, claim_name(resource, ordinal)):
             claims[ordinal] = claim
@@ -76,15 +79,15 @@ async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
     name = dig(resource.spec, "auth", "rootSecret")
     source = await find_secret(cluster, name) if name else None
     store = own_secret(cluster, password_store_name(resource))
-    # `echo` and editors end a file with a line break, which nobody types at a prompt.
+    # `echo` and editors add a final line break, which is not meant as part of the password.
     wanted = text_in(source, "password").rstrip("\r\n")
     tried = tuple(json.loads(text_in(store, "tried") or "[]"))
     return Passwords(wanted or None, text_in(store, "password") or None, tried, store)
 
 
 async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, running: list[int]) -> Facts:
-    from reconciler.etcd import questions  # it imports aiohttp, which offline commands must not load
-    from reconciler.etcd.gateway import NeedsVotersToken
+    from reconciler.etcd.client import queries  # it imports aiohttp, which offline commands must not load
+    from reconciler.etcd.client.gateway import NeedsVotersToken
 
     asked = await asyncio.gather(*(_ask(resource, cluster, facts, at) for at in running))
     replies = dict(zip(running, asked, strict=True))
@@ -99,34 +102,77 @@ async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, runni
     for at, reply in replies.items():
         if isinstance(reply, NeedsVotersToken) and voter is not None:
             with suppress(Unreachable, NotYet):
-                await questions.lend_token(
-                    cluster, door_to(resource, facts, voter), door_to(resource, facts, at)
+                await queries.share_token(
+                    cluster, member_endpoint(resource, facts, voter), member_endpoint(resource, facts, at)
                 )
                 replies[at] = await _ask(resource, cluster, facts, at)
 
-    silences = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
-    measured = await asyncio.gather(*(questions.vitals(cluster, facts.pods[at].manifest) for at in silences))
-    vitals = {at: item for at, item in zip(silences, measured, strict=True) if item}
+    query_errors = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
+    measured = await asyncio.gather(
+        *(queries.read_metrics(cluster, facts.pods[at].manifest) for at in query_errors)
+    )
+    metrics = {at: item for at, item in zip(query_errors, measured, strict=True) if item}
     answers = {at: reply for at, reply in replies.items() if isinstance(reply, Answer)}
     confirmed = None
-    if voter is not None and any(item.revision > answers[voter].revision for item in vitals.values()):
-        confirmed = await questions.confirmed_revision(cluster, door_to(resource, facts, voter))
-    return replace(facts, answers=answers, silences=silences, vitals=vitals, confirmed_revision=confirmed)
+    if voter is not None and any(item.revision > answers[voter].revision for item in metrics.values()):
+        confirmed = await queries.confirmed_revision(cluster, member_endpoint(resource, facts, voter))
+    return replace(
+        facts, answers=answers, query_errors=query_errors, metrics=metrics, confirmed_revision=confirmed
+    )
 
 
 async def _ask(
     resource: Resource, cluster: Cluster, facts: Facts, ordinal: int
 ) -> Answer | Unreachable | NotYet:
-    from reconciler.etcd import questions
+    from reconciler.etcd.client import queries
 
-    door = door_to(resource, facts, ordinal)
-    if facts.pods[ordinal].trust is not None and door.client is None:
+    endpoint = member_endpoint(resource, facts, ordinal)
+    if facts.pods[ordinal].trust is not None and endpoint.client is None:
         return Unreachable("there is no certificate to ask it with")
     try:
-        answer = await questions.ask(cluster, door, for_certificate=bool(facts.tls and facts.tls.has_old_ca))
+        answer = await queries.ask(
+            cluster, endpoint, for_certificate=bool(facts.tls and facts.tls.has_old_ca)
+        )
     except (Unreachable, NotYet) as error:
         return error
     # A pod's address can pass to another pod before the cache knows.
     urls = [member.peer_url for member in answer.members or () if member.id == answer.member_id]
     is_itself = all(ordinal_at(resource, url) == ordinal for url in urls)
     return answer if is_itself else Unreachable("another member answered at its address")
+
+
+async def _read_warnings(cluster: Cluster, facts: Facts) -> dict[str, WarningEvent]:
+    """The latest Warning Event of each object that is stuck, by its "Kind/name"."""
+    waiting = list(_waiting(facts))
+    warnings = await asyncio.gather(*(_latest_warning(cluster, seen) for seen in waiting))
+    return {ObjectId.of(seen).short: item for seen, item in zip(waiting, warnings, strict=True) if item}
+
+
+def _waiting(facts: Facts) -> Iterator[Manifest]:
+    def has_waited(seen: Manifest) -> bool:
+        age = facts.now - seconds_of(seen["metadata"].get("creationTimestamp"))
+        return age > _SECONDS_BEFORE_READING_EVENTS and not is_being_deleted(seen)
+
+    if (workload := facts.workload) and not facts.pods.keys() >= set(range(workload.replicas)):
+        yield workload.manifest
+    claims = [
+        item.claim for item in facts.volumes.values() if not (item.is_bound or item.storage.is_ephemeral)
+    ]
+    jobs = [run.job for run in facts.runs if run.is_running and run.pod is None]
+    pods = [*(pod.manifest for pod in facts.pods.values()), *(run.pod for run in facts.runs if run.pod)]
+    yield from filter(has_waited, [*claims, *jobs, *filter(_is_being_set_up, pods)])
+
+
+def _is_being_set_up(pod: Manifest) -> bool:
+    """The pod has a node but no container yet, as when a volume does not mount."""
+    has_container = any(status.get("containerID") for status in container_statuses(pod))
+    return bool(dig(pod, "spec", "nodeName")) and not has_container
+
+
+async def _latest_warning(cluster: Cluster, seen: Manifest) -> WarningEvent | None:
+    try:
+        warning = newest_warning(await cluster.events(seen))
+    except ApiError as error:
+        why = "the reconciler may not list events" if error.code == 403 else "its Events cannot be listed"
+        return WarningEvent(f"see `kubectl describe {ObjectId.of(seen).short}`, as {why}", is_known=False)
+    return WarningEvent(warning) if warning else None

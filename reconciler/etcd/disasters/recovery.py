@@ -8,175 +8,190 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.driver import State
-from reconciler.etcd import versions, waits
-from reconciler.etcd.actions import Annotate, DiscardVolume, Step
-from reconciler.etcd.disasters import sources
-from reconciler.etcd.disasters.jobs import Task, failure_of
-from reconciler.etcd.disasters.restoring import founding, store_of
+from reconciler.etcd import diagnosis, versions
+from reconciler.etcd.actions.claims import create_claims, new_record, write_records
+from reconciler.etcd.actions.objects import Annotate, DiscardVolume, Step
+from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.disasters.restoring import new_cluster_details, store_of
 from reconciler.etcd.names import claim_name, pod_name, pod_names
-from reconciler.etcd.records import EXAMINED, Stage
 from reconciler.etcd.safety import Risk, judge
-from reconciler.etcd.steps.volumes import create_claims, new_record, write_records
-from reconciler.etcd.survey import Phase, Survey
-from reconciler.etcd.verdict import Verdict
+from reconciler.etcd.state import recovery_source
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState, RecoveryPhase
+from reconciler.etcd.state.jobs import Task, TaskDetails, TaskKind, failure_of
+from reconciler.etcd.state.records import EXAMINED, Stage
 from reconciler.manifests.objects import Manifest, dig
 
 RUNBOOK = 'see "Lost quorum" in docs/etcd-disasters.md'
 
 
-def advanced(found: Survey, is_ready: bool) -> Manifest:
-    recovery, facts = found.recovery, found.facts
-    phase = recovery.get("phase")
-    if phase == "Fencing" and not facts.pods and facts.workload and facts.workload.is_observed:
-        return recovery if facts.workload.replicas else recovery | {"phase": "Comparing"}
-    if phase == "Rebuilding" and _is_rebuilt(found):
-        return recovery | {"phase": "Growing", "source": _source_name(found)}
-    if phase in ("Comparing", "Rebuilding"):
-        return recovery | _with_source(found)
-    if phase == "Growing" and is_ready:
-        return recovery | {"phase": "Tidying"}
-    if phase == "Tidying" and all(facts.run_of(task.id).has_succeeded for task in _tidying(found)):
-        return recovery | {"phase": "Done"}
+def advanced(state: ClusterState, is_ready: bool) -> Manifest:
+    recovery, facts = state.recovery, state.facts
+    phase = state.recovery_phase
+    if phase is RecoveryPhase.FENCING and not facts.pods and facts.workload and facts.workload.is_observed:
+        return recovery if facts.workload.replicas else recovery | {"phase": RecoveryPhase.COMPARING.value}
+    if phase is RecoveryPhase.REBUILDING and _is_rebuilt(state):
+        return recovery | {"phase": RecoveryPhase.GROWING.value, "source": _source_name(state)}
+    if phase in (RecoveryPhase.COMPARING, RecoveryPhase.REBUILDING):
+        return recovery | _with_source(state)
+    if phase is RecoveryPhase.GROWING and is_ready:
+        return recovery | {"phase": RecoveryPhase.TIDYING.value}
+    if phase is RecoveryPhase.TIDYING and all(
+        facts.run_of(task.id).has_succeeded for task in _tidying(state)
+    ):
+        return recovery | {"phase": RecoveryPhase.DONE.value}
     return recovery
 
 
-def _with_source(found: Survey) -> Manifest:
-    """Chosen anew in each pass, as a claim may be deleted or put back at any time."""
-    source = sources.choose(found)
-    if isinstance(source, sources.NoSource) or not (source.data or _backup(found)):
-        return {"phase": "Comparing", "ordinal": None, "revision": None, "source": None}
-    name = pod_name(found.resource, source.ordinal) if source.data else sources.FROM_A_BACKUP
-    return {"phase": "Rebuilding", "ordinal": source.ordinal, "revision": source.revision, "source": name}
+def _with_source(state: ClusterState) -> Manifest:
+    """The status fields for the source. It is chosen in each pass, as claims may be deleted or put back."""
+    source = recovery_source.choose(state)
+    if isinstance(source, recovery_source.NoSource) or not (source.data or _backup(state)):
+        return {"phase": RecoveryPhase.COMPARING.value, "ordinal": None, "revision": None, "source": None}
+    name = pod_name(state.resource, source.ordinal) if source.data else recovery_source.FROM_A_BACKUP
+    return {
+        "phase": RecoveryPhase.REBUILDING.value,
+        "ordinal": source.ordinal,
+        "revision": source.revision,
+        "source": name,
+    }
 
 
-def _backup(found: Survey) -> Manifest | None:
-    """Only this cluster's own: a folder may hold another's, or those that a restore passed over."""
-    status, own_store = found.status, store_of(found.spec.get("backup", {}))
+def _backup(state: ClusterState) -> TaskDetails | None:
+    """The backup to recover from, among this cluster's own: the store may hold other clusters' too."""
+    status, own_store = state.status, store_of(state.spec.get("backup", {}))
     if "restoredFrom" in status and not dig(status, "backup", "lastSnapshot"):
-        store = store_of(found.spec.get("restore", {})) or own_store
+        store = store_of(state.spec.get("restore", {})) or own_store
         return {"store": store, "snapshot": status["restoredFrom"]} if store else None
-    lineages = "|".join(found.recovery["lineages"])
+    lineages = "|".join(state.recovery["lineages"])
     return {"store": own_store, "snapshot": "latest", "lineages": lineages} if own_store else None
 
 
-def _source_name(found: Survey) -> str:
-    return found.records[found.recovery["ordinal"]].snapshot or str(found.recovery["source"])
+def _source_name(state: ClusterState) -> str:
+    return state.records[state.recovery["ordinal"]].snapshot or str(state.recovery["source"])
 
 
-def tasks(found: Survey) -> list[Task]:
-    phase = found.recovery.get("phase")
-    if phase == "Tidying":
+def tasks(state: ClusterState) -> list[Task]:
+    phase = state.recovery_phase
+    if phase is RecoveryPhase.TIDYING:
         return [
             task
-            for task in _tidying(found)
-            if judge(found, Risk.REPLACE_DATA, task.details["ordinal"]).is_safe
+            for task in _tidying(state)
+            if judge(state, Risk.REPLACE_DATA, task.details["ordinal"]).is_safe
         ]
-    if phase not in ("Comparing", "Rebuilding") or _is_rebuilt(found):
+    if phase not in (RecoveryPhase.COMPARING, RecoveryPhase.REBUILDING) or _is_rebuilt(state):
         return []
-    return [*_examinations(found), *filter(None, [_rebuilding(found)])]
+    return [*_examinations(state), *filter(None, [_rebuilding(state)])]
 
 
-def _examinations(found: Survey) -> list[Task]:
-    wanted = ((at, sources.examination(found, at)) for at in sources.usable(found))
-    return [task for at, task in wanted if task and task.id not in found.facts.volumes[at].reports]
+def _examinations(state: ClusterState) -> list[Task]:
+    wanted = ((at, recovery_source.examination(state, at)) for at in recovery_source.usable(state))
+    return [task for at, task in wanted if task and task.id not in state.facts.volumes[at].reports]
 
 
-def _rebuilding(found: Survey) -> Task | None:
-    ordinal = found.recovery.get("ordinal")
-    if ordinal is None or ordinal not in sources.usable(found):
+def _rebuilding(state: ClusterState) -> Task | None:
+    ordinal = state.recovery.get("ordinal")
+    if ordinal is None or ordinal not in recovery_source.usable(state):
         return None
-    if not judge(found, Risk.REPLACE_DATA, ordinal).is_safe:
+    if not judge(state, Risk.REPLACE_DATA, ordinal).is_safe:
         return None
-    volume = found.facts.volumes[ordinal]
-    details = founding(found, ordinal, sources.token(found), found.recovery["startTime"])
-    if "revision" in found.recovery:
-        return sources.task_on(found, "rebuild", ordinal, volume.size, **details)
-    backup = _backup(found)
-    is_ready = backup and volume.record and volume.record.snapshot == sources.backup_mark(found)
+    volume = state.facts.volumes[ordinal]
+    details = new_cluster_details(state, ordinal, recovery_source.token(state), state.recovery["startTime"])
+    if "revision" in state.recovery:
+        return recovery_source.task_on(state, TaskKind.REBUILD, ordinal, volume.size, details=details)
+    backup = _backup(state)
+    if not (backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(state)):
+        return None
+    return recovery_source.task_on(state, TaskKind.RESTORE, ordinal, volume.size, details=details | backup)
+
+
+def _tidying(state: ClusterState) -> list[Task]:
+    """Only the survivor's own volume holds old data."""
+    ordinal = state.recovery.get("ordinal")
+    if ordinal is None or ordinal not in recovery_source.usable(state):
+        return []
+    can_share = state.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
     return (
-        sources.task_on(found, "restore", ordinal, volume.size, **details, **backup or {})
-        if is_ready
-        else None
+        [recovery_source.task_on(state, TaskKind.TIDY, ordinal)]
+        if can_share and "revision" in state.recovery
+        else []
     )
 
 
-def _tidying(found: Survey) -> list[Task]:
-    """Only the survivor's own volume holds old data."""
-    ordinal = found.recovery.get("ordinal")
-    if ordinal is None or ordinal not in sources.usable(found):
-        return []
-    can_share = found.facts.volumes[ordinal].storage.access_mode != "ReadWriteOncePod"
-    return [sources.task_on(found, "tidy", ordinal)] if can_share and "revision" in found.recovery else []
+def _is_rebuilt(state: ClusterState) -> bool:
+    record = state.records.get(state.recovery.get("ordinal", -1))
+    return (
+        record is not None and record.stage is Stage.STARTED and record.token == recovery_source.token(state)
+    )
 
 
-def _is_rebuilt(found: Survey) -> bool:
-    record = found.records.get(found.recovery.get("ordinal", -1))
-    return record is not None and record.stage is Stage.STARTED and record.token == sources.token(found)
-
-
-def steps(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
-    if found.recovery["phase"] == "Fencing" or _is_rebuilt(found):
+def steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step]:
+    if state.recovery_phase is RecoveryPhase.FENCING or _is_rebuilt(state):
         return
-    yield from _note_results(found)
-    if found.recovery["phase"] != "Rebuilding":
+    yield from _note_results(state)
+    if state.recovery_phase is not RecoveryPhase.REBUILDING:
         return
-    if "revision" not in found.recovery:
-        yield from _make_a_claim_for_the_backup(found, desired)
-    if (task := _rebuilding(found)) and (result := found.facts.run_of(task.id).result):
-        yield _record_the_new_cluster(found, result if task.kind == "restore" else None)
+    if "revision" not in state.recovery:
+        yield from _make_a_claim_for_the_backup(state, desired)
+    if (task := _rebuilding(state)) and (result := state.facts.run_of(task.id).result):
+        yield _record_the_new_cluster(state, result if task.kind is TaskKind.RESTORE else None)
 
 
-def _note_results(found: Survey) -> Iterator[Step]:
-    """On the claim, so that the Job can go: a sidecar may keep its pod, and with it the volume, in use."""
-    for task in _examinations(found):
-        if (result := found.facts.run_of(task.id).result) is not None:
+def _note_results(state: ClusterState) -> Iterator[Step]:
+    """Copies each Job's report to its claim, so that the Job can be deleted and release the volume."""
+    for task in _examinations(state):
+        if (result := state.facts.run_of(task.id).result) is not None:
             ordinal, report = task.details["ordinal"], result.removeprefix("volume: ") or "set aside"
             yield Annotate(
                 reason="VolumeExamined",
-                message=f"examined {claim_name(found.resource, ordinal)}: {report}",
+                message=f"examined {claim_name(state.resource, ordinal)}: {report}",
                 ordinal=ordinal,
-                volume=found.facts.volumes[ordinal],
+                volume=state.facts.volumes[ordinal],
                 annotations={EXAMINED: f"{task.id} {result}"},
                 needs_objects_applied=False,
             )
 
 
-def _make_a_claim_for_the_backup(found: Survey, desired: Sequence[Manifest]) -> Iterator[Step]:
-    """A new one, which gets its volume in the zone of a claim that holds the backups."""
-    ordinal, mark = found.recovery["ordinal"], sources.backup_mark(found)
-    if (volume := found.facts.volumes.get(ordinal)) is None:
+def _make_a_claim_for_the_backup(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step]:
+    """Replaces the empty claim, so that its volume is provisioned in the zone of the backups' claim."""
+    ordinal, mark = state.recovery["ordinal"], recovery_source.backup_mark(state)
+    if (volume := state.facts.volumes.get(ordinal)) is None:
         record = replace(
-            new_record(found, Stage.STARTED), version=versions.newest(found.running_versions), snapshot=mark
+            new_record(state, Stage.STARTED), version=versions.newest(state.running_versions), snapshot=mark
         )
-        yield create_claims(found, desired, {ordinal: record}, "to restore to")
+        yield create_claims(state, desired, {ordinal: record}, "to restore to")
     elif not volume.is_being_deleted and (
         volume.is_gone or not (volume.record and volume.record.snapshot == mark)
     ):
-        message = f"deleted the claim {claim_name(found.resource, ordinal)}, which is empty"
+        what = f"the claim {claim_name(state.resource, ordinal)}, which is empty"
         yield DiscardVolume(
-            reason="VolumeDiscarded", message=message, ordinal=ordinal, volume=volume, pod=None
+            reason="VolumeDiscarded",
+            message=f"deleted {what}",
+            preview=f"delete {what}",
+            ordinal=ordinal,
+            volume=volume,
+            pod=None,
         )
 
 
-def _record_the_new_cluster(found: Survey, snapshot: str | None) -> Step:
-    recovery = found.recovery
+def _record_the_new_cluster(state: ClusterState, snapshot: str | None) -> Step:
+    recovery = state.recovery
     ordinal = recovery["ordinal"]
     # The Job's etcd may have raised the data's storage version, so no older one may open it.
-    unused = replace(new_record(found, Stage.STARTED), version=found.recovery_version)
+    unused = replace(new_record(state, Stage.STARTED), version=state.recovery_version)
     # The new record goes last, so that no two claims ever name different clusters.
-    records = {at: unused for at in found.facts.volumes if at != ordinal and found.records.get(at) != unused}
+    records = {at: unused for at in state.facts.volumes if at != ordinal and state.records.get(at) != unused}
     records[ordinal] = replace(
-        unused, size=1, token=sources.token(found), voters=frozenset([ordinal]), snapshot=snapshot
+        unused, size=1, token=recovery_source.token(state), voters=frozenset([ordinal]), snapshot=snapshot
     )
     message = f"made a new cluster from {snapshot or recovery['source']}"
     if not snapshot:
-        message += f", at revision {recovery['revision']}{_caveat(found)}"
-    return write_records(found, records, "Recovered", message)
+        message += f", at revision {recovery['revision']}{_caveat(state)}"
+    return write_records(state, records, "Recovered", message)
 
 
-def _caveat(found: Survey) -> str:
-    source = sources.choose(found)
-    if isinstance(source, sources.Source) and source.data and not source.data.log_position:
+def _caveat(state: ClusterState) -> str:
+    source = recovery_source.choose(state)
+    if isinstance(source, recovery_source.RecoverySource) and source.data and not source.data.log_position:
         return (
             ". It may lack the last writes in the survivor's log, which were not yet marked as committed:"
             " to keep those, name the reconciler's image as images.reconciler in --values"
@@ -184,40 +199,40 @@ def _caveat(found: Survey) -> str:
     return ""
 
 
-def verdict(found: Survey) -> Verdict | None:
-    if found.phase is not Phase.RECOVERING:
+def verdict(state: ClusterState) -> Verdict | None:
+    if state.phase is not ClusterPhase.RECOVERING or state.recovery_phase is None:
         return None
-    phase, wanted = found.recovery["phase"], {task.id: task for task in tasks(found)}
-    runs = [found.facts.run_of(task_id) for task_id in wanted]
+    phase, wanted = state.recovery_phase, {task.id: task for task in tasks(state)}
+    runs = [state.facts.run_of(task_id) for task_id in wanted]
     if failed := next((run for run in runs if run.failure), None):
         return State.STALLED, "RecoveryFailed", f"{failure_of(failed)}, or {RUNBOOK}"
-    if phase != "Fencing" and not _is_rebuilt(found) and (obstacle := _obstacle(found)):
+    if phase is not RecoveryPhase.FENCING and not _is_rebuilt(state) and (obstacle := _obstacle(state)):
         return State.STALLED, "RecoveryFailed", obstacle
     doing = {
-        "Fencing": f"stopping {pod_names(found.resource, found.facts.pods) or 'the old members'}",
-        "Comparing": "comparing the volumes",
-        "Rebuilding": f"making a new cluster from {found.recovery.get('source')}{_caveat(found)}",
+        RecoveryPhase.FENCING: f"stopping {pod_names(state.resource, state.facts.pods) or 'the old members'}",
+        RecoveryPhase.COMPARING: "comparing the volumes",
+        RecoveryPhase.REBUILDING: f"making a new cluster from {state.recovery.get('source')}{_caveat(state)}",
     }
-    troubles = [waits.job_trouble(found, run, wanted[run.task].details["ordinal"]) for run in runs]
-    troubles += waits.overdue(found, found.facts.pods.keys() | found.facts.volumes.keys())
-    return State.WORKING, "Recovering", "; ".join(filter(None, [doing[phase], *troubles]))
+    problems = [diagnosis.job_problem(state, run, wanted[run.task].details["ordinal"]) for run in runs]
+    problems += diagnosis.overdue(state, state.facts.pods.keys() | state.facts.volumes.keys())
+    return State.WORKING, "Recovering", "; ".join(filter(None, [doing[phase], *problems]))
 
 
-def tidying_verdict(found: Survey) -> Verdict | None:
-    """For a cluster that would otherwise be Ready."""
-    for task in tasks(found):
-        run = found.facts.run_of(task.id)
-        if trouble := failure_of(run) if run.failure else waits.job_trouble(found, run):
-            return State.WAITING, "Recovering", f"the cluster is healthy, but the old data stays: {trouble}"
+def tidying_verdict(state: ClusterState) -> Verdict | None:
+    """Reports a stuck clean-up of the old data, for a cluster that would otherwise be Ready."""
+    for task in tasks(state):
+        run = state.facts.run_of(task.id)
+        if problem := failure_of(run) if run.failure else diagnosis.job_problem(state, run):
+            return State.WAITING, "Recovering", f"the cluster is healthy, but the old data stays: {problem}"
     return None
 
 
-def _obstacle(found: Survey) -> str | None:
-    source = sources.choose(found)
-    if isinstance(source, sources.NoSource):
+def _obstacle(state: ClusterState) -> str | None:
+    source = recovery_source.choose(state)
+    if isinstance(source, recovery_source.NoSource):
         return source.why if source.is_final else None
     return (
         None
-        if source.data or _backup(found)
+        if source.data or _backup(state)
         else "no volume holds data, and there is no backup: set spec.backup"
     )

@@ -2,32 +2,32 @@
 
 from collections.abc import Iterator
 
-from reconciler.etcd.actions import DeleteJob, Step
+from reconciler.etcd.actions.objects import DeleteJob, Step
 from reconciler.etcd.disasters import backups, recovery, restoring, trial
-from reconciler.etcd.disasters.jobs import SCHEDULED_BACKUP, Task
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
 
 
-def wanted(found: Survey) -> list[Task]:
-    """Those that every version of the pack knows."""
-    return [*restoring.tasks(found), *recovery.tasks(found), *filter(None, [backups.before_upgrade(found)])]
+def wanted(state: ClusterState) -> list[Task]:
+    """The tasks of the kinds that every version of the pack can render, which excludes trials."""
+    return [*restoring.tasks(state), *recovery.tasks(state), *filter(None, [backups.before_upgrade(state)])]
 
 
-def delete_jobs(found: Survey) -> Iterator[Step]:
-    if not found.facts.runs:
+def delete_jobs(state: ClusterState) -> Iterator[Step]:
+    if not state.facts.runs:
         return
-    wanted_ids, now = {task.id for task in (*wanted(found), *trial.tasks(found))}, found.facts.now
-    for run in found.facts.runs:
+    wanted_ids, now = {task.id for task in (*wanted(state), *trial.tasks(state))}, state.facts.now
+    for run in state.facts.runs:
         if run.task == SCHEDULED_BACKUP:
             # The CronJob starts no backup while one is running.
-            if run.is_lingering and run.is_old(now) and backups.is_in_status(found, run):
+            if run.is_held_by_sidecar and run.is_old(now) and backups.is_in_status(state, run):
                 message = f"deleted {run.name}, which had ended but for a sidecar"
                 yield DeleteJob(reason="JobEnded", message=message, job=run.job)
         elif run.task not in wanted_ids:
             # The engine prunes nothing while any object cannot be applied, and a Job's pod holds its claim.
             yield DeleteJob(reason="JobEnded", message=f"deleted {run.name}", job=run.job, is_announced=False)
         elif run.has_lost_its_result and run.is_old(now):
-            # A result is never guessed.
+            # The result went with the pod, so the Job has to run again.
             yield DeleteJob(
                 reason="JobRepeated", message=f"deleted {run.name}, whose pod is gone", job=run.job
             )

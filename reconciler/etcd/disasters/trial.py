@@ -4,38 +4,40 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from reconciler.etcd.disasters import sources
-from reconciler.etcd.disasters.jobs import TASK_LABEL, Task
-from reconciler.etcd.pod_failures import why_unscheduled
-from reconciler.etcd.survey import Survey
+from reconciler.etcd.state import recovery_source
+from reconciler.etcd.state.cluster import ClusterState, RecoveryPhase
+from reconciler.etcd.state.jobs import TASK_LABEL, Task, TaskKind
+from reconciler.etcd.state.pod_failures import scheduler_message
 from reconciler.manifests.objects import Manifest, dig
 from reconciler.manifests.quantity import parse_quantity
 
 _OVER_QUOTA = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)")
 
 
-def tasks(found: Survey) -> list[Task]:
-    return [Task("trial", sources.token(found))] if found.recovery.get("phase") == "Checking" else []
+def tasks(state: ClusterState) -> list[Task]:
+    if state.recovery_phase is not RecoveryPhase.CHECKING:
+        return []
+    return [Task(TaskKind.TRIAL, recovery_source.token(state))]
 
 
-def has_passed(found: Survey, desired: Sequence[Manifest]) -> bool:
-    (task,) = tasks(found)
+def has_passed(state: ClusterState, desired: Sequence[Manifest]) -> bool:
+    (task,) = tasks(state)
     # The first release's pack has no such Job.
     if all(dig(item, "metadata", "labels", TASK_LABEL) != task.id for item in desired):
         return True
-    run = found.facts.run_of(task.id)
-    if run.pod and re.search("Insufficient (cpu|memory)|Too many pods", why_unscheduled(run.pod) or ""):
+    run = state.facts.run_of(task.id)
+    if run.pod and re.search("Insufficient (cpu|memory)|Too many pods", scheduler_message(run.pod) or ""):
         return True  # it was admitted, and the members are about to make room
-    refusal = found.facts.complaints.get(f"Job/{run.name}")
-    return run.has_succeeded or (refusal is not None and _fits_without_the_members(found, refusal.text))
+    refusal = state.facts.warnings.get(f"Job/{run.name}")
+    return run.has_succeeded or (refusal is not None and _fits_without_the_members(state, refusal.text))
 
 
-def _fits_without_the_members(found: Survey, refusal: str) -> bool:
+def _fits_without_the_members(state: ClusterState, refusal: str) -> bool:
     """Quotas are checked last, so a pod that only exceeds one has met every other rule."""
     if (match := _OVER_QUOTA.search(refusal)) is None:
         return False
     requested, used, limited = (dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in match.groups())
-    pods = [pod.manifest for pod in found.facts.pods.values()]
+    pods = [pod.manifest for pod in state.facts.pods.values()]
     return all(
         _amount(requested[name]) + _amount(used.get(name)) - sum(_usage(pod, name) for pod in pods)
         <= _amount(limited.get(name))
