@@ -78,4 +78,4 @@ def custom(*conditions):
 )
 def test_health(manifest, expected):
     found = health(manifest)
-    assert f"{found.phase}: {found.detail}" == expected
+    assert f"{found.readiness}: {found.detail}" == expected

@@ -187,7 +187,9 @@ def test_new_permissions_are_reported(repo):
     repo.write_pack("", owns=["v1/ConfigMap", "apps/v1/Deployment"])
     preview = repo.preview()
     assert preview.consequences == [
-        "permission: the reconciler now needs get, list, watch, create, patch, delete on Deployment.apps"
+        "permission: the reconciler now needs list on Event",
+        "permission: the reconciler now needs list on Pod",
+        "permission: the reconciler now needs get, list, watch, create, patch, delete on Deployment.apps",
     ]
     assert preview.exit_code == 1
 

@@ -128,6 +128,13 @@ class Kube:
 
         return eventually(reached)
 
+    def wait_for_message(self, kind, name, words):
+        def is_said():
+            assert words in self.condition(kind, name)["message"]
+            return True
+
+        eventually(is_said)
+
     def node_readiness(self, name):
         conditions = self.get("Node", name)["status"]["conditions"]
         return next(item["status"] for item in conditions if item["type"] == "Ready")

@@ -24,8 +24,8 @@ class Operator:
         self.kube = kube
         kinds = sorted({*owns, *(f"{item['apiVersion']}/{item['kind']}" for item in objects)})
         self.pack = write_pack(folder / "pack", owns=kinds, **pack_options or {})
-        self._start = lambda: start_loop(self.pack, **loop_options)
-        self.loop = self._start()
+        self.start = lambda: start_loop(self.pack, **loop_options)
+        self.loop = self.start()
         kube.create(sample({"objects": objects}, annotations=annotations or {}))
 
     def render(self, *objects):
@@ -42,7 +42,7 @@ class Operator:
 
     def restart(self):
         self.loop.stop()
-        self.loop = self._start()
+        self.loop = self.start()
 
 
 class SettledOperator:
