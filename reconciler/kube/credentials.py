@@ -3,13 +3,17 @@
 import asyncio
 import os
 import ssl
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
-from reconciler.manifests.yaml.documents import parse_settings, read_file
+from reconciler.kube.exec_plugin import ExecPlugin, uses_plugin
+from reconciler.kube.kubeconfig import Context, impersonation_headers, read_context
+from reconciler.kube.proxies import proxy_for
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.yaml.documents import read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The kubelet replaces a token long before it expires.
@@ -23,7 +27,33 @@ class Access:
     tls: ssl.SSLContext
     authorization: str | None = field(repr=False)
     server_name: str | None = None
-    proxy: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    impersonation: tuple[tuple[str, str], ...] = ()
+
+
+def _read_key_pair(certificate: str | None, key: str | None) -> bytes:
+    return (
+        b"\n".join(read_file(Path(file), file) for file in (certificate, key) if file) if certificate else b""
+    )
+
+
+class _Login:
+    """A context, and what has been issued for it. It is kept until the server refuses that."""
+
+    def __init__(self, context: Context) -> None:
+        from kubernetes.aio.config.kube_config import KubeConfigLoader
+
+        cluster, user = context.cluster, context.user
+        self.impersonation, self.proxy = impersonation_headers(user), proxy_for(cluster)
+        self.plugin = ExecPlugin(user, cluster) if uses_plugin(user) else None
+        # The library reads certificates, tokens and auth providers. It must not run the plugin too.
+        without_plugin = {key: value for key, value in user.fields.items() if key != "exec"}
+        config = {
+            "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+            "clusters": [{"name": "chosen", "cluster": cluster.fields}],
+            "users": [{"name": "chosen", "user": without_plugin}],
+        }
+        self.loader: Any = KubeConfigLoader(config, "chosen")
 
 
 class Credentials:
@@ -36,10 +66,12 @@ class Credentials:
         self.in_cluster = not self._files
         if self.in_cluster and (context or "KUBERNETES_SERVICE_HOST" not in os.environ):
             raise InputError(Problem(f"no kubeconfig at {listed}: set KUBECONFIG or pass --kubeconfig"))
-        self._context, self.namespace = self._choose_context(context) if self._files else ("", "default")
-        self._loader: Any = None
+        chosen = read_context(self._files, context) if self._files else None
+        self._context_name, self.namespace = (chosen.name, chosen.namespace) if chosen else ("", "default")
+        self._login: _Login | None = None
         self._access: Access | None = None
-        self._tls_files: object = None
+        self._failure: InputError | None = None
+        self._tls_inputs: object = None
         self._loaded_at = self._reload_at = 0.0
         self._lock = asyncio.Lock()
 
@@ -50,84 +82,87 @@ class Credentials:
         return read_file(file, str(file)).decode().strip() if self.in_cluster else self.namespace
 
     async def access(self) -> Access:
-        if self._access is None or time.monotonic() >= self._reload_at:
+        """Raises InputError, so that no request goes out without its credentials."""
+        if self._is_due():
             async with self._lock:
-                if self._access is None or time.monotonic() >= self._reload_at:
-                    self._access = await self._load()
-                    self._loaded_at = time.monotonic()
-                    self._reload_at = self._loaded_at + _RELOAD_SECONDS
+                if self._is_due():
+                    await self._reload()
+        if self._failure:
+            raise InputError(*self._failure.problems)
+        assert self._access
         return self._access
 
-    def were_refused(self) -> None:
-        self._loader = None
-        self._reload_at = self._loaded_at + _LEAST_SECONDS_BETWEEN_RELOADS
+    def were_refused(self, access: Access) -> None:
+        # A late answer to older credentials says nothing about the present ones.
+        if access == self._access:
+            self._login = None
+            self._reload_at = self._loaded_at + _LEAST_SECONDS_BETWEEN_RELOADS
 
-    def _choose_context(self, name: str | None) -> tuple[str, str]:
-        """The first file that names a current context decides, as in kubectl; the library takes the last."""
-        configs = [parse_settings(read_file(file, str(file)), str(file)).value for file in self._files]
-        name = name or next(filter(None, (config.get("current-context") for config in configs)), None)
-        contexts = {
-            str(entry.get("name")): entry.get("context") or {}
-            for config in reversed(configs)
-            for entry in config.get("contexts") or ()
-            if isinstance(entry, dict)
-        }
-        if name not in contexts:
-            hint = did_you_mean(name or "", contexts) or ": choose one with --context"
-            message = f'has no context "{name}"' if name else "has no current context"
-            raise InputError(Problem(message + hint, file=str(self._files[0])))
-        return str(name), contexts[name].get("namespace") or "default"
+    def _is_due(self) -> bool:
+        plugin = self._login.plugin if self._login and not self._failure else None
+        return time.monotonic() >= self._reload_at or bool(plugin and plugin.is_due)
 
-    async def _load(self) -> Access:
+    async def _reload(self) -> None:
+        """A failure is kept for a moment, so that the waiting requests do not each run the plugin."""
         try:
-            return self._from_service_account() if self.in_cluster else await self._from_kubeconfig()
-        except Exception as error:  # the library raises whatever a malformed file makes it stumble over
+            self._access = self._from_service_account() if self.in_cluster else await self._from_kubeconfig()
+            self._failure = None
+        except InputError as error:
+            self._failure, self._login = error, None
+        except Exception as error:  # the library has no error type of its own for a malformed file
             source = SERVICE_ACCOUNT if self.in_cluster else self._files[0]
-            raise InputError(
+            self._failure = InputError(
                 Problem(f"the credentials cannot be loaded: {error}", file=str(source))
-            ) from None
+            )
+        self._loaded_at = time.monotonic()
+        self._reload_at = self._loaded_at + (
+            _LEAST_SECONDS_BETWEEN_RELOADS if self._failure else _RELOAD_SECONDS
+        )
 
     def _from_service_account(self) -> Access:
+        """Ignores HTTPS_PROXY: in a pod it is set for git, and may have no route to the API server."""
         host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         return Access(
             server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-            tls=self._tls(str(SERVICE_ACCOUNT / "ca.crt"), None, None, verify=True),
+            tls=self._tls(str(SERVICE_ACCOUNT / "ca.crt"), b"", verify=True),
             authorization=f"Bearer {(SERVICE_ACCOUNT / 'token').read_text().strip()}",
         )
 
     async def _from_kubeconfig(self) -> Access:
         from kubernetes.aio.client import Configuration
-        from kubernetes.aio.config import load_kube_config
 
-        found = Configuration()
-        if self._loader is None:
-            files = os.pathsep.join(map(str, self._files))
-            self._loader = await load_kube_config(files, self._context, found, persist_config=False)
-        else:
-            await self._loader.load_and_set(found)
-        token = found.api_key.get("BearerToken")
+        login = self._login = self._login or _Login(read_context(self._files, self._context_name))
+        loaded = Configuration()
+        await login.loader.load_and_set(loaded)
+        authorization = loaded.api_key.get("BearerToken")
+        key_pair = _read_key_pair(loaded.cert_file, loaded.key_file)
+        if login.plugin:
+            issued = await login.plugin.credential()
+            authorization, key_pair = issued.token and f"Bearer {issued.token}", issued.key_pair
         return Access(
-            server=found.host,
-            tls=self._tls(found.ssl_ca_cert, found.cert_file, found.key_file, verify=found.verify_ssl),
-            authorization=token.strip() if token else None,
-            server_name=found.tls_server_name,
-            proxy=found.proxy,
+            server=loaded.host,
+            tls=self._tls(loaded.ssl_ca_cert, key_pair, verify=loaded.verify_ssl),
+            authorization=authorization.strip() if authorization else None,
+            server_name=loaded.tls_server_name,
+            proxy=login.proxy,
+            impersonation=login.impersonation,
         )
 
-    def _tls(
-        self, authority: str | None, certificate: str | None, key: str | None, verify: bool
-    ) -> ssl.SSLContext:
-        """Keeps the context while its files are the same, as connections are pooled by context."""
-        files = (verify, [file and Path(file).read_bytes() for file in (authority, certificate, key)])
-        if self._access is not None and files == self._tls_files:
+    def _tls(self, authority: str | None, key_pair: bytes, verify: bool) -> ssl.SSLContext:
+        """Keeps the context while its inputs are the same, as connections are pooled by context."""
+        inputs = (verify, authority and Path(authority).read_bytes(), key_pair)
+        if self._access is not None and inputs == self._tls_inputs:
             return self._access.tls
         context = ssl.create_default_context(cafile=authority)
         # Many clusters' authorities lack extensions that Python 3.13 began to demand.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if certificate:
-            context.load_cert_chain(certificate, key)
+        if key_pair:
+            # Python loads a key only from a file.
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, "client.pem").write_bytes(key_pair)
+                context.load_cert_chain(Path(folder, "client.pem"))
         if not verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
-        self._tls_files = files
+        self._tls_inputs = inputs
         return context

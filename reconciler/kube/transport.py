@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from reconciler.kube import errors
-from reconciler.kube.credentials import Credentials
+from reconciler.kube.credentials import Access, Credentials
 from reconciler.kube.depth import cut_text
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import FIELD_MANAGER
@@ -79,37 +79,32 @@ class Transport:
     async def websocket(
         self, path: str, query: Mapping[str, str], protocol: str
     ) -> aiohttp.ClientWebSocketResponse:
+        access = await self._access()
+        url, options = access.server + path, _options(access, {})
         try:
-            url, options = await self._address(path, {})
             socket: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
                 url, params=query, protocols=[protocol], max_msg_size=0, timeout=_CLOSE_TIMEOUT, **options
             )
         except aiohttp.WSServerHandshakeError as error:
+            if error.status == 401:
+                self.credentials.were_refused(access)
             raise ApiError(error.status, f"the API server answered {error.status} to GET {path}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise _no_answer(error) from None
         return socket
 
-    async def _address(self, path: str, headers: dict[str, str]) -> tuple[str, dict[str, Any]]:
+    async def _access(self) -> Access:
         try:
-            access = await self.credentials.access()
+            return await self.credentials.access()
         except InputError as error:
             raise ApiError(0, str(error)) from None
-        if access.authorization:
-            headers = headers | {"Authorization": access.authorization}
-        options = {
-            "headers": headers,
-            "ssl": access.tls,
-            "server_hostname": access.server_name,
-            "proxy": access.proxy,
-        }
-        return access.server + path, options
 
     @asynccontextmanager
     async def _open(
         self, method: str, path: str, headers: dict[str, str], **more: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        url, options = await self._address(path, headers)
+        access = await self._access()
+        url, options = access.server + path, _options(access, headers)
         if method != "GET":
             self.require_mandate()
         try:
@@ -118,7 +113,7 @@ class Transport:
             ) as response:
                 self.traffic.count(method, response.status)
                 if response.status == 401:
-                    self.credentials.were_refused()
+                    self.credentials.were_refused(access)
                 if response.status >= 300:
                     about_secret = (
                         method != "GET"
@@ -135,6 +130,16 @@ class Transport:
             raise _no_answer(error) from None
 
 
+def _options(access: Access, headers: dict[str, str]) -> dict[str, Any]:
+    authorization = [("Authorization", access.authorization)] if access.authorization else []
+    return {
+        "headers": [*headers.items(), *authorization, *access.impersonation],
+        "ssl": access.tls,
+        "server_hostname": access.server_name,
+        "proxy": access.proxy,
+    }
+
+
 def _parse(data: bytes) -> Json:
     with suppress(ValueError):
         return orjson.loads(data)
@@ -147,9 +152,12 @@ def _parse(data: bytes) -> Json:
 
 
 def _no_answer(error: Exception) -> ApiError:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return ApiError(0, f"the proxy answered {error.status}: check proxy-url, or HTTPS_PROXY and NO_PROXY")
     if isinstance(error, aiohttp.ClientConnectorError):
+        peer = "proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else "API server"
         reason = getattr(error, "certificate_error", None) or error.os_error.strerror
-        return ApiError(0, f"cannot reach the API server at {error.host}:{error.port}: {reason}")
+        return ApiError(0, f"cannot reach the {peer} at {error.host}:{error.port}: {reason}")
     what = "it stayed silent" if isinstance(error, TimeoutError) else "the connection broke"
     return ApiError(0, f"no answer from the API server: {what}")
 
