@@ -21,10 +21,10 @@ def pack_arguments(command: Command) -> Command:
 
 
 def each_pack(
-    folders: Sequence[Path], values_file: Path | None, crd_paths: Sequence[str], problems: list[Problem]
+    folders: Sequence[Path], values_files: Sequence[Path], crd_paths: Sequence[str], problems: list[Problem]
 ) -> Iterator[tuple[Path, PackSet]]:
     """With no folders: the current one if it is a pack, or else the bundled packs."""
-    shared = PackSet.without_packs(values_file, crd_paths)
+    shared = PackSet.without_packs(values_files, crd_paths)
     for given in folders or [Path() if Path(DEFINITION).exists() else bundled_folder()]:
         if not find_packs(given):
             raise InputError(no_packs_in(given))

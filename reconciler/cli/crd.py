@@ -20,12 +20,12 @@ from reconciler.packs.install.crd import argocd_health, build_crd, name_referenc
 )
 @click.option("--argocd", is_flag=True, help="Print Argo CD's health checks, as a patch for argocd-cm.")
 def command(
-    pack_folders: tuple[Path, ...], values_file: Path | None, output: str, kustomize: bool, argocd: bool
+    pack_folders: tuple[Path, ...], values_files: tuple[Path, ...], output: str, kustomize: bool, argocd: bool
 ) -> None:
     """Print the packs' CustomResourceDefinitions."""
     if kustomize and argocd:
         raise click.UsageError("give either --kustomize or --argocd")
-    packs = PackSet.load(pack_folders, values_file).packs
+    packs = PackSet.load(pack_folders, values_files).packs
     if kustomize or argocd:
         click.echo(format_one((name_references if kustomize else argocd_health)(packs), output), nl=False)
     else:

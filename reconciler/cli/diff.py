@@ -54,7 +54,7 @@ def command(
     format_: str,
     json_file: TextIO | None,
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: Sequence[Path],
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
@@ -70,10 +70,10 @@ def command(
         DocumentReader(build),
         pack_folders,
         base_pack_folders,
-        values_file,
+        values_files,
     )
     try:
-        pack_set = PackSet.load(pack_folders, values_file, crd_paths, check)
+        pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
         if live:
             found = _against_cluster(request, pack_set, namespace, kubeconfig, context)
         else:

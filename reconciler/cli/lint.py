@@ -17,13 +17,13 @@ from reconciler.preview.formats.wording import counted
 def command(
     folders: tuple[Path, ...],
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: tuple[Path, ...],
     crd_paths: tuple[str, ...],
     strict: bool,
 ) -> None:
     """Check packs: the schema, every template and every example."""
     problems: list[Problem] = []
-    for folder, pack_set in each_pack(folders + pack_folders, values_file, crd_paths, problems):
+    for folder, pack_set in each_pack(folders + pack_folders, values_files, crd_paths, problems):
         problems += lint(folder, pack_set.packs[0], pack_set)
     report(sorted(problems, key=lambda problem: problem.is_warning))
     warnings = sum(problem.is_warning for problem in set(problems))

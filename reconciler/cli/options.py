@@ -1,13 +1,15 @@
 """Options that several commands take."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from reconciler.cli.output import report
 from reconciler.manifests import names, selectors
+from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import bundled_folder, find_packs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -47,6 +49,25 @@ def selector(text: str) -> str:
     return text
 
 
+class WarnsIfRepeated(click.Option):
+    """For a flag that chooses what a command acts on, and takes one value.
+
+    The last value wins, as in kubectl, because overlays override a flag by appending it.
+    """
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        parser.add_option(obj=self, opts=self.opts, dest=self.name, action="append")
+
+    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> Any:
+        values = opts.get(str(self.name))
+        if not isinstance(values, list):
+            return super().consume_value(ctx, opts)
+        if len(set(values)) > 1:
+            message = f"{self.opts[-1]} is given {len(values)} times, and only the last counts: give it once"
+            report([Problem(message, is_warning=True)])
+        return super().consume_value(ctx, {str(self.name): values[-1]})
+
+
 class _PackFolder(click.ParamType[Path]):
     name = "directory"
 
@@ -61,8 +82,8 @@ class _PackFolder(click.ParamType[Path]):
 
 def packs(command: Command) -> Command:
     packs_help = "A pack, a folder of packs, or bundled:NAME. Repeatable.  [default: the bundled packs]"
-    values_help = "Per-cluster settings, which templates see as `cluster`."
-    command = click.option("--values", "values_file", type=FILE, help=values_help)(command)
+    values_help = "Per-cluster settings, which templates see as `cluster`. Repeatable: later files win."
+    command = click.option("--values", "values_files", type=FILE, multiple=True, help=values_help)(command)
     return click.option("--packs", "pack_folders", type=_PackFolder(), multiple=True, help=packs_help)(
         command
     )
@@ -79,9 +100,10 @@ def output(command: Command) -> Command:
 
 
 def cluster(command: Command) -> Command:
-    command = click.option("--context", help="The kubeconfig's context.  [default: its current one]")(command)
+    context_help = "The kubeconfig's context.  [default: its current one]"
+    command = click.option("--context", cls=WarnsIfRepeated, help=context_help)(command)
     file_help = "[default: $KUBECONFIG, ~/.kube/config, then the pod's service account]"
-    return click.option("--kubeconfig", type=FILE, help=file_help)(command)
+    return click.option("--kubeconfig", cls=WarnsIfRepeated, type=FILE, help=file_help)(command)
 
 
 def crds(command: Command) -> Command:
@@ -98,8 +120,15 @@ def inputs(command: Command) -> Command:
 
 _INPUT_OPTIONS: list[Callable[[Any], Any]] = [
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
-    click.option("-n", "--namespace", type=namespace, help="For resources that name none."),
-    click.option("--build", metavar="CMD", help="A shell command that prints the manifests of the PATH {}."),
+    click.option(
+        "-n", "--namespace", cls=WarnsIfRepeated, type=namespace, help="For resources that name none."
+    ),
+    click.option(
+        "--build",
+        cls=WarnsIfRepeated,
+        metavar="CMD",
+        help="A shell command that prints the manifests of the PATH {}.",
+    ),
     crds,
     click.option(
         "--check/--no-check", default=True, help="Check the rendered objects against their schemas."

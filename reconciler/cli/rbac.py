@@ -35,7 +35,7 @@ from reconciler.packs.loader import not_servable_by_namespace
 @options.output
 def command(
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: tuple[Path, ...],
     namespaces: tuple[str, ...],
     service_account: tuple[str, str],
     role_name: str | None,
@@ -44,7 +44,7 @@ def command(
     output: str,
 ) -> None:
     """Print the roles and bindings that `run` needs for the packs."""
-    pack_set = PackSet.load(pack_folders, values_file, crd_paths)
+    pack_set = PackSet.load(pack_folders, values_files, crd_paths)
     raise_errors(not_servable_by_namespace(pack_set.packs) if namespaces else ())
     home, name = service_account
     home = home or (namespaces[0] if len(namespaces) == 1 else "template-reconciler")

@@ -36,7 +36,7 @@ def command(
     out_dir: Path | None,
     watch: bool,
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: Sequence[Path],
 ) -> None:
     """Print the objects that resources own. Needs no cluster.
 
@@ -44,7 +44,7 @@ def command(
     """
 
     def load() -> tuple[Side, list[Manifest]]:
-        pack_set = PackSet.load(pack_folders, values_file, crd_paths, check)
+        pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
         return _render(pack_set, DocumentReader(build), paths, namespace or "default")
 
     def emit(manifests: Sequence[Manifest], is_first: bool = True) -> None:
@@ -63,7 +63,7 @@ def command(
         from reconciler.cli import watching
 
         watching.watch(
-            _inputs_of(paths, pack_folders, values_file, is_built=bool(build)), load, emit, out_dir
+            _inputs_of(paths, pack_folders, values_files, is_built=bool(build)), load, emit, out_dir
         )
 
 
@@ -85,9 +85,9 @@ def _render(
 
 
 def _inputs_of(
-    paths: Sequence[str], pack_folders: Sequence[Path], values_file: Path | None, *, is_built: bool
+    paths: Sequence[str], pack_folders: Sequence[Path], values_files: Sequence[Path], *, is_built: bool
 ) -> list[Path]:
-    places = [*map(Path, paths), *(pack_folders or [bundled_folder()]), *filter(None, [values_file])]
+    places = [*map(Path, paths), *(pack_folders or [bundled_folder()]), *values_files]
     places += [folder for pack in load_packs(pack_folders)[0] for folder in pack.library_folders]
     # A build may read anything nearby, such as ../base.
     return places + [Path()] * (is_built or any(is_kustomization(Path(path)) for path in paths))

@@ -58,7 +58,7 @@ def _switch(flag: str, text: str) -> click.Option:
 
 
 PARAMETERS: list[click.Parameter] = [
-    click.Option(
+    options.WarnsIfRepeated(
         ["-l", "--selector"],
         type=options.selector,
         default="",
@@ -79,7 +79,7 @@ PARAMETERS: list[click.Parameter] = [
     ),
     _switch("--leader-elect", "Write only while holding a Lease, so that several replicas can run."),
     _duration("--lease-duration", "15s", "How long a standby waits for a leader that has gone silent."),
-    click.Option(
+    options.WarnsIfRepeated(
         ["--installation"],
         type=options.qualified_name,
         metavar="[NAMESPACE/]NAME",
@@ -131,7 +131,7 @@ PARAMETERS: list[click.Parameter] = [
 @dataclass(frozen=True)
 class Flags:
     pack_folders: tuple[Path, ...]
-    values_file: Path | None
+    values_files: tuple[Path, ...]
     kubeconfig: Path | None
     context: str | None
     namespaces: tuple[str, ...]
@@ -190,7 +190,7 @@ class Flags:
             namespaces=self.namespaces,
             selector=self.selector,
             dial_directly=self.dial == "direct" if self.dial else credentials.in_cluster,
-            settings=load_settings(self.values_file),
+            settings=load_settings(*self.values_files),
             installation=Installation(namespace or credentials.own_namespace, name),
             limits=Limits(self.max_updating, self.update_timeout) if self.max_updating else None,
         )

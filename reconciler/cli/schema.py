@@ -14,7 +14,7 @@ from reconciler.packs.resources import pack_named
 @click.command("schema")
 @click.argument("kind", required=False)
 @options.packs
-def command(kind: str | None, pack_folders: tuple[Path, ...], values_file: Path | None) -> None:
+def command(kind: str | None, pack_folders: tuple[Path, ...], values_files: tuple[Path, ...]) -> None:
     """Print a JSON Schema for editors.
 
     It is that of KIND, or without one, that of pack.yaml.
@@ -22,5 +22,7 @@ def command(kind: str | None, pack_folders: tuple[Path, ...], values_file: Path 
     if kind is None:
         schema = editor_schemas.for_pack_files()
     else:
-        schema = editor_schemas.for_resources(pack_named(kind, PackSet.load(pack_folders, values_file).packs))
+        schema = editor_schemas.for_resources(
+            pack_named(kind, PackSet.load(pack_folders, values_files).packs)
+        )
     click.echo(dump_json(schema, pretty=True))

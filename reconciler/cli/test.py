@@ -20,7 +20,7 @@ _COLOURS = {"passed": "green", "updated": "yellow", "failed": "red"}
 def command(
     folders: tuple[Path, ...],
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: Sequence[Path],
     crd_paths: tuple[str, ...],
     update: bool,
 ) -> None:
@@ -33,7 +33,7 @@ def command(
         title = f"{click.style(f'{outcome:7}', fg=_COLOURS[outcome])} {printable(str(file))}\n"
         print_coloured(title + "".join(f"    {printable(line)}\n" for line in details))
 
-    for folder, pack_set in each_pack(folders + pack_folders, values_file, crd_paths, problems):
+    for folder, pack_set in each_pack(folders + pack_folders, values_files, crd_paths, problems):
         examples = list(run_examples(folder, pack_set))
         for example in examples:
             if not (mismatches := example.mismatches()):

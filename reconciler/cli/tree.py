@@ -36,7 +36,7 @@ def command(
     target: str,
     namespace: str | None,
     pack_folders: tuple[Path, ...],
-    values_file: Path | None,
+    values_files: tuple[Path, ...],
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
@@ -44,7 +44,7 @@ def command(
     kind, _, name = target.partition("/")
     if not name:
         raise click.UsageError("name the resource as KIND/NAME, such as etcdcluster/demo")
-    pack_set = PackSet.load(pack_folders, values_file, checks_objects=False)
+    pack_set = PackSet.load(pack_folders, values_files, checks_objects=False)
     pack, credentials = pack_named(kind, pack_set.packs), Credentials(kubeconfig, context)
     root, remarks = asyncio.run(
         _build(

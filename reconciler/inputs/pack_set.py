@@ -35,23 +35,23 @@ class PackSet:
     checks_objects: bool = True
 
     @classmethod
-    def without_packs(cls, values_file: Path | None, crd_paths: Sequence[str]) -> "PackSet":
+    def without_packs(cls, values_files: Sequence[Path], crd_paths: Sequence[str]) -> "PackSet":
         problems: list[Problem] = []
         crds = [document for path in crd_paths for document in _read_crds(path, problems)]
         raise_errors(problems)
-        return cls([], load_settings(values_file), crds)
+        return cls([], load_settings(*values_files), crds)
 
     @classmethod
     def load(
         cls,
         pack_folders: Sequence[Path],
-        values_file: Path | None,
+        values_files: Sequence[Path],
         crd_paths: Sequence[str] = (),
         checks_objects: bool = True,
     ) -> "PackSet":
         packs, problems = load_packs(pack_folders)
         raise_errors(problems)
-        return replace(cls.without_packs(values_file, crd_paths), packs=packs, checks_objects=checks_objects)
+        return replace(cls.without_packs(values_files, crd_paths), packs=packs, checks_objects=checks_objects)
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests.objects import Schema
+from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.problems import raise_errors
 from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN, validate, with_defaults
 from reconciler.manifests.yaml.documents import parse_settings, read_file
@@ -29,11 +29,18 @@ _SCHEMA: Schema = {
 }
 
 
-def load_settings(file: Path | None = None) -> Settings:
-    values = with_defaults({}, _SCHEMA)
-    if file is not None:
+def load_settings(*files: Path) -> Settings:
+    """Later files win. Each is checked by itself, so that an error names the file that holds it."""
+    merged: Settings = {}
+    for file in files:
         document = parse_settings(read_file(file, str(file)), str(file))
-        values = with_defaults(document.value, _SCHEMA)
-        raise_errors(map(document.locate, validate(values, _SCHEMA)))
-    settings: Settings = with_declared_fields(values, _SCHEMA)
+        raise_errors(map(document.locate, validate(with_defaults(document.value, _SCHEMA), _SCHEMA)))
+        merged = _merge(merged, document.value)
+    settings: Settings = with_declared_fields(with_defaults(merged, _SCHEMA), _SCHEMA)
     return settings
+
+
+def _merge(earlier: Json, later: Json) -> Json:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _merge(earlier.get(key), value) for key, value in later.items()}

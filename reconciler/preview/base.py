@@ -26,7 +26,7 @@ class DiffRequest:
     reader: DocumentReader
     pack_folders: Sequence[Path]
     base_pack_folders: Sequence[Path]
-    values_file: Path | None
+    values_files: Sequence[Path]
 
 
 def _side(pack_set: PackSet, reader: DocumentReader, path: str | None, namespace: str) -> Side:
@@ -108,7 +108,7 @@ def _base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: 
         folders = [tree.same_place(bundled_folder()) if tracked else bundled_folder()]
     packs, problems = load_packs(folders, inside=tree.root) if folders else ([], [])
     try:
-        settings = load_settings(request.values_file and _in_base(tree, request.values_file))
+        settings = load_settings(*filter(None, (_in_base(tree, file) for file in request.values_files)))
     except InputError as error:
         settings = head.settings
         report.consequences.append(
