@@ -38,15 +38,13 @@ def command(**given: Any) -> None:
     """Keep what each resource owns equal to its templates."""
     flags = Flags(**given)
     flags.check(click.get_current_context())
-    repository = flags.repository()
+    repositories = flags.repositories()
     credentials = Credentials(flags.kubeconfig, flags.context)
     is_for_machines = credentials.in_cluster and not sys.stderr.isatty()
     log_to_stderr(as_json=flags.log_format == "json" if flags.log_format else is_for_machines)
     with ExitStack() as stack:
-        checkout = (
-            Checkout(repository, Path(stack.enter_context(TemporaryDirectory()))) if repository else None
-        )
-        feed = Feed(flags.pack_folders, flags.resources, checkout)
+        checkouts = [Checkout(item, Path(stack.enter_context(TemporaryDirectory()))) for item in repositories]
+        feed = Feed(flags.pack_folders, flags.resource_folders(), checkouts)
         raise click.exceptions.Exit(asyncio.run(_run(credentials, feed, flags)))
 
 

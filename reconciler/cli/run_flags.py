@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path, PurePosixPath
 
 import click
@@ -94,25 +95,39 @@ PARAMETERS: list[click.Parameter] = [
     ),
     _duration("--update-timeout", "15m", "Halt a rollout when a resource is not Ready after this long."),
     _switch("--install-crds", "Create and update the packs' CRDs."),
-    click.Option(["--resources"], type=options.FOLDER, help="Keep the resources in this folder applied."),
-    click.Option(["--git"], metavar="URL", help="Take packs and resources from this repository."),
+    click.Option(
+        ["--resources"],
+        type=options.FOLDER,
+        multiple=True,
+        help="Keep the resources in this folder applied. Repeatable.",
+    ),
+    click.Option(
+        ["--git"],
+        metavar="URL",
+        multiple=True,
+        help="Take packs and resources from this repository. Repeatable; then give --ref, "
+        "--path and --git-secret once for all, or once for each.",
+    ),
     click.Option(
         ["--ref"],
         type=_ref,
-        default="HEAD",
+        multiple=True,
+        default=["HEAD"],
         metavar="REF",
         help="Its branch, tag or commit.  [default: its default branch]",
     ),
     click.Option(
         ["--path"],
         type=_inner_path,
-        default=".",
+        multiple=True,
+        default=["."],
         metavar="DIR",
         help="The folder in it.  [default: its root]",
     ),
     _duration("--interval", "1m", "How often it is fetched."),
     click.Option(
         ["--git-secret"],
+        multiple=True,
         type=options.FOLDER,
         help="A mounted Secret: password, or identity and known_hosts; username and ca.crt are optional.",
     ),
@@ -147,12 +162,12 @@ class Flags:
     max_updating: int | None
     update_timeout: float
     install_crds: bool
-    resources: Path | None
-    git: str | None
-    ref: str
-    path: str
+    resources: tuple[Path, ...]
+    git: tuple[str, ...]
+    ref: tuple[str, ...]
+    path: tuple[str, ...]
     interval: float
-    git_secret: Path | None
+    git_secret: tuple[Path, ...]
     prune: bool
     listen: tuple[str, int] | None
     log_format: str | None
@@ -165,17 +180,31 @@ class Flags:
             is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
             if is_given and not any(getattr(self, other) for other in needed):
                 raise click.UsageError(f"{spelt(name)} needs {' or '.join(map(spelt, needed))}")
+        for name in ("ref", "path", "git_secret"):
+            if (count := len(getattr(self, name))) > 1 and count != len(self.git):
+                raise click.UsageError(
+                    f"{spelt(name)} is given {count} times for {len(self.git)} --git: "
+                    "give it once for all, or once for each"
+                )
         if self.git and self.resources:
             raise click.UsageError("give either --resources or --git; --path chooses a repository's folder")
         if self.lease_duration < 1:
             raise click.UsageError("--lease-duration must be at least 1s")
 
-    def repository(self) -> Repository | None:
+    def resource_folders(self) -> list[Path]:
+        return list({folder.absolute(): folder for folder in self.resources}.values())
+
+    def repositories(self) -> list[Repository]:
         try:
-            url = None if self.git is None else check_url(self.git)
+            urls = list(map(check_url, self.git))
         except ValueError as error:
             raise click.UsageError(f"--git {error}") from None
-        return Repository(url, self.ref, self.path, self.interval, self.git_secret) if url else None
+        rows = zip(urls, cycle(self.ref), cycle(self.path), cycle(self.git_secret or [None]))
+        unique = {
+            (url.rstrip("/"), ref, path): Repository(url, ref, path, self.interval, secret)
+            for url, ref, path, secret in rows
+        }
+        return list(unique.values())
 
     def duties(self) -> Duties:
         lease_seconds = self.lease_duration if self.leader_elect else None

@@ -51,8 +51,8 @@ class Gauges(Collector):
         )
         yield _gauge(
             "template_reconciler_source_info",
-            "The commit that was last read.",
-            [({"commit": content.commit}, 1)] if content.commit else [],
+            "The commit that was last read, of each source.",
+            [({"commit": commit}, 1) for commit in content.commits],
         )
 
     def _of_controllers(self) -> Iterator[Metric]:

@@ -1,4 +1,4 @@
-"""The order of things: endpoints, packs, caches, the election, the loop, and the way out."""
+"""Starts the packs, the caches, the election and the loop in that order, and shuts them down."""
 
 import asyncio
 import logging
@@ -17,7 +17,6 @@ from reconciler.loop.manager import Manager, Options
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import REVISION
 from reconciler.manifests.objects import ObjectId
-from reconciler.packs.loader import not_servable_by_namespace
 from reconciler.packs.pack import Pack
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ class Daemon:
 
     async def run(self) -> None:
         """Returns once it is stopped, or at once if there is nothing that it could ever serve."""
-        await first_of(self.manager.watch(), self._start_and_serve())
+        await first_of(self.manager.watch(), self._feed.fetch(once=self._once), self._start_and_serve())
 
     async def _start_and_serve(self) -> None:
         await first_of(self._take_first(), self._is_stopping.wait())
@@ -64,30 +63,23 @@ class Daemon:
         if not self.manager.packs and (self._once or not self._feed.is_remote):
             self.has_nothing_to_serve = True
             return
-        await first_of(self._serve(), *([] if self._once else [self._feed.follow(self._take)]))
+        await first_of(
+            self._serve(), *([] if self._once else [self._feed.follow(self._choose_packs, self._take)])
+        )
 
     async def _take_first(self) -> None:
-        await self._take(await self._feed.first())
+        self._take(await self._feed.first(self._choose_packs, once=self._once))
 
-    async def _take(self, content: Content) -> None:
+    async def _choose_packs(self, content: Content) -> Content:
         if self._options.namespaces:
-            content = replace(
-                content,
-                packs=[pack for pack in content.packs if pack.is_namespaced],
-                pack_problems=[*content.pack_problems, *not_servable_by_namespace(content.packs)],
-            )
-        before = self.upkeep.content
-        if content.commit not in (None, before.commit):
-            log.info("read the commit %s", content.commit)
-        log_problems(content.problems)
-        if content.remote_problem and content.commit:
-            log.warning("the commit %s keeps running", content.commit)
-        elif before.problems and not content.problems:
-            log.info("the sources are in order again")
-        kept = await self._last_good_packs(content) if content.pack_problems else []
-        self.manager.serve([*content.packs, *kept])
-        for pack in kept:
-            log.warning("%s keeps running from its last good revision, %s", pack.kind.name, pack.digest)
+            content = content.without_cluster_scoped_packs()
+        if content.pack_problems:
+            content = replace(content, last_good_packs=await self._last_good_packs(content))
+        return content
+
+    def _take(self, content: Content) -> None:
+        _log_news(self.upkeep.content, content)
+        self.manager.serve(content.served_packs)
         self.upkeep.take(content)
 
     async def _last_good_packs(self, content: Content) -> list[Pack]:
@@ -135,3 +127,22 @@ class Daemon:
         await self.upkeep.has_settled.wait()
         await self.manager.until_settled()
         self.has_finished = True
+
+
+def _log_news(before: Content, content: Content) -> None:
+    new_commits = [commit for commit in content.commits if commit not in before.commits]
+    for commit in new_commits:
+        log.info("read the commit %s", commit)
+    if not new_commits and (content.problems, content.last_good_packs) == (
+        before.problems,
+        before.last_good_packs,
+    ):
+        return
+    log_problems(content.problems)
+    for source in content.sources:
+        if source.remote_problem and source.commit:
+            log.warning("the commit %s keeps running", source.commit)
+    if before.problems and not content.problems:
+        log.info("the sources are in order again")
+    for pack in content.last_good_packs:
+        log.warning("%s keeps running from its last good revision, %s", pack.kind.name, pack.digest)

@@ -95,7 +95,7 @@ class Upkeep:
         return any(isinstance(reason, KindNotInstalled) for reason in reasons)
 
     async def _drop_revisions(self, content: Content) -> list[Problem]:
-        """Or a pack that was removed would come back, as the last good one, when another fails to load."""
+        """Deletes removed packs' revisions, which would be served again when another pack fails to load."""
         try:
             if self._manager.revisions and not content.pack_problems:
                 await self._manager.revisions.drop_all_but_those_of(content.packs)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from reconciler.inputs import unread
 from reconciler.manifests.objects import Json, dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.yaml.documents import Document, parse_documents, read_file, read_stream
@@ -29,31 +30,31 @@ class DocumentReader:
     folder: Path = Path()
 
     def read(self, path: str, problems: list[Problem]) -> list[Document]:
+        is_folder = (self.folder / path).is_dir()
+        return [
+            document
+            for label, data in self.contents(path, problems)
+            for document in parse_manifests(data, label, problems, is_in_folder=is_folder)
+        ]
+
+    def contents(self, path: str, problems: list[Problem]) -> Iterator[tuple[str, bytes]]:
+        """The name and the bytes of each file, one at a time."""
         try:
-            sources = list(self._sources(path))
+            sources = list(self._sources(path, problems))
         except InputError as error:
             problems += error.problems
-            return []
-        documents: list[Document] = []
+            return
         for label, source in sources:
             try:
-                documents += parse_documents(
-                    source if isinstance(source, bytes) else read_file(source, label), label, problems
-                )
+                data = source if isinstance(source, bytes) else read_file(source, label)
             except InputError as error:
                 problems += error.problems
-        # In a folder, YAML that is no manifest is passed over.
-        is_folder = (self.folder / path).is_dir()
-        for document in documents:
-            is_manifest = dig(document.value, "apiVersion") or dig(document.value, "kind")
-            if not is_manifest and (_is_garbled_manifest(document.value) or not is_folder):
-                hint = "check the space after each colon, and that comments start with #"
-                problems.append(
-                    document.problem(f"not a Kubernetes object, with apiVersion and kind: {hint}")
-                )
-        return documents
+                continue
+            if data.startswith(unread.LFS_POINTER.encode()):
+                problems.append(Problem(unread.IS_LFS_POINTER, file=label, is_warning=True))
+            yield label, data
 
-    def _sources(self, path: str) -> Iterator[tuple[str, bytes | Path]]:
+    def _sources(self, path: str, problems: list[Problem]) -> Iterator[tuple[str, bytes | Path]]:
         place = self.folder / path
         if path == STDIN:
             yield "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
@@ -64,7 +65,9 @@ class DocumentReader:
         elif is_kustomization(place):
             yield self._output_of([*_kustomize(path), str(place.absolute())], path)
         elif place.is_dir():
-            yield from ((str(path / file.relative_to(place)), file) for file in files_in(place, path))
+            yield from (
+                (str(path / file.relative_to(place)), file) for file in _files_in(place, path, problems)
+            )
         else:
             yield path, place
 
@@ -91,6 +94,23 @@ class DocumentReader:
             return f"{path} (built)", read_stream(output, path)
 
 
+def parse_manifests(
+    data: bytes, label: str, problems: list[Problem], *, is_in_folder: bool
+) -> Iterator[Document]:
+    """In a folder, YAML that is no manifest is no error."""
+    try:
+        for document in parse_documents(data, label, problems):
+            is_manifest = dig(document.value, "apiVersion") or dig(document.value, "kind")
+            if not is_manifest and (_is_garbled_manifest(document.value) or not is_in_folder):
+                hint = "check the space after each colon, and that comments start with #"
+                problems.append(
+                    document.problem(f"not a Kubernetes object, with apiVersion and kind: {hint}")
+                )
+            yield document
+    except InputError as error:
+        problems += error.problems
+
+
 def _kustomize(path: str) -> list[str]:
     for command in (["kustomize", "build"], ["kubectl", "kustomize"]):
         if shutil.which(command[0]):
@@ -102,8 +122,10 @@ def is_kustomization(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
 
 
-def files_in(folder: Path, label: str) -> list[Path]:
-    found: list[Path] = []
+def _files_in(folder: Path, label: str, problems: list[Problem]) -> list[Path]:
+    manifests: list[Path] = []
+    others: list[Path] = []
+    read_folders: set[str] = set()
     kustomizations: list[str] = []
 
     def refuse(error: OSError) -> None:
@@ -116,16 +138,22 @@ def files_in(folder: Path, label: str) -> list[Path]:
         folders[:] = sorted(
             name for name in folders if name[0] != "." and not Path(parent, name, "pack.yaml").exists()
         )
-        found += [
-            Path(parent, name)
-            for name in sorted(files)
-            if name[0] != "." and name.lower().endswith(_SUFFIXES)
-        ]
+        read_folders.add(os.path.realpath(parent))
+        others += [Path(parent, name) for name in folders]
+        for name in sorted(files):
+            if name[0] != ".":
+                (manifests if name.lower().endswith(_SUFFIXES) else others).append(Path(parent, name))
     if kustomizations:
         raise InputError(
             Problem(f"holds kustomizations: name those to build, of {', '.join(kustomizations)}", file=label)
         )
-    return found
+    try:
+        for path in others:
+            if problem := unread.unread_entry(path, str(label / path.relative_to(folder)), read_folders):
+                problems.append(problem)
+    except OSError as error:
+        refuse(error)
+    return manifests
 
 
 def _is_garbled_manifest(value: Json) -> bool:

@@ -16,6 +16,9 @@ OWNER_NAME = PREFIX + "owner-name"
 PAUSED = PREFIX + "paused"
 ADOPT = PREFIX + "adopt"
 
+# The annotation that says which of several --git or --resources a resource was applied from.
+SOURCE = PREFIX + "source"
+
 # Annotations that templates put on an object.
 KEEP = PREFIX + "keep"
 RECREATE = PREFIX + "recreate"

@@ -6,7 +6,9 @@ import pytest
 
 from tests.support.packs import cli, sample, write_files, write_pack
 
-SHOWS_SETTINGS = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: one}\ndata: {all: {{ cluster | tojson }}}\n"
+SHOWS_SETTINGS = (
+    "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: one}\ndata: {all: {{ cluster | tojson }}}\n"
+)
 
 
 @pytest.fixture
@@ -21,7 +23,11 @@ def render(tmp_path):
 
 
 def test_values_files_merge_in_order(render):
-    first = {"domain": "first.test", "imageMirror": "a.test", "own": {"list": [1, 2], "map": {"a": 1, "b": 1}}}
+    first = {
+        "domain": "first.test",
+        "imageMirror": "a.test",
+        "own": {"list": [1, 2], "map": {"a": 1, "b": 1}},
+    }
     result = render(first=first, second={"imageMirror": None, "own": {"list": [3], "map": {"b": 2}}})
     assert json.loads(json.loads(result.stdout)["items"][0]["data"]["all"]) == {
         "domain": "first.test",

@@ -1,85 +1,118 @@
-"""Reads the packs and the resources that the sources hold now."""
+"""The packs and the resources that the sources hold at one moment."""
 
-import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from reconciler.inputs.files import DocumentReader, files_in, is_kustomization
-from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.objects import GroupKind
+from reconciler.manifests.problems import Problem
 from reconciler.manifests.yaml.documents import Document
-from reconciler.packs.loader import DEFINITION, load_packs
+from reconciler.packs.loader import not_servable_by_namespace
 from reconciler.packs.pack import Pack
+
+
+@dataclass(frozen=True)
+class Manifests:
+    """What is kept of some files."""
+
+    # Those that are, or may be meant to be, of a served kind.
+    documents: Sequence[Document] = ()
+    # The file of each name that has an unknown kind, which may be a misspelt one.
+    unknown_names: Mapping[str, str] = field(default_factory=dict)
+    # With any error, a resource that is missing may only have failed to be read.
+    problems: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True)
+class SourceContent:
+    """Of one --resources or --git."""
+
+    name: str
+    packs: Sequence[Pack] = ()
+    # With any, a pack that is missing may only have failed to load.
+    pack_problems: Sequence[Problem] = ()
+    # None while nothing at all is known of them.
+    manifests: Manifests | None = None
+    commit: str | None = None
+    # Why a newer commit may have been missed.
+    remote_problem: Problem | None = None
+    # Another source has changed since this one was fetched, so a resource may have moved here unseen.
+    is_catching_up: bool = False
+    # False also while that is unknown.
+    has_no_packs: bool = False
+
+    @property
+    def problems(self) -> list[Problem]:
+        in_files = self.manifests.problems if self.manifests else ()
+        return [*self.pack_problems, *in_files, *filter(None, [self.remote_problem])]
 
 
 @dataclass(frozen=True)
 class Content:
     packs: Sequence[Pack] = ()
-    # With any, a pack that is missing may only have failed to load.
-    pack_problems: Sequence[Problem] = ()
-    documents: Sequence[Document] = ()
-    # With any, a resource that is missing may only have failed to be read.
-    document_problems: Sequence[Problem] = ()
-    commit: str | None = None
-    # Why a newer commit may have been missed.
-    remote_problem: Problem | None = None
+    # Of the packs that come from no source: --packs, or the bundled ones.
+    local_problems: Sequence[Problem] = ()
+    sources: Sequence[SourceContent] = ()
+    # Earlier revisions, which are served in place of packs that may have failed to load.
+    last_good_packs: Sequence[Pack] = ()
+
+    @property
+    def pack_problems(self) -> list[Problem]:
+        return [*self.local_problems, *(item for source in self.sources for item in source.pack_problems)]
 
     @property
     def problems(self) -> list[Problem]:
-        found = [*self.pack_problems, *self.document_problems, *filter(None, [self.remote_problem])]
-        return list(dict.fromkeys(found))
+        in_sources = (item for source in self.sources for item in source.problems)
+        return list(dict.fromkeys([*self.local_problems, *in_sources]))
+
+    @property
+    def commits(self) -> list[str]:
+        return list(dict.fromkeys(source.commit for source in self.sources if source.commit))
+
+    @property
+    def served_packs(self) -> list[Pack]:
+        return [*self.packs, *self.last_good_packs]
 
     def fingerprint(self) -> list[object]:
-        values = [document.value for document in self.documents]
-        return [[pack.digest for pack in self.packs], values, self.problems, self.commit]
+        sources = [
+            (source.commit, source.is_catching_up)
+            + ((files.unknown_names, [item.value for item in files.documents]) if files else ())
+            for source in self.sources
+            for files in [source.manifests]
+        ]
+        return [[pack.digest for pack in self.served_packs], self.problems, sources]
 
-
-def from_folders(pack_folders: Sequence[Path], resources: Path | None) -> Content:
-    content = Content(*load_packs(pack_folders))
-    if resources is None:
-        return content
-    # Under this name, a mounted ConfigMap shows all its files, in one version.
-    if (resources / "..data").is_dir():
-        return _with_documents(content, resources / "..data", ".")
-    return _with_documents(content, Path(), str(resources))
-
-
-def from_checkout(pack_folders: Sequence[Path], root: Path, path: str, commit: str) -> Content:
-    unusable = (
-        [] if (root / path).is_dir() else [Problem("is not a folder of this commit: check --path", file=path)]
-    )
-    if unusable := unusable or list(_links_that_leave(root, root / path)):
-        return Content(pack_problems=unusable, document_problems=unusable, commit=commit)
-    own = sorted(
-        file.parent
-        for file in (root / path).rglob(DEFINITION)
-        if not any(part.startswith(".") for part in file.relative_to(root / path).parts)
-    )
-    content = Content(*load_packs([*pack_folders, *own], inside=root), commit=commit)
-    return content if root / path in own else _with_documents(content, root, path)
-
-
-def _links_that_leave(root: Path, folder: Path) -> Iterator[Problem]:
-    """A commit must not be able to read this machine's files."""
-    for path in (folder, *folder.rglob("*")):
-        if not Path(os.path.realpath(path)).is_relative_to(root):
-            yield Problem("is a link that leaves the repository: remove it", file=str(path.relative_to(root)))
-            return
-
-
-def _with_documents(content: Content, base: Path, path: str) -> Content:
-    problems: list[Problem] = []
-    documents = DocumentReader(folder=base).read(path, problems)
-    if not problems and not is_kustomization(base / path):
-        try:
-            # A file is empty for a while when a program's output is redirected into it.
-            empty = [file for file in files_in(base / path, path) if not file.stat().st_size]
-            problems += [
-                Problem(
-                    "is empty: fill or remove it", file=str(file.relative_to(base) if base.parts else file)
+    def without_cluster_scoped_packs(self) -> "Content":
+        local = [pack for pack in self.packs if not any(pack in source.packs for source in self.sources)]
+        return Content(
+            [pack for pack in self.packs if pack.is_namespaced],
+            [*self.local_problems, *not_servable_by_namespace(local)],
+            [
+                replace(
+                    source, pack_problems=[*source.pack_problems, *not_servable_by_namespace(source.packs)]
                 )
-                for file in empty
-            ]
-        except (InputError, OSError):
-            problems.append(Problem("changed while it was read", file=path))
-    return replace(content, documents=documents, document_problems=problems)
+                for source in self.sources
+            ],
+        )
+
+
+def combine(local: Sequence[Pack], problems: Sequence[Problem], sources: Sequence[SourceContent]) -> Content:
+    """Gathers the packs. Equal copies of one are no conflict, and --packs wins over a source.
+
+    Where two sources differ neither wins, so the revision that is running goes on running.
+    """
+    first: dict[GroupKind, tuple[Pack, str | None]] = {pack.kind.group_kind: (pack, None) for pack in local}
+    contested = set()
+    checked = []
+    for source in sources:
+        conflicts = []
+        for pack in source.packs:
+            other, holder = first.setdefault(pack.kind.group_kind, (pack, source.name))
+            if other.digest != pack.digest:
+                place = f"{other.origin} of {holder}" if holder else other.origin
+                message = (
+                    f"{pack.origin} defines {pack.kind.name}, and so does {place}: keep only one of them"
+                )
+                conflicts.append(Problem(message, file=source.name))
+                contested |= {pack.kind.group_kind} if holder else set()
+        checked.append(replace(source, pack_problems=[*source.pack_problems, *conflicts]))
+    return Content([pack for kind, (pack, _) in first.items() if kind not in contested], problems, checked)

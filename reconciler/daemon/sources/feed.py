@@ -2,73 +2,115 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from reconciler.daemon.sources.content import Content, from_checkout, from_folders
+from reconciler.daemon.sources.content import Content, combine
+from reconciler.daemon.sources.folder_source import FolderSource
 from reconciler.daemon.sources.folder_watch import watching
 from reconciler.daemon.sources.git_remote import Checkout
+from reconciler.daemon.sources.git_source import GitSource
 from reconciler.daemon.waiting import first_of
 from reconciler.manifests.problems import Problem
+from reconciler.packs.loader import load_packs
 
 # Some file systems report no changes.
 _REREAD_SECONDS = 60
+# How long the start waits for further remotes once one has been tried.
+_SLOW_REMOTE_SECONDS = 5
+
+# Decides which packs are served, and so which manifests are worth keeping.
+ChoosePacks = Callable[[Content], Awaitable[Content]]
 
 
 class Feed:
     def __init__(
-        self, pack_folders: Sequence[Path], resources: Path | None, checkout: Checkout | None
+        self,
+        pack_folders: Sequence[Path],
+        resources: Sequence[Path] | None,
+        checkouts: Sequence[Checkout] | None,
     ) -> None:
-        self._pack_folders, self._resources, self._checkout = pack_folders, resources, checkout
+        self._pack_folders, self._resources, self._checkouts = pack_folders, resources or (), checkouts or ()
+        self._sources: list[FolderSource | GitSource] = [
+            *map(FolderSource, self._resources),
+            *(GitSource(checkout, self._checkouts) for checkout in self._checkouts),
+        ]
+        self._bundled_packs = cache(lambda: load_packs([]))
+        self._library_folders: list[Path] = []
         self._changed = asyncio.Event()
         self._last: Content | None = None
 
     @property
     def has_resources(self) -> bool:
-        return bool(self._resources or self._checkout)
+        return bool(self._sources)
 
     @property
     def is_remote(self) -> bool:
-        return self._checkout is not None
+        return bool(self._checkouts)
 
-    async def first(self) -> Content:
-        if self._checkout:
-            await self._checkout.update()
-        self._last = await self._read()
+    async def fetch(self, *, once: bool) -> None:
+        """Runs until it is cancelled. Each remote has a task of its own, so a slow one delays no other."""
+        async with asyncio.TaskGroup() as group:
+            for checkout in self._checkouts:
+                others = [other for other in self._checkouts if other is not checkout]
+                group.create_task(checkout.update() if once else checkout.follow(self._changed, others))
+            await asyncio.Event().wait()
+
+    async def first(self, choose: ChoosePacks, *, once: bool) -> Content:
+        """`fetch` must be running."""
+        if self._checkouts:
+            await first_of(*(checkout.has_been_tried.wait() for checkout in self._checkouts))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if once else _SLOW_REMOTE_SECONDS):
+                for checkout in self._checkouts:
+                    await checkout.has_been_tried.wait()
+        self._last = await self._read(choose)
         return self._last
 
-    async def follow(self, publish: Callable[[Content], Awaitable[None]]) -> None:
-        remote = [self._checkout.follow(self._changed)] if self._checkout else []
-        await first_of(self._reread(publish), *remote)
-
-    async def _reread(self, publish: Callable[[Content], Awaitable[None]]) -> None:
+    async def follow(self, choose: ChoosePacks, publish: Callable[[Content], None]) -> None:
         while True:
             folders = self._folders()
             async with watching(folders, self._changed):
                 self._changed.clear()
-                content = await self._read()
+                content = await self._read(choose)
                 if self._last is None or content.fingerprint() != self._last.fingerprint():
                     # Files that change while they are read give a mix of two versions.
-                    if (await self._read()).fingerprint() != content.fingerprint():
+                    if (await self._read(choose)).fingerprint() != content.fingerprint():
                         continue
                     self._last = content
-                    await publish(content)
+                    publish(content)
                 if folders == self._folders():
                     await first_of(self._changed.wait(), asyncio.sleep(_REREAD_SECONDS))
 
     def _folders(self) -> list[Path]:
-        packs = self._last.packs if self._last and self._pack_folders else ()
-        libraries = [folder for pack in packs for folder in pack.library_folders]
-        return [*self._pack_folders, *libraries, *filter(None, [self._resources])]
+        return [*self._pack_folders, *self._library_folders, *self._resources]
 
-    async def _read(self) -> Content:
-        if (checkout := self._checkout) is None:
-            return await asyncio.to_thread(from_folders, self._pack_folders, self._resources)
-        async with checkout.lock:
-            if checkout.commit is None:
-                missing = [checkout.problem or Problem("has not been fetched", file=checkout.repository.url)]
-                return Content(pack_problems=missing, document_problems=missing)
-            content = await asyncio.to_thread(
-                from_checkout, self._pack_folders, checkout.root, checkout.repository.path, checkout.commit
-            )
-        return replace(content, remote_problem=checkout.problem)
+    async def _read(self, choose: ChoosePacks) -> Content:
+        async with AsyncExitStack() as locks:
+            for checkout in self._checkouts:
+                await locks.enter_async_context(checkout.lock)
+            content = await choose(await asyncio.to_thread(self._read_packs))
+            return await asyncio.to_thread(self._with_manifests, content)
+
+    def _read_packs(self) -> Content:
+        sources = [source.read_packs() for source in self._sources]
+        if self._pack_folders:
+            packs, problems = load_packs(self._pack_folders)
+            self._library_folders = [folder for pack in packs for folder in pack.library_folders]
+            return combine(packs, problems, sources)
+        if any(source.packs for source in sources):
+            return combine([], [], sources)
+        if all(source.has_no_packs for source in sources):
+            return combine(*self._bundled_packs(), sources)
+        # A source that failed may hold its own pack of a bundled kind, and ours would restart its pods.
+        hint = (
+            "no source has given a pack: to use a bundled one meanwhile, name it, as in --packs bundled:etcd"
+        )
+        return combine([], [Problem(hint, is_warning=True)], sources)
+
+    def _with_manifests(self, content: Content) -> Content:
+        kinds = frozenset(pack.kind for pack in content.served_packs)
+        pairs = zip(self._sources, content.sources, strict=True)
+        return replace(content, sources=[source.with_manifests(read, kinds) for source, read in pairs])

@@ -20,7 +20,7 @@ async def watching(folders: Iterable[Path], changed: asyncio.Event) -> AsyncIter
     """A watch follows a link only once, so after each change it must be made anew."""
     given = [folder.absolute() for folder in folders]
     targets = {folder.resolve() for folder in given if folder.is_dir()}
-    # What is replaced, as opposed to edited, shows only in the folder above it.
+    # Replacing a folder or a link is reported only to a watch on its parent.
     replaceable = {*given, *(path for folder in given for path in folder.parents if path.is_symlink())}
     entries = {path.parent.resolve() / path.name for path in replaceable}
     watches = [

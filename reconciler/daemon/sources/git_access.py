@@ -1,4 +1,4 @@
-"""How git proves who it is. No credential is ever on a command line."""
+"""Builds git's environment and credentials. No credential is ever on a command line."""
 
 import base64
 import os

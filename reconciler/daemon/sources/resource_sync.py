@@ -1,27 +1,26 @@
-"""Keeps the resources of a folder or a repository applied, and prunes those that have left it."""
+"""Keeps the resources of the sources applied, and prunes those that have left them."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from dataclasses import replace
 
 from reconciler.daemon.sources.content import Content
+from reconciler.daemon.sources.pruning import SourceState, reason_to_keep
 from reconciler.inputs.resources import InputResource, find_resources
 from reconciler.kube.errors import with_remedy
 from reconciler.loop.manager import Manager
 from reconciler.loop.triggers import intent
-from reconciler.manifests import marks, names
+from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import (
-    Kind,
     Manifest,
     ObjectId,
-    dig,
+    annotation,
     digest,
     is_being_deleted,
     without_nulls,
 )
 from reconciler.manifests.problems import Problem
-from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
 
@@ -34,36 +33,76 @@ class ResourceSync:
         self._manager, self._namespace, self._prunes = manager, namespace, prunes
         self._client, self._cache = manager.services.client, manager.services.resources
         self._content = Content()
-        self._found: Sequence[InputResource] = ()
+        self._sources: dict[str, SourceState] = {}
         self._mistakes: list[Problem] = []
-        # What each apply was given and returned, which settles what the server spells differently.
+        # What each apply sent and got back, so that a value which the server rewrites is not applied again.
         self._applied: dict[ObjectId, list[object]] = {}
 
     async def run(self, content: Content) -> tuple[list[Problem], list[Problem]]:
-        """What is wrong with the source, and what failed and may work the next time."""
+        """What is wrong with the sources, and what failed and may work the next time."""
         if content is not self._content:
-            self._content, self._mistakes = content, []
-            self._found = await asyncio.to_thread(
-                find_resources, content.documents, self._manager.packs, self._namespace, self._mistakes
-            )
-        mistakes, failures = list(self._mistakes), []
-        for found in self._found:
+            self._sources, self._mistakes = await asyncio.to_thread(self._admit, content)
+            self._content = content
+        sources, mistakes, failures = dict(self._sources), list(self._mistakes), []
+        for source, item in self._to_apply(mistakes):
             try:
-                await self._apply(found)
+                await self._apply(item, source)
             except ApiError as error:
-                failures.append(found.document.problem(f"cannot apply {found.id}: {with_remedy(error)}"))
-        if not self._prunes:
+                failures.append(item.document.problem(f"cannot apply {item.id}: {with_remedy(error)}"))
+                sources[source.content.name] = replace(source, is_whole=False)
+        if not self._prunes or any(source.is_catching_up for source in content.sources):
             return mistakes, failures
-        is_whole = all(problem.is_warning for problem in (*content.problems, *mistakes, *failures))
         for live in self._departed():
-            if doubt := self._doubt(live, is_whole=is_whole):
-                mistakes.append(Problem(f"{ObjectId.of(live)} is not pruned: {doubt}", is_warning=True))
+            if reason := reason_to_keep(live, sources):
+                mistakes.append(Problem(f"{ObjectId.of(live)} is not pruned: {reason}", is_warning=True))
             else:
                 failures += await self._prune(live)
         return mistakes, failures
 
-    async def _apply(self, found: InputResource) -> None:
-        body, kind, key = _body(found), found.pack.kind, found.id.key
+    def _admit(self, content: Content) -> tuple[dict[str, SourceState], list[Problem]]:
+        states: dict[str, SourceState] = {}
+        mistakes: list[Problem] = []
+        for source in content.sources:
+            invalid: list[Problem] = []
+            documents = source.manifests.documents if source.manifests else ()
+            resources = find_resources(documents, content.served_packs, self._namespace, invalid)
+            problems = (*content.local_problems, *source.problems, *invalid)
+            is_whole = source.manifests is not None and all(problem.is_warning for problem in problems)
+            held = {item.id for item in resources}
+            if not is_whole and source.name in self._sources:
+                held |= self._sources[source.name].held
+            states[source.name] = SourceState(source, resources, is_whole, held)
+            mistakes += invalid
+        return states, mistakes
+
+    def _to_apply(self, mistakes: list[Problem]) -> list[tuple[SourceState, InputResource]]:
+        """Of a resource in two sources, the copy that is already applied wins, and otherwise the first."""
+        copies: dict[ObjectId, dict[str, InputResource]] = {}
+        for name, source in self._sources.items():
+            for item in source.resources:
+                copies.setdefault(item.id, {})[name] = item
+        chosen = []
+        for id_, by_source in copies.items():
+            first_name, first = next(iter(by_source.items()))
+            stamp = annotation(self._cache.get(first.pack.kind, id_.key) or {}, names.SOURCE) or ""
+            if stamp not in by_source and self._may_still_hold(stamp, id_):
+                message = f"{id_} is not applied: it came from {stamp}, which cannot be read in full"
+                mistakes.append(first.document.problem(message, is_warning=True))
+                continue
+            name = stamp if stamp in by_source else first_name
+            winner = by_source[name]
+            message = f"{id_} is also defined at {winner.document.file}, of another source: remove one"
+            mistakes += [item.document.problem(message) for item in by_source.values() if item is not winner]
+            chosen.append((self._sources[name], winner))
+        return chosen
+
+    def _may_still_hold(self, name: str, id_: ObjectId) -> bool:
+        source = self._sources.get(name)
+        return source is not None and (source.content.manifests is None or id_ in source.held)
+
+    async def _apply(self, item: InputResource, source: SourceState) -> None:
+        body = _body(item, source.content.name if len(self._sources) > 1 else None)
+        kind, key, commit = item.pack.kind, item.id.key, source.content.commit
         if not self._cache.covers(body):
             return
         if error := self._cache.why_unfilled(kind, key[0]):
@@ -71,17 +110,17 @@ class ResourceSync:
         live, commits = self._cache.get(kind, key), self._manager.services.commits
         if live and is_being_deleted(live):
             return
-        is_written = not self._is_applied(found.id, body, live)
+        is_written = not self._is_applied(item.id, body, live)
         if is_written:
             live = live or await self._client.get(kind, *key)
             applied = await self._client.apply(body, live, manager=names.SOURCE_MANAGER)
             if self._cache.covers(applied):
                 self._cache.record(applied)
-            self._applied[found.id] = [digest(body), *intent(applied)]
+            self._applied[item.id] = [digest(body), *intent(applied)]
             if live is None or intent(live) != intent(applied):
-                log.info("%s: %s from %s", found.id, "updated" if live else "created", found.document.file)
-        if is_written or commits.get(found.id, "") != self._content.commit:
-            commits[found.id] = self._content.commit
+                log.info("%s: %s from %s", item.id, "updated" if live else "created", item.document.file)
+        if is_written or commits.get(item.id, "") != commit:
+            commits[item.id] = commit
             self._manager.wake(kind, key)
 
     def _is_applied(self, id_: ObjectId, body: Manifest, live: Manifest | None) -> bool:
@@ -91,7 +130,7 @@ class ResourceSync:
         )
 
     def _departed(self) -> list[Manifest]:
-        wanted = {found.id for found in self._found}
+        wanted = {item.id for source in self._sources.values() for item in source.resources}
         stored = (
             self._cache.get(kind, key)
             for kind in self._manager.controllers
@@ -106,20 +145,6 @@ class ResourceSync:
             and not is_being_deleted(live)
         ]
 
-    def _doubt(self, live: Manifest, *, is_whole: bool) -> str | None:
-        if not is_whole:
-            return "the source has errors"
-        if not self._found:
-            return "the source holds no resource at all, so delete it with kubectl"
-        if marks.is_set(live, names.PAUSED):
-            return "it is paused"
-        for document in self._content.documents:
-            kind = Kind(str(dig(document.value, "apiVersion")), str(dig(document.value, "kind")))
-            is_unknown = kind not in self._manager.controllers and not is_builtin(kind)
-            if is_unknown and dig(document.value, "metadata", "name") == live["metadata"]["name"]:
-                return f"{document.file} has that name with a kind that no pack defines, which may be a typo"
-        return None
-
     async def _prune(self, live: Manifest) -> list[Problem]:
         id_ = ObjectId.of(live)
         try:
@@ -133,11 +158,14 @@ class ResourceSync:
         return []
 
 
-def _body(found: InputResource) -> Manifest:
+def _body(item: InputResource, source: str | None) -> Manifest:
     """As it is written: a default that we applied would be ours, and could not be changed by hand."""
-    given = found.document.value
+    given = item.document.value
     metadata = {key: given["metadata"].get(key) or None for key in ("name", "labels", "annotations")}
-    metadata["namespace"] = found.resource.namespace or None
+    # An export from a cluster may carry another source's name.
+    annotations = without_nulls((metadata["annotations"] or {}) | {names.SOURCE: source})
+    metadata["annotations"] = annotations or None
+    metadata["namespace"] = item.resource.namespace or None
     body: Manifest = without_nulls(
         {key: given.get(key) for key in ("apiVersion", "kind")}
         | {"metadata": metadata, "spec": given.get("spec") or {}}

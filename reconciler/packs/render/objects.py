@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler.driver import Resource
+from reconciler.manifests.names import SOURCE
 from reconciler.manifests.objects import Json, Manifest, ObjectId
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.schemas.validation import with_defaults
@@ -103,7 +104,8 @@ def template_variables(pack: Pack, inputs: Inputs) -> dict[str, Any]:
         key: dict(sorted(resource.manifest["metadata"].get(key, {}).items()))
         for key in ("labels", "annotations")
     }
-    metadata["annotations"].pop(LAST_APPLIED, None)
+    for hidden in (LAST_APPLIED, SOURCE):
+        metadata["annotations"].pop(hidden, None)
     return {
         "name": resource.name,
         "namespace": resource.namespace or None,
