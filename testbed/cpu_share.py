@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _TREE = Path("/sys/fs/cgroup/cpu")
-_EIGHT_PROCESSES = str(8 * 1024)
+# In units of one process: the cluster beside the tests, and its pods beside its control plane.
+_WEIGHTS = {".": 2, "k8s.io": 8}
 
 
 def create(home: Path) -> list[str]:
@@ -19,9 +20,9 @@ def create(home: Path) -> list[str]:
         return []
     [callers] = re.findall(r"[:,]cpu(?:,[^:]*)?:/(.*)", Path("/proc/self/cgroup").read_text())
     group = _TREE / callers / f"testbed-{hashlib.sha256(bytes(home)).hexdigest()[:12]}"
-    for each in (group, group / "k8s.io"):
-        each.mkdir(exist_ok=True)
-        (each / "cpu.shares").write_text(_EIGHT_PROCESSES)
+    for name, weight in _WEIGHTS.items():
+        (group / name).mkdir(exist_ok=True)
+        (group / name / "cpu.shares").write_text(str(weight * 1024))
     (home / "cgroup").symlink_to(group)
     return ["sh", "-ec", 'echo $$ > "$0/cgroup.procs"; exec "$@"', str(group)]
 

@@ -48,7 +48,9 @@ def test_an_aggregated_role_keeps_the_rules_that_its_controller_gives_it(kube, s
     name, rule = kube.namespace, {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}
     selectors = {"clusterRoleSelectors": [{"matchLabels": {"part-of": name}}]}
     whole = manifest(RBAC, "ClusterRole", name, aggregationRule=selectors, rules=[])
-    part = manifest(RBAC, "ClusterRole", rules=[rule]) | {"metadata": {"name": f"{name}-part", "labels": {"part-of": name}}}
+    part = manifest(RBAC, "ClusterRole", rules=[rule]) | {
+        "metadata": {"name": f"{name}-part", "labels": {"part-of": name}}
+    }
     pack = write_pack(tmp_path, kind="Aggregate", owns=[f"{RBAC}/ClusterRole"], resource={"scope": "Cluster"})
     loop = start_loop(pack, namespaces=[])
     kube.create(sample({"objects": [whole, part]}, name, "Aggregate"))
@@ -113,7 +115,9 @@ def test_a_kept_object_can_be_adopted_once_its_owner_has_let_it_go(kube, operate
 
 
 def test_another_projects_immutable_field_is_recognised_in_any_words_and_nothing_else_is(kube, settled):
-    rules = [{"rule": "!has(self.low) || !has(self.high) || self.low < self.high", "message": "low is too high"}]
+    rules = [
+        {"rule": "!has(self.low) || !has(self.high) || self.low < self.high", "message": "low is too high"}
+    ]
     fixed = [{"rule": "self == oldSelf", "message": "pick a zone and stick with it"}]
     fields = {"zone": {"type": "string", "x-kubernetes-validations": fixed}}
     fields |= {"low": {"type": "integer"}, "high": {"type": "integer"}}
@@ -165,13 +169,28 @@ _AT_LEAST_ONE = [{"rule": "self.workers > 0"}]
     ("kind", "options", "spec"),
     [
         ("Required", {"schema": _object(properties=_WORKERS, required=["workers"])}, {"workers": 1}),
-        ("Ruled", {"schema": _object(properties=_WORKERS, **{"x-kubernetes-validations": _AT_LEAST_ONE})}, {"workers": 1}),
+        (
+            "Ruled",
+            {"schema": _object(properties=_WORKERS, **{"x-kubernetes-validations": _AT_LEAST_ONE})},
+            {"workers": 1},
+        ),
         (
             "Nested",
-            {"schema": _object(properties={"pool": _object(properties=_WORKERS, required=["workers"], default={})})},
+            {
+                "schema": _object(
+                    properties={"pool": _object(properties=_WORKERS, required=["workers"], default={})}
+                )
+            },
             {"pool": {"workers": 1}},
         ),
-        ("Telling", {"schema": ANY_SPEC, "statusSchema": _object(properties={"url": {"type": "string"}}, required=["url"])}, {}),
+        (
+            "Telling",
+            {
+                "schema": ANY_SPEC,
+                "statusSchema": _object(properties={"url": {"type": "string"}}, required=["url"]),
+            },
+            {},
+        ),
     ],
 )
 def test_a_schema_with_demands_on_its_defaults_gives_a_crd_that_the_server_takes(

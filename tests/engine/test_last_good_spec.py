@@ -79,7 +79,9 @@ def test_a_spec_with_a_secret_value_is_kept_in_memory_only(kube, operate):
 
 def test_under_a_crd_without_the_field_it_says_so_and_heals_until_a_restart(kube, start_loop, tmp_path):
     crd = build_crd(make_pack(kind="Elder"))
-    del crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["lastGoodRender"]
+    del crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"][
+        "lastGoodRender"
+    ]
     kube.install(crd)
     loop = start_loop(write_pack(tmp_path, kind="Elder"), install=False)
     kube.create(sample({"objects": [config_map()]}, kind="Elder"))

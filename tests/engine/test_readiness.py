@@ -27,7 +27,9 @@ def test_a_kind_with_conditions_is_not_ready_before_it_has_a_status(kube, operat
     operator = operate(manifest("others.example.com/v1", "Database"), config_map("late", LATER))
     kube.wait_for_message("Sample", "one", "later waves wait for Database/child: it has no status yet")
     assert kube.get("ConfigMap", "late") is None
-    kube.patch("Database", "child", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "db", "status")
+    kube.patch(
+        "Database", "child", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "db", "status"
+    )
     operator.wait_for()
     assert kube.get("ConfigMap", "late")
 
@@ -55,7 +57,9 @@ def test_without_the_right_to_list_events_a_claims_own_pod_is_still_let_through(
 
 def test_a_claim_that_cannot_bind_holds_its_pod_and_says_why(kube, operate):
     operate(claim(storageClassName="none"), mounting_the_claim(LATER))
-    kube.wait_for_message("Sample", "one", 'it has no volume yet: storageclass.storage.k8s.io "none" not found')
+    kube.wait_for_message(
+        "Sample", "one", 'it has no volume yet: storageclass.storage.k8s.io "none" not found'
+    )
     assert kube.get("Deployment", "child") is None
 
 
@@ -66,7 +70,9 @@ def test_what_is_suspended_on_purpose_holds_nothing_up_but_a_migration_does(kube
 
     operator = operate(suspended("idle"), workload(replicas=1, paused=True), config_map("late", LATER))
     operator.wait_for()
-    operator.render(suspended("migrate", {"template-reconciler.dev/run-once": "true"}), config_map("later", LATER))
+    operator.render(
+        suspended("migrate", {"template-reconciler.dev/run-once": "true"}), config_map("later", LATER)
+    )
     assert "Job/migrate" in operator.wait_for("WaitingForWave")
 
 
@@ -77,7 +83,9 @@ def test_status_says_why_a_pod_does_not_start(kube, operate):
             kube.wait_for_message("Sample", "one", word)
 
     operator = operate(running(image="example.test/missing:1"), owns=["apps/v1/StatefulSet"])
-    expect(running(image="example.test/missing:1"), "pods are available: Pod/child-", "example.test/missing:1")
+    expect(
+        running(image="example.test/missing:1"), "pods are available: Pod/child-", "example.test/missing:1"
+    )
     expect(running(command=["sh", "-c", "exit 7"]), "the container app exits with 7")
     kube.enforce_restricted_pods()
     expect(running(kind="StatefulSet"), "violates PodSecurity")

@@ -19,7 +19,9 @@ def stateful_set(size, annotations=None, replicas=2, storage_class="standard"):
     container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
     spec = sized(size)["spec"] | {"storageClassName": storage_class}
     templates = [{"metadata": {"name": "data"}, "spec": spec}]
-    result = workload("StatefulSet", container, annotations, replicas=replicas, volumeClaimTemplates=templates)
+    result = workload(
+        "StatefulSet", container, annotations, replicas=replicas, volumeClaimTemplates=templates
+    )
     result["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 0
     return result
 
@@ -32,7 +34,9 @@ def test_a_claim_that_others_have_grown_is_no_difference_and_a_smaller_one_is_re
     operator = settled(sized("2Gi"))
     eventually(lambda: capacities(kube) == ["2Gi"])
     assert operator.change(sized("1Gi")) == []
-    assert operator.refusals == [f"{CLAIM}/child: spec.resources.requests.storage cannot shrink: set it back to 2Gi"]
+    assert operator.refusals == [
+        f"{CLAIM}/child: spec.resources.requests.storage cannot shrink: set it back to 2Gi"
+    ]
     assert operator.wait_for("ImmutableField") == operator.refusals[0]
 
     kube.patch(CLAIM, "child", {"spec": {"resources": {"requests": {"storage": "3Gi"}}}})
@@ -62,7 +66,9 @@ def test_the_offline_preview_shows_a_stateful_sets_claims_growing(repo, annotati
 
 def test_a_stateful_sets_claims_grow_and_no_pod_restarts(kube, settled, start_loop):
     def identities():
-        return [(item["kind"], item["metadata"]["uid"]) for item in [kube.get("StatefulSet", "child"), *pods()]]
+        return [
+            (item["kind"], item["metadata"]["uid"]) for item in [kube.get("StatefulSet", "child"), *pods()]
+        ]
 
     def pods():
         return [kube.get("Pod", f"child-{ordinal}") for ordinal in (0, 1)]
@@ -70,7 +76,9 @@ def test_a_stateful_sets_claims_grow_and_no_pod_restarts(kube, settled, start_lo
     operator = settled(stateful_set("1Gi", RECREATE))
     eventually(lambda: kube.get("StatefulSet", "child")["status"]["readyReplicas"] == 2)
     before = identities()
-    assert operator.change(stateful_set("2Gi", RECREATE)) == [f"update {CLAIM}/data-child-{n}" for n in (0, 1)]
+    assert operator.change(stateful_set("2Gi", RECREATE)) == [
+        f"update {CLAIM}/data-child-{n}" for n in (0, 1)
+    ]
 
     # A new pod's claim is made at the template's old size, and must catch up.
     start_loop(operator.pack)

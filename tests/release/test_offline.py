@@ -107,6 +107,11 @@ def test_every_released_command_and_flag_is_accepted_and_keeps_its_default():
     old = json.loads(release.python("-c", _DESCRIBE_COMMANDS).stdout)
     new = json.loads(subprocess.check_output([sys.executable, "-P", "-c", _DESCRIBE_COMMANDS]))
     assert old["run"]["--resync"]["default"] == "5m"
+    # A flag may become repeatable: given once or not at all, it means what it did.
+    for command, flags in old.items():
+        for flag, traits in flags.items():
+            if not traits["multiple"] and new[command][flag]["multiple"]:
+                traits |= {"multiple": True, "default": traits["default"] and [traits["default"]]}
     assert losses(old, new) == []
     for command, flags in old.items():
         assert [

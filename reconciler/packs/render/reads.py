@@ -62,7 +62,9 @@ def _view(read: Read, readings: Readings) -> Any:
     stored = as_stored(manifest)
     metadata = {key: stored["metadata"].get(key) or {} for key in ("labels", "annotations")}
     metadata["annotations"] = {
-        key: value for key, value in metadata["annotations"].items() if key != LAST_APPLIED
+        key: value
+        for key, value in metadata["annotations"].items()
+        if key not in (LAST_APPLIED, names.SOURCE)
     }
     empty: Manifest = {"data": {}} if read.kind.name in ("Secret", "ConfigMap") else {}
     return with_declared_fields(empty | stored | {"metadata": metadata | {"name": read.name}}, {})

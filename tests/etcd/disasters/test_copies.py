@@ -40,9 +40,15 @@ def test_a_copy_starts_no_member_until_it_is_made_a_cluster_of_its_own(kube, etc
     metadata = {"name": "demo", "annotations": {RECOVER: "came with the copy"}}
     copy.kube.create(etcd_cluster(size=2) | {"metadata": metadata})
     assert f"those of {kube.namespace}/demo" in copy.wait_for("CopiedVolumes")
-    steadily(
-        lambda: "recovery" not in copy.status() and "'started': True" not in str(copy.kube.list("Pod")), 3
-    )
+
+    def has_a_member_run():
+        """The gate, an init container, does run."""
+        members = [
+            item for pod in copy.kube.list("Pod") for item in pod["status"].get("containerStatuses", ())
+        ]
+        return any("waiting" not in item["state"] or item["restartCount"] for item in members)
+
+    steadily(lambda: "recovery" not in copy.status() and not has_a_member_run(), 3)
 
     recover(copy, TAKING_OVER)
     copy.assert_keys_are_there("demo-1.demo")
