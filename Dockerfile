@@ -14,6 +14,9 @@ COPY templates templates
 COPY reconciler reconciler
 RUN /opt/build/bin/hatchling build --target wheel \
  && /opt/build/bin/pip --python /opt/reconciler/bin/python install --quiet --no-deps --no-index dist/*.whl
+# Python packages with further drivers, as pip takes them, with spaces between them.
+ARG DRIVERS=""
+RUN [ -z "$DRIVERS" ] || /opt/build/bin/pip --python /opt/reconciler/bin/python install --quiet --no-cache-dir $DRIVERS
 
 FROM ${BASE_IMAGE}
 # git and ssh are for --git, and tini reaps what git leaves behind.

@@ -17,6 +17,9 @@ inputs:
   fail-on:
     description: The concerns that fail the step, with spaces between them.
     default: error refused
+  drivers:
+    description: Python packages with the drivers that your packs name, one a line, as pip takes them.
+    default: ""
   python:
     description: Python 3.11 or later.
     default: python3
@@ -33,9 +36,11 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
+        DRIVERS: ${{ inputs.drivers }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/reconciler"
-        "$RUNNER_TEMP/reconciler/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        printf '%s\n' "$DRIVERS" > "$RUNNER_TEMP/drivers.txt"
+        "$RUNNER_TEMP/reconciler/bin/pip" install --quiet "$GITHUB_ACTION_PATH" --requirement "$RUNNER_TEMP/drivers.txt"
     - id: preview
       shell: bash
       env:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
+from reconciler.driver import State
 from reconciler.engine import run_once
 from reconciler.engine.claims import grow_claims
 from reconciler.engine.context import ApplyContext, Mode
@@ -89,17 +90,13 @@ def _in_waves(objects: Sequence[Rendered]) -> list[list[Rendered]]:
 
 def _waiting_for(context: ApplyContext, earlier: Sequence[ObjectResult]) -> str:
     """Why what follows these objects has to wait, or nothing. A pack without waves never waits."""
-    if context.mode is Mode.PREVIEW or not context.evaluation.has_waves:
+    if not context.evaluation.has_waves:
         return ""
-    findings = [*(item.obstacle for item in earlier), *(item.unready for item in earlier)]
-    return next(
-        (
-            finding.message
-            for finding in findings
-            if finding and finding.reason is not Reason.WAITING_FOR_WAVE
-        ),
-        "",
-    )
+    findings = [item.obstacle for item in earlier if item.obstacle]
+    if context.mode is Mode.PREVIEW:
+        return next((finding.message for finding in findings if finding.state is State.STALLED), "")
+    findings += [item.unready for item in earlier if item.unready]
+    return next((item.message for item in findings if item.reason is not Reason.WAITING_FOR_WAVE), "")
 
 
 def _ends_the_pass(result: ObjectResult) -> bool:

@@ -19,9 +19,7 @@ _INPUT_NAMES = {
 }
 
 
-class Cause(StrEnum):
-    """The reason of the Event."""
-
+class EventReason(StrEnum):
     CREATED = "Created"
     SPEC_CHANGED = "SpecChanged"
     PACK_CHANGED = "PackChanged"
@@ -31,7 +29,7 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Explanation:
-    cause: Cause
+    reason: EventReason
     message: str
 
 
@@ -44,13 +42,13 @@ def explain(outcome: PassResult, applied: Result) -> Explanation:
     )
 
 
-def _cause(outcome: PassResult, applied: Result) -> tuple[Cause, str]:
+def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
     stored, written = outcome.stored, [item for item in applied.everything if item.change]
     render = stored.last_good_render
     if all(item.is_repair for item in written):
-        return Cause.DRIFT_REPAIRED, "repaired drift"
+        return EventReason.DRIFT_REPAIRED, "repaired drift"
     if stored.is_new:
-        return Cause.CREATED, "new resource"
+        return EventReason.CREATED, "new resource"
     now = digests.of_inputs(applied.evaluation)
     # Until all objects have once been in place, status knows only the last generation and revision.
     known = {digests.SPEC: str(stored.observed_generation), digests.PACK: stored.pack_digest or ""}
@@ -61,13 +59,13 @@ def _cause(outcome: PassResult, applied: Result) -> tuple[Cause, str]:
         if before.get(key, now[key]) != now[key] and not (outcome.blocker and key == digests.SPEC)
     ]
     if changed := changed or (_edited_secrets(outcome, applied, render) if render else []):
-        cause = {digests.SPEC: Cause.SPEC_CHANGED, digests.PACK: Cause.PACK_CHANGED}.get(
-            changed[0], Cause.OTHER_INPUT
+        cause = {digests.SPEC: EventReason.SPEC_CHANGED, digests.PACK: EventReason.PACK_CHANGED}.get(
+            changed[0], EventReason.OTHER_INPUT
         )
         return cause, f"{_listed([_INPUT_NAMES.get(key, key) for key in changed], ' and ')} changed"
     if render is None and all(change.managers for change in applied.changes):
-        return Cause.DRIFT_REPAIRED, "repaired drift"
-    return Cause.OTHER_INPUT, _indirect_cause(applied, render)
+        return EventReason.DRIFT_REPAIRED, "repaired drift"
+    return EventReason.OTHER_INPUT, _indirect_cause(applied, render)
 
 
 def _edited_secrets(outcome: PassResult, applied: Result, render: LastGoodRender) -> list[str]:

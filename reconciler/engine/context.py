@@ -18,7 +18,7 @@ from reconciler.plan.changes import Change
 
 class Mode(Enum):
     NORMAL = auto()
-    # Shows where all the waves lead, without waiting for any.
+    # Shows where all the waves lead. Only a refusal, which waiting does not mend, holds the later ones.
     PREVIEW = auto()
     # The spec does not render, so the last one that did is applied. Nothing is pruned.
     HEAL = auto()

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from reconciler.driver import State
 from reconciler.engine import conditions
-from reconciler.engine.causes import Cause, explain
+from reconciler.engine.causes import EventReason, explain
 from reconciler.engine.findings import Reason
 from reconciler.engine.result import PassResult, Result, StepResult
 from reconciler.engine.status import Status, as_written
@@ -41,9 +41,9 @@ class Reporter:
     def announce_changes(self, outcome: PassResult, applied: Result) -> None:
         if applied.changes:
             explanation = explain(outcome, applied)
-            if explanation.cause is Cause.DRIFT_REPAIRED:
+            if explanation.reason is EventReason.DRIFT_REPAIRED:
                 self._services.metrics.count_repairs(self._pack, len(applied.changes))
-            self._announce(outcome.live, explanation.cause, explanation.message)
+            self._announce(outcome.live, explanation.reason, explanation.message)
 
     def announce_step(self, live: Manifest, step: StepResult) -> None:
         if step.taken:

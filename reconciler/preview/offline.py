@@ -133,7 +133,18 @@ class _Comparison:
 
     def _compare_all(self, before: Objects, after: Objects) -> list[Entry]:
         self.redactor.learn([*before.values(), *after.values()])
-        return [entry for id_ in after | before for entry in self._compare(before.get(id_), after.get(id_))]
+        entries = {id_: list(self._compare(before.get(id_), after.get(id_))) for id_ in after | before}
+        refused = [marks.wave(after[id_]) for id_, listed in entries.items() if any(map(_is_refusal, listed))]
+
+        def is_held(id_: ObjectId) -> bool:
+            """After a refusal the loop changes no later wave, and prunes nothing."""
+            return bool(refused) and (id_ not in after or marks.wave(after[id_]) > min(refused))
+
+        return [
+            _as_held(entry) if isinstance(entry, Change) and is_held(id_) else entry
+            for id_, listed in entries.items()
+            for entry in listed
+        ]
 
     def _compare(self, before: Manifest | None, after: Manifest | None) -> Iterator[Entry]:
         if before and after:
@@ -164,6 +175,14 @@ class _Comparison:
             yield Consequence(Concern.REFUSED, refusal)
         else:
             yield replace(change, verb=Verb.RECREATE)
+
+
+def _is_refusal(entry: Entry) -> bool:
+    return isinstance(entry, Consequence) and entry.concern is Concern.REFUSED
+
+
+def _as_held(change: Change) -> Consequence:
+    return Consequence(Concern.NOTE, f"{change.id.short} is {change.verb}d only once nothing is refused")
 
 
 def _by_id(manifests: Iterable[Manifest]) -> Objects:

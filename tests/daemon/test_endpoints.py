@@ -18,7 +18,7 @@ from reconciler.loop.reconcile import Pass
 from reconciler.packs.settings import load_settings
 from tests.support.loop import install_crds
 from tests.support.network import fetch, free_port
-from tests.support.packs import ROOT, WIDGET, widget
+from tests.support.packs import ROOT, WIDGET, widget, write_pack
 from tests.support.waiting import eventually, steadily
 
 RULES = yaml.safe_load((ROOT / "config/monitoring/rules.yaml").read_text())["spec"]
@@ -135,3 +135,16 @@ def test_prometheus_scrapes_every_metric_that_the_rules_use_and_an_alert_starts(
     fleet.write_pack("fatal")
     eventually(lambda: query('ALERTS{alertname="TemplateReconcilerRolloutHalted"}'))
     assert not query('ALERTS{alertname="TemplateReconcilerHasNoLeader"}')
+
+
+def test_one_kind_in_two_groups_has_metrics_for_each(kube, start_loop, tmp_path):
+    groups, port = ["left.example.com", "right.example.com"], free_port()
+    packs = [write_pack(tmp_path / group, "", kind="Twin", resource={"group": group}) for group in groups]
+    start_loop(*packs, WIDGET, flags=[f"--listen=127.0.0.1:{port}"])
+
+    def labels(metric):
+        return set(re.findall(rf'(?m)^{metric}\{{controller="(.*?)"', fetch(port, "/metrics").text))
+
+    expected = {"widget", *(f"twin.{group}" for group in groups)}
+    eventually(lambda: labels("template_reconciler_pack_info") == expected)
+    assert labels("controller_runtime_reconcile_errors_total") == expected

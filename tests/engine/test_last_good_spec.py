@@ -122,7 +122,9 @@ def test_a_run_once_job_does_not_run_again_after_a_hundred_later_ones(kube, oper
 USES_EACH_INPUT = """
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: child, labels: {word: {{ spec.word }}, team: {{ resource.metadata.labels.team }}, pack: PACK}}
+metadata:
+  name: child
+  labels: {word: {{ spec.word }}, team: {{ resource.metadata.labels.team }}, pack: PACK}
 spec:
   replicas: 1
   paused: true

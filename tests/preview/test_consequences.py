@@ -200,3 +200,21 @@ def test_a_resource_that_loses_its_pack_is_not_shown_as_deleted(repo):
     preview = repo.preview()
     assert preview.changes == []
     assert preview.consequences[0].startswith("breaking-schema: Sample has no pack any more")
+
+
+@pytest.mark.parametrize(
+    ("template", "is_an_error"),
+    [
+        ("count: {{ spec.objects | length }}", False),
+        ("count: {{ live('ConfigMap', 'child').metadata.resourceVersion.split('.') | length }}", False),
+        ("count: {{ spec.objects.misspelt + 1 }}", True),
+        ("count: many", True),
+    ],
+)
+def test_a_status_template_that_fails_is_an_error_unless_only_a_cluster_can_tell(repo, template, is_an_error):
+    status = {"type": "object", "properties": {"count": {"type": "integer"}}}
+    repo.compare([config_map()], [config_map()], statusSchema=status)
+    repo.write({"pack/_status.yaml.j2": template})
+    preview = repo.preview()
+    assert preview.exit_code == (2 if is_an_error else 0)
+    assert ["_status.yaml.j2:1: " in item for item in preview.consequences] == [True] * is_an_error

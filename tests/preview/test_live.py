@@ -1,4 +1,4 @@
-"""The cases of what changes are in tests/loop/test_exact_changes.py."""
+"""The cases of what changes are in tests/engine/test_exact_changes.py."""
 
 import json
 import re

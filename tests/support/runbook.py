@@ -10,13 +10,13 @@ import yaml
 from tests.support.packs import ROOT
 
 
-def _block(heading, language, page="etcd-disasters.md"):
+def block_under(heading, language, page="etcd-disasters.md"):
     section = re.split(rf"(?m)^#+ {heading}$", (ROOT / "docs" / page).read_text())[1]
     return re.search(rf"(?s)```{language}\n(.*?)```", section)[1]
 
 
 def spec_under(heading):
-    return yaml.safe_load(_block(heading, "yaml"))
+    return yaml.safe_load(block_under(heading, "yaml"))
 
 
 def run_commands_under(heading, kube, **page):
@@ -26,4 +26,6 @@ def run_commands_under(heading, kube, **page):
         json.dump(config, file)
         file.flush()
         environment = kube.cluster.environment() | {"KUBECONFIG": file.name}
-        subprocess.run(["sh", "-ec", _block(heading, "sh", **page)], env=environment, check=True, timeout=700)
+        subprocess.run(
+            ["sh", "-ec", block_under(heading, "sh", **page)], env=environment, check=True, timeout=700
+        )
