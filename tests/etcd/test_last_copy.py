@@ -136,8 +136,10 @@ def test_a_recovery_keeps_the_writes_that_the_survivor_did_not_know_to_be_commit
             etcd.wipe(leader)
             for process in processes:
                 os.kill(process, signal.SIGKILL)
-        # Each writer checks, as its block ends, that all that it was acknowledged is there.
         recover(etcd)
+        # Each writer checks, as its block ends, that all that it was acknowledged is there.
+        for writer in writers:
+            writer.stop()
     assert "may lack" not in etcd.steps("Recovered")[0]
 
 

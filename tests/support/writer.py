@@ -128,13 +128,19 @@ class Writer:
             raise
         return self
 
-    def __exit__(self, failure, *_):
+    def stop(self):
+        """After one more write. Several writers must all stop before any of them compares the members."""
         try:
-            if failure is None:
+            if not self._is_stopping.is_set():
                 self.wait_for_a_write()
         finally:
             self._is_stopping.set()
             self._thread.join()
+
+    def __exit__(self, failure, *_):
+        if failure:
+            self._is_stopping.set()
+        self.stop()
         if failure is None:
             assert self._acknowledged.keys() <= self._etcd.dump()[1].keys()
             self._etcd.assert_hashes_agree()

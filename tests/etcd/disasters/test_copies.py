@@ -69,7 +69,8 @@ def test_a_retained_volume_is_taken_back_through_a_new_claim(kube, etcd, start_l
     kube.patch("PersistentVolume", volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
     kube.delete("EtcdCluster", "demo")
     kube.kubectl("delete", "pvc", "etcd-data-demo-0")
-    kube.patch("PersistentVolume", volume, {"spec": {"claimRef": None}})
+    # The claim's name stays, or any claim in the cluster could take the volume.
+    kube.patch("PersistentVolume", volume, {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}})
     kube.create(claim(volumeName=volume) | {"metadata": {"name": "etcd-data-demo-0"}})
     kube.create(etcd_cluster(size=2))
     assert f"To make a cluster of their data, set the annotation {RECOVER}" in etcd.wait_for("UnknownVolumes")
