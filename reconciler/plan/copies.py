@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 
+from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json, Kind, Manifest
 from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan import fieldsets
@@ -20,7 +21,9 @@ def stale_copies(body: Manifest, live: Manifest) -> Iterator[SetPath]:
     """Those that would bring a dropped value back, or keep a default that no longer fits."""
     if not is_builtin(Kind.of(live)):
         return
-    owned = set(fieldsets.to_paths(fieldsets.all_fields(live)))
+    # A rewrite of ours is listed as the owner of what the server defaulted during it.
+    others = (entry for entry in fieldsets.entries(live) if entry.get("manager") != FIELD_MANAGER)
+    owned = {path for entry in others for path in fieldsets.to_paths(entry.get("fieldsV1") or {})}
     for source in fieldsets.to_paths(fieldsets.our_fields(live)):
         if source[-1] not in _FILLS:
             continue

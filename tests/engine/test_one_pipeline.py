@@ -129,10 +129,9 @@ def previewed(*flags):
     report = json.loads(cli("diff", "apps", "--packs=pack", "--format=json", *flags).stdout)
     verdicts = {}
     for resource in report["environments"][0]["resources"]:
+        about_it = [item for item in report["consequences"] if item["resource"]["name"] == resource["name"]]
         said = {
-            concern: "; ".join(
-                item["message"] for item in resource["consequences"] if item["concern"] == concern
-            )
+            concern: "; ".join(item["message"] for item in about_it if item["concern"] == concern)
             for concern in ("refused", "error")
         }
         changed = {(change["action"], change["name"].partition("-")[2]) for change in resource["changes"]}
