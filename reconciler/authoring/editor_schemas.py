@@ -45,10 +45,10 @@ def _convert(schema: Schema, *, is_definition: bool = False, is_strict: bool = T
             "exclusiveMaximum",
         ):
             result[key] = value
-    return result | _in_json_schemas_words(schema, is_strict)
+    return result | _translate_keywords(schema, is_strict)
 
 
-def _in_json_schemas_words(schema: Schema, is_strict: bool) -> Schema:
+def _translate_keywords(schema: Schema, is_strict: bool) -> Schema:
     result: Schema = {"examples": [schema["example"]]} if "example" in schema else {}
     for bound in ("Minimum", "Maximum"):
         if schema.get(f"exclusive{bound}") and bound.lower() in schema:

@@ -37,7 +37,7 @@ class Example:
         return [problem for problem in self.problems if not problem.is_warning]
 
     def mismatches(self) -> list[str]:
-        """Nothing if it gives what is expected of it."""
+        """How the example's result differs from its expected file. Empty if it passes."""
         if self.errors_file.exists():
             return self._compare_errors()
         if self.errors:
@@ -70,11 +70,11 @@ class Example:
         ]
 
     def _error_lines(self) -> list[str]:
-        """Without files and lines, which change with every edit."""
+        """The errors without file names and line numbers, which change with every edit."""
         return [str(replace(problem, file="")) for problem in self.errors]
 
     def update(self) -> bool:
-        """An example that has begun to fail, or to work, needs a person's decision."""
+        """Rewrites the expected file, unless the example has newly begun to fail or to pass."""
         if self.errors_file.exists() != bool(self.errors):
             return False
         if self.errors:
@@ -92,15 +92,15 @@ def run_examples(folder: Path, pack_set: PackSet) -> Iterator[Example]:
         resources = find_resources(
             DocumentReader().read(str(file), problems), pack_set.packs, "default", problems
         )
-        manifests = [manifest for found in resources for manifest in _render(found, pack_set, problems)]
+        manifests = [manifest for item in resources for manifest in _render(item, pack_set, problems)]
         if not resources and not problems:
             problems.append(Problem("holds no resource of this pack", file=str(file)))
         yield Example(file, manifests, problems)
 
 
-def _render(found: InputResource, pack_set: PackSet, problems: list[Problem]) -> list[Manifest]:
-    """Also tries the status template, on the objects as they are before any controller has seen them."""
-    evaluation = pack_set.try_evaluate(found, problems)
+def _render(item: InputResource, pack_set: PackSet, problems: list[Problem]) -> list[Manifest]:
+    """Renders the objects, and checks that the status template copes before they have a status."""
+    evaluation = pack_set.try_evaluate(item, problems)
     if not (evaluation and evaluation.objects):
         return []
     for live in ([], evaluation.manifests):
@@ -111,7 +111,7 @@ def _render(found: InputResource, pack_set: PackSet, problems: list[Problem]) ->
 
 
 def orphaned_expectations(folder: Path) -> list[Path]:
-    """Those whose example was renamed or removed, so that they check nothing."""
+    """Expected files whose example was renamed or removed, so that they check nothing."""
     return [
         file
         for suffix in (_GOLDEN, _ERRORS)

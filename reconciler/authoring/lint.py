@@ -34,7 +34,7 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
         )
     elif not any(example.errors and not example.errors_file.exists() for example in examples):
         for index, kind in enumerate(pack.owns):
-            # A driver asks for Jobs on the way, and examples show only where that ends.
+            # A driver renders Jobs only during its steps, and examples show the settled state.
             if kind not in rendered and not (pack.driver and kind.name == "Job"):
                 yield document.problem(
                     f"no example renders a {kind.name}: add one, or remove it", "owns", index, is_warning=True
@@ -61,11 +61,16 @@ def _check_templates(pack: Pack) -> Iterator[Problem]:
         own = set().union(*assigned.values()) if is_shared else assigned[name]
         known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ())}
         known |= set() if name in pack.templates else {"live"}
-        found = [*_unknown_names(tree, known), *_unknown_templates(tree, trees), *_unknown_kinds(tree, pack)]
-        # A library serves packs with other schemas too.
-        found += [] if name.startswith("@") else _unknown_fields(tree, pack, assigned[name])
+        mistakes = [
+            *_unknown_names(tree, known),
+            *_unknown_templates(tree, trees),
+            *_unknown_kinds(tree, pack),
+        ]
+        # Skip libraries (@name/): they are shared with packs that have other schemas.
+        mistakes += [] if name.startswith("@") else _unknown_fields(tree, pack, assigned[name])
         yield from (
-            Problem(message, file=pack.engine.label(name), line=line) for line, message in sorted(set(found))
+            Problem(message, file=pack.engine.label(name), line=line)
+            for line, message in sorted(set(mistakes))
         )
 
 

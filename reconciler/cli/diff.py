@@ -74,24 +74,24 @@ def command(
     try:
         pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
         if live:
-            found = _against_cluster(request, pack_set, namespace, kubeconfig, context)
+            preview = _against_cluster(request, pack_set, namespace, kubeconfig, context)
         else:
-            found = (
+            preview = (
                 against_packs(request, pack_set) if ref is None else against_revision(ref, request, pack_set)
             )
     except InputError as error:
         # Whoever reads the output, such as a pull request's comment, must learn of this too.
-        found = Report(
+        preview = Report(
             "the cluster" if live else ref or "other packs", consequences=from_problems(error.problems)
         )
     if json_file:
-        json_file.write(as_json(found))
-    if format_ == "text" and not found.environments:
-        report(found.errors())
+        json_file.write(as_json(preview))
+    if format_ == "text" and not preview.environments:
+        report(preview.errors())
     else:
-        print_coloured(_FORMATS[format_](found))
-        report(found.errors() if format_ != "text" or not sys.stdout.isatty() else [])
-    raise click.exceptions.Exit(found.exit_status)
+        print_coloured(_FORMATS[format_](preview))
+        report(preview.errors() if format_ != "text" or not sys.stdout.isatty() else [])
+    raise click.exceptions.Exit(preview.exit_status)
 
 
 def _against_cluster(

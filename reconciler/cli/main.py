@@ -26,7 +26,7 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f'there is no command "{cmd_name}"{did_you_mean(cmd_name, _COMMANDS)}')
         # Manifests are many small containers and hold no cycles, so frequent collections find nothing.
-        # The loop's connections do, and it must not grow.
+        # `run` keeps the default, because its connections do form cycles and would pile up.
         if cmd_name != "run":
             gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command

@@ -74,9 +74,9 @@ def _render(
     documents = [document for path in paths for document in reader.read(path, problems)]
     resources = find_resources(documents, pack_set.packs, namespace, problems)
     manifests: list[Manifest] = []
-    for found in with_progress("rendering", resources):
-        if (evaluation := pack_set.try_evaluate(found, problems)) and evaluation.objects:
-            problems += caveats(found, evaluation.objects)
+    for item in with_progress("rendering", resources):
+        if (evaluation := pack_set.try_evaluate(item, problems)) and evaluation.objects:
+            problems += caveats(item, evaluation.objects)
             manifests += evaluation.manifests
     if not resources and not problems:
         kinds = " or ".join(pack.kind.name for pack in pack_set.packs)

@@ -27,7 +27,7 @@ from reconciler.manifests.problems import Problem
 
 log = logging.getLogger(__name__)
 
-# Waiting, but with objects that have not been applied.
+# Reasons for waiting that leave objects unapplied, so `--once` reports them as unfinished.
 _NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED)
 
 
@@ -87,7 +87,7 @@ def _summarise(daemon: Daemon) -> int:
     log.info(
         "resources: %s", ", ".join(f"{states.count(s)} {s.value}" for s in State if s in states) or "none"
     )
-    source_problems = [*daemon.upkeep.content.problems, *daemon.upkeep.problems]
+    source_problems = [*daemon.leader_tasks.content.problems, *daemon.leader_tasks.problems]
     if errors or State.WORKING in states or not all(problem.is_warning for problem in source_problems):
         return EXIT_ERROR
     return EXIT_FAILED if unfinished else 0

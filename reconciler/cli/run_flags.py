@@ -22,7 +22,7 @@ from reconciler.manifests.objects import digest
 from reconciler.packs.settings import load_settings
 
 _RESYNCS_BETWEEN_LISTS = 15
-# A flag that does nothing without another.
+# Each of these flags needs at least one of the flags listed for it.
 _NEEDS = {
     **dict.fromkeys(("ref", "path", "interval", "git_secret"), ("git",)),
     "prune": ("resources", "git"),

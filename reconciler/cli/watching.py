@@ -54,10 +54,10 @@ def _input_filter(ignored: Path | None) -> Callable[[watchfiles.Change, str], bo
 
 def _identity(file: int | str) -> tuple[int, int] | None:
     try:
-        found = os.stat(file)  # noqa: PTH116
+        stat = os.stat(file)  # noqa: PTH116
     except OSError:
         return None
-    return found.st_dev, found.st_ino
+    return stat.st_dev, stat.st_ino
 
 
 def _render_again(

@@ -17,7 +17,7 @@ STUCK_SECONDS = 600
 
 
 def stuck_pass(manager: Manager) -> str | None:
-    """Time in which the API server was away does not count: a restart would not bring it back."""
+    """Describes a pass that hangs. None after a recent API outage, which a restart would not fix."""
     limit = time.monotonic() - STUCK_SECONDS
     if manager.services.client.transport.traffic.last_outage > limit:
         return None
@@ -42,10 +42,10 @@ async def endpoints(daemon: Daemon, server: str, address: tuple[str, int] | None
         return web.Response(body=generate_latest(registry), headers=text_format)
 
     async def healthz(_: web.Request) -> web.Response:
-        return _verdict(stuck_pass(daemon.manager))
+        return _probe_response(stuck_pass(daemon.manager))
 
     async def readyz(_: web.Request) -> web.Response:
-        return _verdict(None if daemon.is_ready else "the packs and the caches are being loaded")
+        return _probe_response(None if daemon.is_ready else "the packs and the caches are being loaded")
 
     app = web.Application()
     app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (metrics, healthz, readyz))
@@ -61,5 +61,5 @@ async def endpoints(daemon: Daemon, server: str, address: tuple[str, int] | None
         await runner.cleanup()
 
 
-def _verdict(trouble: str | None) -> web.Response:
-    return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")
+def _probe_response(failure: str | None) -> web.Response:
+    return web.Response(status=503 if failure else 200, text=f"{failure or 'ok'}\n")

@@ -31,7 +31,7 @@ class Gauges(Collector):
         yield from self._of_resources()
 
     def _of_the_process(self) -> Iterator[Metric]:
-        daemon, content = self._daemon, self._daemon.upkeep.content
+        daemon, content = self._daemon, self._daemon.leader_tasks.content
         requests = CounterMetricFamily(
             "rest_client_requests", "Requests to the API server.", labels=["code", "method", "host"]
         )
@@ -43,7 +43,7 @@ class Gauges(Collector):
             "1 while this process holds the lease.",
             [({"name": daemon.elector.name}, daemon.elector.is_leading)] if daemon.elector else [],
         )
-        errors = [item for item in (*content.problems, *daemon.upkeep.problems) if not item.is_warning]
+        errors = [item for item in (*content.problems, *daemon.leader_tasks.problems) if not item.is_warning]
         yield _gauge(
             "template_reconciler_source_errors",
             "Packs, files and remotes that cannot be read or applied.",

@@ -5,10 +5,10 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from reconciler.daemon.leader_tasks import LeaderTasks, log_problems
 from reconciler.daemon.sources.content import Content
 from reconciler.daemon.sources.feed import Feed
 from reconciler.daemon.sources.resource_sync import ResourceSync
-from reconciler.daemon.upkeep import Upkeep, log_problems
 from reconciler.daemon.waiting import first_of
 from reconciler.kube.client import Client
 from reconciler.kube.lease import Elector
@@ -38,13 +38,13 @@ class Daemon:
         self.elector: Elector | None = None
         if duties.lease_seconds:
             self.elector = Elector(client, home.namespace, home.name, duties.lease_seconds)
-            client = Client(replace(client.transport, require_mandate=self.elector.require_mandate))
+            client = Client(replace(client.transport, require_leadership=self.elector.require_leadership))
         self.manager = Manager(client, options)
         namespace = options.namespaces[0] if len(options.namespaces) == 1 else "default"
         sync = ResourceSync(self.manager, namespace, prunes=duties.prunes) if feed.has_resources else None
-        self.upkeep = Upkeep(self.manager, options, sync, duties.installs_crds)
+        self.leader_tasks = LeaderTasks(self.manager, options, sync, duties.installs_crds)
         self.is_ready = self.has_finished = self.has_nothing_to_serve = False
-        # As they were when the last term ended.
+        # Each resource's outcome when this process last stopped leading.
         self.outcomes: dict[ObjectId, Outcome] = {}
         self._feed, self._options, self._once = feed, options, duties.once
         self._is_stopping = asyncio.Event()
@@ -78,9 +78,9 @@ class Daemon:
         return content
 
     def _take(self, content: Content) -> None:
-        _log_news(self.upkeep.content, content)
+        _log_changes(self.leader_tasks.content, content)
         self.manager.serve(content.served_packs)
-        self.upkeep.take(content)
+        self.leader_tasks.take(content)
 
     async def _last_good_packs(self, content: Content) -> list[Pack]:
         earlier = self.manager.packs
@@ -112,24 +112,26 @@ class Daemon:
                 if elector.is_leading:
                     await first_of(self._lead(), elector.renew_until_lost())
                 if not self._is_stopping.is_set():
-                    self.upkeep.problems = []
+                    self.leader_tasks.problems = []
 
     async def _lead(self) -> None:
         await first_of(self.manager.lead(), self._work_and_finish())
 
     async def _work_and_finish(self) -> None:
-        await first_of(self.upkeep.run(), self._is_stopping.wait(), *([self._settle()] if self._once else []))
+        await first_of(
+            self.leader_tasks.run(), self._is_stopping.wait(), *([self._settle()] if self._once else [])
+        )
         self.stop()
         await self.manager.finish()
         self.outcomes = self.manager.outcomes()
 
     async def _settle(self) -> None:
-        await self.upkeep.has_settled.wait()
+        await self.leader_tasks.has_settled.wait()
         await self.manager.until_settled()
         self.has_finished = True
 
 
-def _log_news(before: Content, content: Content) -> None:
+def _log_changes(before: Content, content: Content) -> None:
     new_commits = [commit for commit in content.commits if commit not in before.commits]
     for commit in new_commits:
         log.info("read the commit %s", commit)

@@ -54,7 +54,7 @@ class State(Enum):
 @dataclass(frozen=True)
 class Condition:
     type: str
-    # None reads "Unknown".
+    # None is written as the status "Unknown".
     holds: bool | None
     reason: str
     message: str = ""
@@ -90,7 +90,7 @@ class Decision:
 
 
 class PlannedStep(NamedTuple):
-    # That of the Event that the step will give.
+    # The reason of the Event that the step will record.
     reason: str
     text: str
 
@@ -98,9 +98,9 @@ class PlannedStep(NamedTuple):
 @dataclass(frozen=True)
 class Forecast(Generic[Facts]):
     steps: Sequence[PlannedStep]
-    # The risk on the way, and the start that was assumed.
+    # The risk while the steps run, and the starting state that was assumed.
     remark: str
-    # As they will be after the last step.
+    # The facts as they will be after the last step.
     facts: Facts
 
 
@@ -128,7 +128,7 @@ class Cluster(Protocol):
         """Cached objects with the resource's labels, of a kind that the pack owns or observes."""
 
     async def get(self, kind: Kind, name: str) -> Manifest | None:
-        """Reads past the cache."""
+        """Reads from the API server, bypassing the cache."""
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
         """Any object of a kind that the pack `reads`, from the cache. A change to it triggers a pass."""
@@ -151,7 +151,7 @@ class Cluster(Protocol):
 
 class Driver(Protocol[Facts]):
     async def observe(self, resource: Resource, cluster: Cluster) -> Facts:
-        """Finds things out and changes nothing."""
+        """Gathers the facts that `values` and `decide` need. It must change nothing."""
 
     def settled(self, resource: Resource) -> Facts:
         """What `observe` would find once the resource is Ready. Commands without a cluster use it."""
@@ -160,15 +160,15 @@ class Driver(Protocol[Facts]):
         """Pure. Templates see the result as `driver`."""
 
     def decide(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Decision:
-        """Pure."""
+        """Chooses the resource's state and at most one action. Pure."""
 
     async def act(self, action: Action, cluster: Cluster) -> None:
-        """Not called while the resource is paused."""
+        """Carries out the action that `decide` chose. Not called while the resource is paused."""
 
 
 @runtime_checkable
 class Simulator(Protocol[Facts]):
-    """A driver may have this method too."""
+    """Optional for a driver: lets `diff` list the steps that a change would cause."""
 
     def simulate(
         self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
@@ -178,7 +178,7 @@ class Simulator(Protocol[Facts]):
 
 @runtime_checkable
 class DeletionForecaster(Protocol):
-    """A driver that makes objects itself may have this method too."""
+    """Optional for a driver that creates objects itself: lets `diff` show their deletion."""
 
     def deleted_with(self, resource: Resource, facts: Any, desired: Sequence[Manifest]) -> Deletion:
         """Pure. `diff` shows the result for a resource that is removed."""

@@ -14,10 +14,9 @@ from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.rendered import Rendered
 from reconciler.plan import fieldsets, immutable, volumes
-from reconciler.plan.assess import NeedsDryRun, assess
 from reconciler.plan.changes import Change, Verb, content, record
 from reconciler.plan.clashes import without_clashes
-from reconciler.plan.compare import apply_changes, loses_emptied_value
+from reconciler.plan.compare import NeedsDryRun, apply_changes, assess, loses_emptied_value
 from reconciler.plan.copies import stale_copies
 from reconciler.plan.desired import apply_body
 from reconciler.plan.manual import Strays, find_strays

@@ -32,7 +32,7 @@ class Comments:
             for item in self._all(f"{listing}?per_page=100")
             if (item.get("body") or "").startswith(marker)
         ]
-        # Anyone can copy the marker into a comment, and so keep the preview where they can edit it.
+        # Check the author: anyone could post the marker, and then edit the preview in their comment.
         author = marked and self._login()
         ours = next((item for item in marked if self._is_by(item, author or None)), None)
         if ours and ours["body"].strip() != body.strip():

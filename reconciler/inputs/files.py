@@ -97,7 +97,7 @@ class DocumentReader:
 def parse_manifests(
     data: bytes, label: str, problems: list[Problem], *, is_in_folder: bool
 ) -> Iterator[Document]:
-    """In a folder, YAML that is no manifest is no error."""
+    """Parses a file. YAML that is not a manifest is an error, except in a folder's files."""
     try:
         for document in parse_documents(data, label, problems):
             is_manifest = dig(document.value, "apiVersion") or dig(document.value, "kind")

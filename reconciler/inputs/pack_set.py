@@ -65,7 +65,7 @@ class PackSet:
     def evaluate(
         self, item: InputResource, redactor: Redactor, facts: Any = None, *, is_deleted: bool = False
     ) -> Evaluation:
-        """As the resource is once it has settled, unless a driver's facts are given. Raises InputError."""
+        """Renders the resource as settled, unless a driver's facts are given. Raises InputError."""
         resource = item.resource
         with about(item, redactor):
             observed = Observed(
@@ -126,26 +126,28 @@ def as_input_error(finding: Finding) -> InputError:
     return InputError(*finding.problems or [Problem(finding.message + place)])
 
 
-def caveats(found: InputResource, objects: Sequence[Rendered]) -> list[Problem]:
+def caveats(item: InputResource, objects: Sequence[Rendered]) -> list[Problem]:
     """Why output that was rendered without a cluster must not be applied."""
-    readings = found.readings()
+    readings = item.readings()
     reasons = [
         f"{read} is not in the input, so what comes from it is unknown"
-        for read in wanted_reads(found.pack, found.resource)
+        for read in wanted_reads(item.pack, item.resource)
         if read not in readings
     ]
-    reasons += [f"generated values are shown as {PLACEHOLDER}"] * any(item.fresh_keys for item in objects)
-    reasons += [f"{found.pack.kind.name} is shown as it is once running"] * bool(found.pack.driver)
+    reasons += [f"generated values are shown as {PLACEHOLDER}"] * any(
+        rendered.fresh_keys for rendered in objects
+    )
+    reasons += [f"{item.pack.kind.name} is shown as it is once running"] * bool(item.pack.driver)
     return [Problem(f"{reason}: read this output, do not apply it", is_warning=True) for reason in reasons]
 
 
 @contextmanager
-def about(found: InputResource, redactor: Redactor) -> Iterator[None]:
+def about(item: InputResource, redactor: Redactor) -> Iterator[None]:
     """Says which resource a render's problems are about."""
     try:
         yield
     except InputError as error:
-        raise InputError(*(found.explain(problem, redactor) for problem in error.problems)) from None
+        raise InputError(*(item.explain(problem, redactor) for problem in error.problems)) from None
 
 
 def _read_crds(path: str, problems: list[Problem]) -> list[Document]:

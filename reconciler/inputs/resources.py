@@ -45,7 +45,7 @@ def find_resources(
     documents: Sequence[Document], packs: Sequence[Pack], namespace: str, problems: list[Problem]
 ) -> list[InputResource]:
     """`namespace` is for the resources that name none."""
-    found: dict[ObjectId, InputResource] = {}
+    resources: dict[ObjectId, InputResource] = {}
     neighbours = _readable(documents, packs, namespace, problems)
     for document in documents:
         try:
@@ -64,19 +64,19 @@ def find_resources(
         item = InputResource(
             replace(resource, manifest=resource.manifest | {"metadata": metadata}), pack, document, neighbours
         )
-        first = found.setdefault(item.id, item).document
+        first = resources.setdefault(item.id, item).document
         if first is not document and first.locate(Problem("")) != document.locate(Problem("")):
             place = first.locate(Problem(""))
             message = f"{item.id} is also defined at {place.file}:{place.line}: rename or remove one"
             problems.append(document.problem(message, "metadata", "name"))
-    return list(found.values())
+    return list(resources.values())
 
 
 def _readable(
     documents: Sequence[Document], packs: Sequence[Pack], namespace: str, problems: list[Problem]
 ) -> dict[ObjectId, Manifest]:
     kinds = [kind for pack in packs for kind in pack.read_kinds]
-    found = {}
+    objects = {}
     for document in documents:
         value = document.value
         # A file that SOPS has encrypted does not hold what the cluster will.
@@ -85,5 +85,5 @@ def _readable(
         if mistakes := [item for item in Catalog().check(value) if item.path[:1] == ("metadata",)]:
             problems += map(document.locate, mistakes)
         elif name := dig(value, "metadata", "name"):
-            found[Kind.of(value).object_id(value["metadata"].get("namespace") or namespace, name)] = value
-    return found
+            objects[Kind.of(value).object_id(value["metadata"].get("namespace") or namespace, name)] = value
+    return objects

@@ -1,4 +1,4 @@
-"""Recognises what may stand for manifests, but whose manifests are not read. Each is a warning."""
+"""Warns of paths whose manifests are not read: LFS pointers, missing submodules and some links."""
 
 import os
 import re

@@ -15,7 +15,7 @@ from reconciler.manifests.objects import Key, Kind, Manifest
 
 class Subscriber(NamedTuple):
     on_change: Listener
-    # For a kind that can be listed at last.
+    # Called when a kind whose first list failed has been listed.
     on_availability: Callable[[], None]
 
 
@@ -30,7 +30,7 @@ class Cache:
         *,
         versions_only: bool = False,
     ) -> None:
-        """With no namespaces, it covers all."""
+        """An empty `namespaces` means all namespaces."""
         self._client, self._selector, self._timing, self._group_of = client, selector, timing, group_of
         self._versions_only = versions_only
         self._namespaces = list(dict.fromkeys(namespaces)) or [""]
@@ -82,7 +82,7 @@ class Cache:
         ) and selectors.matches(self._selector, metadata.get("labels") or {})
 
     async def list_now(self, kind: Kind) -> list[Manifest]:
-        """Past the watch, which may lag."""
+        """Lists from the API server, bypassing the cache, which may lag."""
         return [
             item
             for namespace in self._namespaces
@@ -93,6 +93,7 @@ class Cache:
         return kind in self._informers
 
     def why_unfilled(self, kind: Kind, namespace: str | None = None) -> ApiError | None:
+        """The error that keeps the kind's cache from being synced, or None if it is synced."""
         if not self.watches(kind):
             return ApiError(0, f"{kind} is not watched")
         for informer in self._covering(kind, namespace):
@@ -114,16 +115,16 @@ class Cache:
         )
 
     async def refresh(self, kind: Kind, key: Key) -> None:
-        """Reads one object past the watch. As a list, so that the selector still applies."""
+        """Rereads one object from the API server. It uses a list, so that the selector applies."""
         cached = self.get(kind, key)
-        found = await self._client.list_all(kind, key[0], self._selector, name=key[1])
-        if found:
-            self.record(found[0])
+        listed = await self._client.list_all(kind, key[0], self._selector, name=key[1])
+        if listed:
+            self.record(listed[0])
         elif cached and not await self._client.get(kind, *key):
             self.record_deletion(cached)
 
     def record(self, manifest: Manifest) -> None:
-        """Only for an object that the selector matches: no watch would ever update or remove another."""
+        """Caches a write's result. It must match the selector, or no watch would ever update it."""
         for informer in self._covering(Kind.of(manifest), manifest["metadata"].get("namespace")):
             informer.store.record(manifest)
 

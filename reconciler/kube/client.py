@@ -14,7 +14,7 @@ from reconciler.manifests.names import FIELD_MANAGER
 from reconciler.manifests.objects import Json, Kind, Manifest
 
 PAGE_SIZE = 500
-# Metadata is dropped at once, but a page of it must fit in memory first.
+# Small, because each page arrives with its annotations before it is cut down to versions.
 _METADATA_PAGE_SIZE = 50
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # No object has this version, and the server ignores a version when it creates.
@@ -32,7 +32,7 @@ def _preconditions(seen: Manifest) -> Manifest:
 
 
 def _version_of(item: Manifest) -> Manifest:
-    """Even metadata can be large: kubectl copies a whole object into an annotation."""
+    """Only an object's identity and version: kubectl copies whole objects into an annotation."""
     kept = ("name", "namespace", "uid", "resourceVersion")
     return {"metadata": {key: value for key, value in item["metadata"].items() if key in kept}}
 
@@ -51,12 +51,12 @@ class Client:
     async def get(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
         path = (await self.discovery.endpoint(kind)).path(namespace, name)
         try:
-            found: Manifest = await self.transport.request("GET", path)
+            live: Manifest = await self.transport.request("GET", path)
         except ApiError as error:
             if error.code == 404:
                 return None
             raise
-        return found
+        return live
 
     async def pages(
         self,
@@ -129,7 +129,7 @@ class Client:
         subresource: str = "",
         manager: str = FIELD_MANAGER,
     ) -> Manifest:
-        """A forced server-side apply. With nothing seen, it only creates."""
+        """A forced server-side apply over the version `seen`. If that is None, it only creates."""
         path = await self._path(body) + (f"/{subresource}" if subresource else "")
         guarded = body | {"metadata": body["metadata"] | (_preconditions(seen) if seen else _ONLY_IF_ABSENT)}
         query = _write_options(dry_run) | {"force": "true", "fieldManager": manager}
@@ -150,7 +150,7 @@ class Client:
         return await self._patch(seen, guarded, "application/merge-patch+json", dry_run=dry_run)
 
     async def rewrite(self, seen: Manifest, replacement: Manifest, *, dry_run: bool = False) -> Manifest:
-        """As a patch, so that it needs no further permission. `replacement` has the version that was seen."""
+        """Replaces an object by a patch, to need no `update` verb. `replacement` has `seen`'s version."""
         operations = [{"op": "remove", "path": f"/{key}"} for key in seen if key not in replacement]
         operations += [{"op": "add", "path": f"/{key}", "value": value} for key, value in replacement.items()]
         return await self._patch(seen, operations, "application/json-patch+json", dry_run=dry_run)

@@ -38,7 +38,7 @@ def _read_key_pair(certificate: str | None, key: str | None) -> bytes:
 
 
 class _Login:
-    """A context, and what has been issued for it. It is kept until the server refuses that."""
+    """A kubeconfig context and its issued credentials, kept until the server refuses them."""
 
     def __init__(self, context: Context) -> None:
         from kubernetes.aio.config.kube_config import KubeConfigLoader
@@ -149,7 +149,7 @@ class Credentials:
         )
 
     def _tls(self, authority: str | None, key_pair: bytes, verify: bool) -> ssl.SSLContext:
-        """Keeps the context while its inputs are the same, as connections are pooled by context."""
+        """Reuses the SSL context while its inputs are the same, as connections are pooled by it."""
         inputs = (verify, authority and Path(authority).read_bytes(), key_pair)
         if self._access is not None and inputs == self._tls_inputs:
             return self._access.tls

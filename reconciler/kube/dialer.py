@@ -1,4 +1,4 @@
-"""Ways to a pod's port: its own address inside a cluster, or a port-forward from outside."""
+"""Connects to a pod's port: by its IP inside a cluster, or by a port-forward from outside."""
 
 import asyncio
 from collections.abc import AsyncIterator

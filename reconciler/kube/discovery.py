@@ -1,4 +1,4 @@
-"""From a kind to its address."""
+"""API discovery: finds the URL path and the scope of a kind."""
 
 import asyncio
 from collections import defaultdict

@@ -70,7 +70,7 @@ class Informer:
 
     @property
     def is_answered(self) -> bool:
-        """Filled, or refused in a way that waiting does not mend."""
+        """The store is filled, or the list got a 403 or 404, which waiting does not fix."""
         return self.is_filled or bool(self.error and self.error.code in (403, 404))
 
     async def run(self) -> None:
@@ -116,7 +116,7 @@ class Informer:
             silence=self._timing.silence,
             versions_only=self._versions_only,
         )
-        # Only a watch that lasts shows that all is well: listing may work where watching is forbidden.
+        # Count a failure until the watch has lasted: a list may be allowed where a watch is not.
         self._failures += 1
         recovery = asyncio.get_running_loop().call_later(_HEALTHY_WATCH_SECONDS, self._recovered)
         try:
@@ -140,7 +140,7 @@ class Informer:
             self._version = None
         if error.code == 410:
             return
-        # A pack may own kinds that few resources use. One that does says so in its status.
+        # An owned kind may be optional, so log nothing. A resource that needs it says so in status.
         is_optional = isinstance(error, KindNotInstalled) and self._selector == OWNER_KIND
         if not is_optional and (self.error is None or self.error.code != error.code):
             log.warning("cannot watch %s, and will keep trying: %s", self, with_remedy(error))

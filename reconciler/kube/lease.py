@@ -20,8 +20,8 @@ from reconciler.manifests.objects import Manifest, dig
 
 log = logging.getLogger(__name__)
 
-# Shares of the lease's duration. The rest after the mandate is for requests that are on their way.
-_MANDATE = 2 / 3
+# Fractions of the lease's duration. Writes stop at the renew deadline, so those in flight can land.
+_RENEW_DEADLINE = 2 / 3
 _BETWEEN_RENEWALS = 2 / 15
 _RELEASE_SECONDS = 3
 
@@ -37,22 +37,22 @@ class Elector:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._client, self._namespace, self._seconds = client, namespace, seconds
         self._lease: Manifest | None = None
-        # When the holder that was last seen, if it is another, loses its claim.
+        # When the other holder's lease expires, by this process's clock.
         self._free_at = -math.inf
-        self._mandate_until = -math.inf
+        self._leading_until = -math.inf
         self._changed = asyncio.Event()
-        self._complaint = ""
+        self._last_error = ""
 
     @property
     def is_leading(self) -> bool:
-        return _clock() < self._mandate_until
+        return _clock() < self._leading_until
 
-    def require_mandate(self) -> None:
+    def require_leadership(self) -> None:
         if not self.is_leading:
             raise ApiError(0, "this process does not hold the lease")
 
     async def watch(self) -> None:
-        """Shows a release at once, and each renewal without the delay of polling."""
+        """Watches the Lease, so that a standby sees releases and renewals without polling."""
         scope = Scope(LEASE, self._namespace, name=self.name)
         store = Store(lambda _: None, self._on_event)
         await Informer(self._client, scope, store, Timing(longest_backoff=2), lambda: None).run()
@@ -60,7 +60,7 @@ class Elector:
     async def acquire(self) -> None:
         while True:
             self._changed.clear()
-            if _clock() >= self._free_at and await self._try_to_hold(self._seconds * _MANDATE):
+            if _clock() >= self._free_at and await self._try_to_hold(self._seconds * _RENEW_DEADLINE):
                 log.info("leading as %s, with the Lease %s/%s", self.identity, self._namespace, self.name)
                 return
             wait = self._free_at - _clock()
@@ -70,20 +70,20 @@ class Elector:
 
     async def renew_until_lost(self) -> None:
         while True:
-            await asyncio.sleep(min(self._seconds * _BETWEEN_RENEWALS, self._mandate_until - _clock()))
+            await asyncio.sleep(min(self._seconds * _BETWEEN_RENEWALS, self._leading_until - _clock()))
             if not self.is_leading:
-                self._mandate_until = -math.inf
+                self._leading_until = -math.inf
                 log.warning("lost the lease: stopped writing, and standing by")
                 return
             # A connection that hangs must leave time to try another.
-            await self._try_to_hold(min(self._mandate_until - _clock(), self._seconds * _MANDATE / 3))
+            await self._try_to_hold(min(self._leading_until - _clock(), self._seconds * _RENEW_DEADLINE / 3))
 
     @asynccontextmanager
     async def released_afterwards(self) -> AsyncIterator[None]:
         try:
             yield
         finally:
-            self._mandate_until = -math.inf
+            self._leading_until = -math.inf
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(_RELEASE_SECONDS):
                     await self._release()
@@ -100,41 +100,41 @@ class Elector:
                 return
 
     async def _try_to_hold(self, timeout: float) -> bool:
-        # From before the request, as the others may have seen the write long before its reply arrives.
+        # Count from before the request: standbys may see the write long before its reply arrives.
         began = _clock()
         try:
             async with asyncio.timeout(timeout):
                 is_held = await self._write()
         except (ApiError, TimeoutError) as error:
-            complaint = with_remedy(error) if isinstance(error, ApiError) else "no answer from the API server"
-            if complaint != self._complaint:
-                log.warning("cannot write the Lease %s/%s: %s", self._namespace, self.name, complaint)
-            self._complaint = complaint
+            message = with_remedy(error) if isinstance(error, ApiError) else "no answer from the API server"
+            if message != self._last_error:
+                log.warning("cannot write the Lease %s/%s: %s", self._namespace, self.name, message)
+            self._last_error = message
             return False
-        self._complaint = ""
-        self._mandate_until = began + self._seconds * _MANDATE if is_held else -math.inf
+        self._last_error = ""
+        self._leading_until = began + self._seconds * _RENEW_DEADLINE if is_held else -math.inf
         return self.is_leading
 
     async def _write(self) -> bool:
-        """False if another holds it."""
+        """Acquires or renews the Lease. False if another process holds it."""
         if self._lease is None and not self.is_leading:
-            self._see(await self._client.get(LEASE, self._namespace, self.name))
+            self._observe(await self._client.get(LEASE, self._namespace, self.name))
             if _clock() < self._free_at:
                 return False
         for _ in range(2):
             try:
-                self._see(await self._claim())
+                self._observe(await self._acquire_or_renew())
                 return True
             except ApiError as error:
                 if error.code not in (404, 409):
                     raise
                 conflict = error
-            self._see(await self._client.get(LEASE, self._namespace, self.name))
+            self._observe(await self._client.get(LEASE, self._namespace, self.name))
             if _clock() < self._free_at:
                 return False
         raise conflict
 
-    async def _claim(self) -> Manifest:
+    async def _acquire_or_renew(self) -> Manifest:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {
             "holderIdentity": self.identity,
@@ -154,11 +154,11 @@ class Elector:
     def _on_event(self, old: Entry | None, new: Entry | None) -> None:
         # A leader learns from its own requests, which are never behind.
         if not self.is_leading:
-            self._see(new.load() if new else None)
+            self._observe(new.load() if new else None)
             self._changed.set()
 
-    def _see(self, lease: Manifest | None) -> None:
-        """A deleted Lease frees nothing: its holder does not know, and leads on."""
+    def _observe(self, lease: Manifest | None) -> None:
+        """Notes the Lease's holder. Deleting a Lease does not free it: the holder goes on leading."""
         before, self._lease = self._lease, lease
         if lease is None or lease.get("spec") == dig(before, "spec"):
             return

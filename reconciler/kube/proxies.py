@@ -1,4 +1,4 @@
-"""Chooses the proxy for an API server, by kubectl's rules. Python's own know no CIDRs or loopback."""
+"""Chooses the API server's proxy as kubectl does. Python's rules lack CIDRs and loopback."""
 
 import ipaddress
 import os

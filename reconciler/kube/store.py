@@ -14,9 +14,9 @@ class Entry:
     key: Key
     uid: str
     version: int
-    # What the object is looked up by, besides its name.
+    # The index key, such as the object's owner.
     group: Hashable
-    # A tenth of the size of dicts, and no reader can change it.
+    # Serialised: a tenth of the size of dicts, and no reader can change it.
     json: bytes
 
     def load(self) -> Manifest:
@@ -28,7 +28,7 @@ Listener = Callable[[Entry | None, Entry | None], None]
 
 
 def as_number(resource_version: str) -> int:
-    """Versions of one kind rise. Where a server's are not numbers, they are never taken for older."""
+    """A resourceVersion as a number, or 0 if it is not one. 0 never counts as older."""
     return int(resource_version) if resource_version.isdigit() else 0
 
 
@@ -53,7 +53,7 @@ class Store:
         return list(self._entries)
 
     def in_group(self, group: Hashable, namespace: str | None) -> list[Entry]:
-        """With no namespace, those in all."""
+        """The entries with this index key. A namespace of None means all namespaces."""
         spaces = self._groups.get(group, {})
         chosen = spaces if namespace is None else [namespace]
         return [self._entries[space, name] for space in chosen for name in sorted(spaces.get(space, ()))]
@@ -108,7 +108,7 @@ class Store:
         self._written_during_list = []
 
     def finish_list(self, listed: list[Entry], version: str) -> None:
-        """Swaps the content whole, and reports what happened while nothing was watching."""
+        """Replaces the content with a fresh list, and reports the changes that the watch missed."""
         self._watched_to = as_number(version)
         newer = [entry for entry in self._written_during_list or () if entry.version > self._watched_to]
         self._written_during_list = None

@@ -44,7 +44,7 @@ class Transport:
     _session: aiohttp.ClientSession
     traffic: Traffic = field(default_factory=Traffic)
     # Called just before each write. It raises ApiError if this process may not write.
-    require_mandate: Callable[[], None] = lambda: None
+    require_leadership: Callable[[], None] = lambda: None
 
     async def request(
         self,
@@ -106,7 +106,7 @@ class Transport:
         access = await self._access()
         url, options = access.server + path, _options(access, headers)
         if method != "GET":
-            self.require_mandate()
+            self.require_leadership()
         try:
             async with self._session.request(
                 method, url, allow_redirects=False, **options, **more

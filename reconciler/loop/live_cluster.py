@@ -114,7 +114,7 @@ class LiveCluster:
         self._cache.record_deletion(seen)
 
     def dial(self, pod: Manifest, port: int) -> AbstractAsyncContextManager[tuple[str, int]]:
-        self.client.transport.require_mandate()
+        self.client.transport.require_leadership()
         return self._services.dialer.dial(pod, port)
 
     def _recorded(self, manifest: Manifest) -> Manifest:

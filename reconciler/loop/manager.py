@@ -41,7 +41,7 @@ class Options:
     dial_directly: bool
     settings: Settings
     installation: Installation = DEFAULT_INSTALLATION
-    # None takes a changed pack to all resources at once.
+    # Limits on a pack's rollout. With None, all resources take a changed pack at once.
     limits: Limits | None = None
 
 
@@ -76,7 +76,7 @@ class Manager:
         return all(cache.is_warm for cache in self._caches)
 
     def serve(self, packs: Sequence[Pack]) -> None:
-        """From now on these, and no others."""
+        """Starts, updates and stops controllers, so that exactly these packs are served."""
         for kind in self.controllers.keys() - {pack.kind for pack in packs}:
             log.warning("no longer serving %s: its resources keep running, but are not reconciled", kind)
             self.controllers.pop(kind).close()
@@ -127,7 +127,7 @@ class Manager:
                 await self.services.recorder.flush()
 
     async def until_settled(self) -> None:
-        """Until no resource has a step left to take. Waiting for pods to be ready is not one."""
+        """Waits until no resource has a step left to take. Waiting for pods is not a step."""
         while not all(map(_is_settled, self.controllers.values())):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
 
@@ -139,7 +139,7 @@ class Manager:
         }
 
     def unlisted_packs(self) -> list[tuple[Pack, ApiError]]:
-        """Those whose resources could not be listed."""
+        """The packs whose resources could not be listed, each with the error."""
         return [
             (pack, why) for pack in self.packs if (why := self.services.resources.why_unfilled(pack.kind))
         ]

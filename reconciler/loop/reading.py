@@ -25,7 +25,7 @@ class ReadCache:
                 self._wake(reader)
 
     def follow(self, resource: Key, targets: Iterable[Target]) -> None:
-        """From now on only these objects wake the resource."""
+        """Replaces the set of objects whose changes trigger a pass over the resource."""
         now, before = set(targets), self._targets.pop(resource, set())
         for target in now:
             self._readers.setdefault(target, set()).add(resource)

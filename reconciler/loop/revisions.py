@@ -23,13 +23,13 @@ _INSTALLATION = names.PREFIX + "installation"
 _KIND = names.PREFIX + "pack-kind"
 _DIGEST = names.PREFIX + "pack-digest"
 _SINCE = names.PREFIX + "current-since"
-# Whether in use or not, as a resource that the cache has yet to show may be on one of them.
+# The newest revisions are kept even if unused: a resource that is not cached yet may use one.
 _ALWAYS_KEPT = 3
 
 
 @dataclass(frozen=True)
 class Installation:
-    """Where its Lease and its revisions are, and what they are named after."""
+    """One deployment of the reconciler: the namespace and name of its Lease and stored revisions."""
 
     namespace: str
     name: str
@@ -58,7 +58,7 @@ class Revisions:
         self.cache.subscribe(who, subscribers)
 
     def current_since(self, pack: Pack) -> str | None:
-        """None until the pack is stored as the newest of its kind."""
+        """When the pack became the newest stored revision of its kind, or None if it is not."""
         newest = next(iter(self._of(pack)), None)
         return annotation(newest, _SINCE) if newest and _label(newest, _DIGEST) == pack.digest else None
 
@@ -125,7 +125,7 @@ class Revisions:
 
 
 def _unpack(revision: Manifest) -> Pack | None:
-    """None for one that is damaged, or of a format that this release does not know."""
+    """The stored pack, or None if it is damaged or in a format that this release does not know."""
     try:
         texts = orjson.loads(gzip.decompress(base64.b64decode(revision["data"]["gzippedFiles"])))
         files = {name: text.encode() for name, text in texts.items()}

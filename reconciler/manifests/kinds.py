@@ -13,7 +13,7 @@ REVISION = Kind("apps/v1", "ControllerRevision")
 SECRET = Kind("v1", "Secret")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 
-# The group and kind of those that make pods and find them by `spec.selector`.
+# The kinds that make pods and find them by `spec.selector`.
 WORKLOADS = frozenset(
     [
         ("apps", "DaemonSet"),

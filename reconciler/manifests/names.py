@@ -4,7 +4,7 @@ import hashlib
 import re
 
 FIELD_MANAGER = "template-reconciler"
-# Applies the resources of a folder or a repository. Only those that it has applied are ever pruned.
+# The field manager for resources from a folder or a repository. Only these are ever pruned.
 SOURCE_MANAGER = "template-reconciler-source"
 PREFIX = "template-reconciler.dev/"
 

@@ -39,7 +39,7 @@ class Kind(NamedTuple):
 
 
 class ObjectId(NamedTuple):
-    """Has no version: the same object can be read in any that its group serves."""
+    """Identifies an object. It has no API version, as one object can be read in several."""
 
     group: str
     kind: str
@@ -73,7 +73,7 @@ class ObjectId(NamedTuple):
 
 
 def dig(value: Json, *keys: str, default: Json = None) -> Json:
-    """The value under `keys`, or `default` where the way there ends or leads to null."""
+    """The value under `keys`, or `default` if it is missing or null."""
     for key in keys:
         if not isinstance(value, dict):
             return default

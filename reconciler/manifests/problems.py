@@ -31,7 +31,7 @@ class Category(Enum):
 
 @dataclass(frozen=True)
 class Problem:
-    """Its message never repeats the offending value, which may be a secret."""
+    """An error or warning about input. It never quotes the value, which may be a secret."""
 
     message: str
     path: FieldPath = ()

@@ -27,7 +27,7 @@ def decode(text: str) -> str:
 
 
 def as_stored(manifest: Manifest) -> Manifest:
-    """A copy. `stringData` is never stored, so a key that was applied through it could never be removed."""
+    """A copy without nulls, and with `stringData` moved to `data`, where an apply can remove keys."""
     body: Manifest = without_nulls(manifest)
     text, data = body.get("stringData"), body.get("data", {})
     is_well_formed = (
@@ -58,13 +58,13 @@ class Redactor:
                 self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]}
 
     def follow(self, source: str, result: Json) -> None:
-        """What is made from a secret value, and no longer holds it, is secret too."""
-        if isinstance(result, str | dict | list) and self._found_in(source):
-            self.learn_texts([text for text in _leaves(result) if not self._found_in(text)])
+        """Also hides `result` if it was derived from a secret value, as by `urlencode`."""
+        if isinstance(result, str | dict | list) and self._secrets_in(source):
+            self.learn_texts([text for text in _leaves(result) if not self._secrets_in(text)])
 
     def text(self, text: str) -> str:
-        found = sorted(self._found_in(text), key=len, reverse=True)
-        return re.sub("|".join(map(re.escape, found)), MASK, text) if found else text
+        values = sorted(self._secrets_in(text), key=len, reverse=True)
+        return re.sub("|".join(map(re.escape, values)), MASK, text) if values else text
 
     def value(self, value: Json) -> Json:
         if not self._values:
@@ -78,7 +78,7 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def pair(self, before: Json, after: Json) -> tuple[Json, Json]:
-        """Two versions of an object, either of them None. A hidden value that changed still differs."""
+        """Redacts two versions of an object (either may be None). Changed secrets still differ."""
         before, after = _mask_own_values(before, None), _mask_own_values(after, before)
         return self._pair(before, after) if self._values else (before, after)
 
@@ -90,13 +90,13 @@ class Redactor:
             for left, right in _counterparts(before, after):
                 old[left], new[right] = self._pair(before[left], after[right])
         elif isinstance(new, str) and before is not None:
-            is_new_value = not self._found_in(str(after)) <= self._found_in(str(before))
+            is_new_value = not self._secrets_in(str(after)) <= self._secrets_in(str(before))
             new = new.replace(MASK, CHANGED) if is_new_value or old == new else new
-            # What a secret value replaces was one too, though no Secret may hold it any more.
+            # Hide the old value too: it was probably a secret, though no Secret holds it any more.
             old = MASK if old == before else old
         return old, new
 
-    def _found_in(self, text: str) -> set[str]:
+    def _secrets_in(self, text: str) -> set[str]:
         return {value for value in self._values if value in text}
 
 

@@ -32,7 +32,7 @@ class ResourceType:
 @dataclass(frozen=True)
 class ReadRule:
     kind: Kind
-    # Exactly one of these two is set.
+    # Exactly one of `name` and `name_from` is set.
     name: str | None
     name_from: FieldPath | None
     is_optional: bool
@@ -61,11 +61,11 @@ class Definition:
     resource: ResourceType
     schema: Schema
     status_schema: Schema
-    # These two go into the CRD as they are.
+    # `printer_columns` and `scale` are copied into the CRD unchanged.
     printer_columns: list[Manifest]
     scale: Manifest | None
     owns: tuple[Kind, ...]
-    # For each kind, what the driver does to its objects besides reading them.
+    # For each observed kind, the RBAC verbs that the driver needs besides reading.
     observes: Mapping[Kind, tuple[str, ...]]
     reads: Mapping[str, ReadRule]
     # The plurals that the author gave for kinds that are not built in.

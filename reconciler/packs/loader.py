@@ -33,10 +33,10 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
     packs: dict[tuple[str, str], Pack] = {}
     problems: list[Problem] = []
     for given in dict.fromkeys(folders or [bundled_folder()]):
-        found = find_packs(given)
-        if not found:
+        pack_folders = find_packs(given)
+        if not pack_folders:
             problems.append(no_packs_in(given))
-        for folder in found:
+        for folder in pack_folders:
             shown = folder.relative_to(inside) if inside and folder.is_relative_to(inside) else folder
             try:
                 pack = load_pack(read_files(folder), str(shown) if folders else f"bundled/{folder.name}")
@@ -68,7 +68,7 @@ def find_packs(folder: Path) -> list[Path]:
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
-    """Those of a library have its key before their names, as in `@common/labels.j2`."""
+    """A pack's files by name. A library's files are prefixed with its key: `@common/labels.j2`."""
     files: dict[str, bytes] = {}
     _read_into(files, folder, "")
     if DEFINITION not in files:
@@ -161,7 +161,7 @@ def _makes_objects(name: str) -> bool:
 
 
 def _digest(texts: Mapping[str, str]) -> str:
-    """Of the decoded text, so a checkout with Windows line ends has the same one."""
+    """Hashes the decoded text, so a checkout with Windows line ends has the same digest."""
     hashed = hashlib.sha256()
     for name, text in texts.items():
         hashed.update(f"{name}\0{len(text)}\0{text}".encode())

@@ -91,7 +91,7 @@ def _is_typo(group: str, known: str) -> bool:
 
 
 def admit_stored(live: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:
-    """The installed CRD may be of another revision, so fields that this pack lacks are only a warning."""
+    """`admit` for a live resource. Unknown fields only warn: the CRD may be of another revision."""
     ignored: list[Problem] = []
     if not _is_deeper(live.get("spec"), MAX_DEPTH) and "spec" in live:
         live = live | {"spec": _known_part(live["spec"], pack.spec_schema, ("spec",), ignored)}
@@ -128,7 +128,7 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
     problems += [
         *spec_problems,
         *check_patches(dig(spec, "patches")),
-        *_smuggled_marks(spec, pack.spec_schema, ("spec",)),
+        *_marks_in_spec(spec, pack.spec_schema, ("spec",)),
     ]
     problems += deprecations(spec, pack.spec_schema, ("spec",)) if pack.has_deprecations else ()
     # Rules assume that fields are there and have their types.
@@ -140,16 +140,16 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
     return Resource(manifest | {"spec": spec}, labels), problems
 
 
-def _smuggled_marks(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
-    """Templates pass maps of annotations on, and marks are for the pack's author alone."""
+def _marks_in_spec(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:
+    """Refuses annotations such as `keep` in a spec's maps, which templates may copy onto objects."""
     if isinstance(value, list) and "items" in schema:
         for index, item in enumerate(value):
-            yield from _smuggled_marks(item, schema["items"], (*path, index))
+            yield from _marks_in_spec(item, schema["items"], (*path, index))
     for key, item in value.items() if isinstance(value, dict) else ():
         if key in marks.MARKS and "additionalProperties" in schema:
             yield Problem("is for templates to set: remove it", (*path, key))
         elif isinstance(item, dict | list) and (field := field_schema(schema, key)):
-            yield from _smuggled_marks(item, field, (*path, key))
+            yield from _marks_in_spec(item, field, (*path, key))
 
 
 def _is_deeper(value: Json, levels: int) -> bool:
@@ -175,7 +175,7 @@ def _check_metadata(metadata: Manifest, pack: Pack) -> Iterator[Problem]:
             yield Problem(f"must be {rule}", ("metadata", "labels", key))
     for key, value in metadata.get("annotations", {}).items():
         path = ("metadata", "annotations", key)
-        # A misspelt pause must stop the loop too.
+        # A misspelt value is an error, so that a resource that was meant to be paused is left alone.
         if key in _SWITCHES and value not in ("true", "false"):
             yield Problem('must be "true" or "false"', path)
         elif key.startswith(names.PREFIX) and key not in _SWITCHES:

@@ -23,13 +23,13 @@ def without_clashes(error: ApiError, body: Manifest, predicted: Manifest) -> Man
         if path[0] in ("metadata", "status") or not isinstance(path[-1], str):
             continue
         if cause.reason == "FieldValueDuplicate":
-            _remove_namesakes(body, result, path[:-2], path[-1])
+            _remove_duplicates(body, result, path[:-2], path[-1])
         elif cause.reason in _ABOUT_THE_FIELD_ITSELF and (culprit := _removable(body, result, path)):
             remove(result, culprit)
     return result
 
 
-def _remove_namesakes(body: Manifest, predicted: Manifest, list_path: FieldPath, field: str) -> None:
+def _remove_duplicates(body: Manifest, predicted: Manifest, list_path: FieldPath, field: str) -> None:
     rendered = _rendered_at(body, predicted, list_path)
     for _, items in select(predicted, list_path):
         if isinstance(rendered, list) and all(isinstance(item, dict) for item in items):
@@ -42,7 +42,7 @@ def _remove_namesakes(body: Manifest, predicted: Manifest, list_path: FieldPath,
 
 
 def _removable(body: Manifest, predicted: Manifest, path: FieldPath) -> FieldPath | None:
-    """The field, or the remains of an item that we are dropping. Another's sidecar is not ours to trim."""
+    """The path to remove: the field, or a list item that we dropped. Never another manager's item."""
     for count, step in enumerate(path, 1):
         if isinstance(step, int) and _rendered_at(body, predicted, path[:count]) is ABSENT:
             was_ours = fieldsets.set_path(predicted, fieldsets.our_fields(predicted), path[:count])

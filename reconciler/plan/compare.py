@@ -4,19 +4,41 @@ The server's defaulting is not rebuilt here. Whatever is in doubt is left to a d
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 
-from reconciler.manifests.objects import Json, Kind, Manifest, same
+from reconciler.manifests.objects import Json, Kind, Manifest, digest, same
 from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet, SetPath
+from reconciler.plan.manual import Strays, find_strays
 
-# Where it is, and the live state there: together they tell whether an earlier verdict still holds.
+# A field that an apply might change, and its live state. A cached dry run holds while both stay the same.
 Doubt = tuple[SetPath, Json]
 
 
+@dataclass(frozen=True)
+class NeedsDryRun:
+    # Stays the same until the body, or a live field that is in doubt, changes.
+    fingerprint: str
+    strays: Strays
+
+
+def assess(body: Manifest, live: Manifest, *, keep_manual_additions: bool = False) -> NeedsDryRun | None:
+    """Judges a live object from the cache alone. None if an apply would certainly change nothing."""
+    ours = fieldsets.our_fields(live)
+    strays = find_strays(
+        fieldsets.with_key_defaults(body, ours), live, with_additions=not keep_manual_additions
+    )
+    in_doubt = doubts(body, live, ours)
+    if not in_doubt and not strays:
+        return None
+    return NeedsDryRun(digest([body, in_doubt, sorted(strays)]), strays)
+
+
 def doubts(body: Manifest, live: Manifest, ours: FieldSet) -> list[Doubt]:
-    # What names the object has no owner.
+    """The fields whose value or ownership in `live` is not plainly what `body` asks for."""
+    # apiVersion, kind, name and namespace have no field manager, so they are left out.
     fields = {key: value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")}
     if metadata := {
         key: value for key, value in body["metadata"].items() if key not in ("name", "namespace")
@@ -75,7 +97,7 @@ def apply_changes(before: Manifest, after: Manifest) -> bool:
 
 
 def _worth_owning(live: Manifest) -> set[SetPath]:
-    """Owning an empty value, or a map or list as opposed to what is in it, is no reason to write."""
+    """Our non-empty leaf fields. Gaining or losing any other field is no reason to write."""
     everyones = fieldsets.all_fields(live)
     paths = set()
     for path in fieldsets.to_paths(fieldsets.our_fields(live)):

@@ -39,7 +39,7 @@ def is_manual(entry: Manifest) -> bool:
 
 
 def is_comparable(entry: Manifest, live: Manifest) -> bool:
-    """Its paths are about what we apply, and spell fields as this version of the kind does."""
+    """Whether the entry is for the live object's API version, and not for its status."""
     return bool(entry.get("subresource") != "status" and entry.get("apiVersion") == live["apiVersion"])
 
 
@@ -96,7 +96,7 @@ def key_of(item: Json, fields: FieldSet) -> str | None:
 
 
 def with_key_defaults(body: Json, ours: FieldSet) -> Json:
-    """Fills in the key fields that items leave out. One that is in our key but not ours was a default."""
+    """Fills in defaulted list keys, such as `protocol`: those in an item's key that we do not own."""
     if isinstance(body, dict):
         return (
             {name: with_key_defaults(item, ours.get(f"f:{name}", {})) for name, item in body.items()}
@@ -156,10 +156,10 @@ def set_path(value: Json, fields: FieldSet, path: FieldPath) -> SetPath | None:
             key, value = f"f:{step}", child(value, f"f:{step}")
         else:
             items = enumerate(value) if isinstance(value, list) else ()
-            found = (
+            matching = (
                 item for at, item in items if at == step or (isinstance(step, Item) and step.matches(item))
             )
-            value = next(found, ABSENT)
+            value = next(matching, ABSENT)
             key = key_of(value, fields) or ""
         if key not in fields:
             return None

@@ -33,10 +33,10 @@ def _holds(live: Manifest, type_: str) -> bool:
     return condition(live, type_).get("status") == "True"
 
 
-def _says(live: Manifest, type_: str) -> str:
-    found = condition(live, type_)
+def _condition_message(live: Manifest, type_: str) -> str:
+    entry = condition(live, type_)
     return str(
-        found.get("message") or found.get("reason") or f"{type_} is {found.get('status', 'not reported')}"
+        entry.get("message") or entry.get("reason") or f"{type_} is {entry.get('status', 'not reported')}"
     )
 
 
@@ -51,9 +51,9 @@ def _counts(live: Manifest, wanted: int, **fields: str) -> Health:
 
 def _deployment(live: Manifest) -> Health:
     if condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded":
-        return Health(Readiness.FAILED, _says(live, "Progressing"))
+        return Health(Readiness.FAILED, _condition_message(live, "Progressing"))
     if _holds(live, "ReplicaFailure"):
-        return _progressing(_says(live, "ReplicaFailure"))
+        return _progressing(_condition_message(live, "ReplicaFailure"))
     return _counts(
         live,
         dig(live, "spec", "replicas", default=1),
@@ -88,7 +88,7 @@ def _replica_set(live: Manifest) -> Health:
 
 def _job(live: Manifest) -> Health:
     if _holds(live, "Failed"):
-        return Health(Readiness.FAILED, _says(live, "Failed"))
+        return Health(Readiness.FAILED, _condition_message(live, "Failed"))
     return READY if _holds(live, "Complete") else _progressing("it has not finished")
 
 
@@ -122,13 +122,13 @@ def _definition(live: Manifest) -> Health:
 
 def _by_conditions(live: Manifest) -> Health:
     if _holds(live, "Stalled"):
-        return Health(Readiness.FAILED, _says(live, "Stalled"))
+        return Health(Readiness.FAILED, _condition_message(live, "Stalled"))
     if _holds(live, "Reconciling"):
-        return _progressing(_says(live, "Reconciling"))
+        return _progressing(_condition_message(live, "Reconciling"))
     ready = condition(live, "Ready")
     if ready and ready.get("observedGeneration") not in (None, live["metadata"].get("generation")):
         return _progressing("its controller has not seen the change")
-    return READY if not ready or _holds(live, "Ready") else _progressing(_says(live, "Ready"))
+    return READY if not ready or _holds(live, "Ready") else _progressing(_condition_message(live, "Ready"))
 
 
 _BY_KIND: dict[tuple[str, str], Callable[[Manifest], Health]] = {
@@ -153,7 +153,7 @@ def _by_rule(live: Manifest, rule: ReadinessRule) -> Health:
 
 
 def is_suspended(rendered: Manifest) -> bool:
-    """By its template, and so on purpose. A run-once Job must still finish before what follows it."""
+    """Whether the template suspends or pauses it. Never for a run-once Job, which must finish."""
     is_stopped = True in (dig(rendered, "spec", "suspend"), dig(rendered, "spec", "paused"))
     return is_stopped and not marks.is_set(rendered, names.RUN_ONCE)
 

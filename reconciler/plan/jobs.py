@@ -12,7 +12,7 @@ _MAX_REMEMBERED = 100
 
 
 def is_under_way(live: Manifest) -> bool:
-    """A Job's status cannot tell a pod that has yet to start from one that is just ending, so both count."""
+    """Whether a run-once Job is unfinished. A pod that has yet to start counts as running."""
     return (
         marks.is_set(live, names.RUN_ONCE)
         and health(live).readiness is Readiness.PROGRESSING
@@ -23,7 +23,7 @@ def is_under_way(live: Manifest) -> bool:
 def with_succeeded(
     remembered: Iterable[str], owned: Iterable[Manifest], rendered: Collection[str]
 ) -> tuple[str, ...]:
-    """A rendered Job is never forgotten. The newest others are kept too, as a version may come back."""
+    """The succeeded Jobs to keep in status: all rendered ones, and the newest others for rollbacks."""
     succeeded = [
         ObjectId.of(job).place
         for job in owned
@@ -37,7 +37,7 @@ def with_succeeded(
 
 
 def to_apply(rendered: Manifest, live: Manifest | None, *, is_remembered: bool) -> Manifest:
-    """It gets its time to live only once its success is on record, so it cannot vanish unseen.
+    """The Job to apply. It gets its TTL only once its success is in status, so it cannot vanish unseen.
 
     Unless it has failed, a Job stays as it was started, whatever the template now says.
     """

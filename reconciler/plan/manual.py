@@ -1,4 +1,4 @@
-"""Fields that people's tools own. An apply cannot remove them: it removes only what it alone had set."""
+"""Finds strays: unwanted fields that an apply leaves, because kubectl or Helm also owns them."""
 
 from reconciler.manifests.kinds import CLAIM
 from reconciler.manifests.names import FIELD_MANAGER
@@ -17,7 +17,7 @@ def _is_manual(entry: Manifest, live: Manifest) -> bool:
 
 
 def _is_our_rewrite(entry: Manifest) -> bool:
-    """The entry that a rewrite leaves beside that of our apply."""
+    """Whether this is the Update entry that `Client.rewrite` leaves beside our Apply entry."""
     return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Update"
 
 
@@ -45,14 +45,14 @@ def find_strays(body: Manifest, live: Manifest, *, with_additions: bool) -> Stra
 
 
 def _is_removable(path: SetPath, live: Manifest) -> bool:
-    """What can never be removed, such as an adopted claim's class, is taken as it is."""
+    """False for metadata, status and immutable fields, such as an adopted claim's storage class."""
     fields = ".".join(key[2:] for key in path if key[0] == "f")
     is_fixed = is_known_immutable(live, fields) or (Kind.of(live) == CLAIM and path[0] == "f:spec")
     return path[0] not in ("f:metadata", "f:status") and not is_fixed
 
 
 def entries_without(live: Manifest, strays: Strays) -> list[Manifest]:
-    """`managedFields` once people's tools have let go of the strays. Controllers keep their share."""
+    """`managedFields` with the strays removed from manual managers. Controllers keep theirs."""
     result = []
     for entry in fieldsets.entries(live):
         if _is_manual(entry, live):

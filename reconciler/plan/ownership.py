@@ -1,4 +1,4 @@
-"""Whose an object is. Labels alone prove nothing: other tools copy them."""
+"""Decides who owns a live object. Labels alone prove nothing: other tools copy them."""
 
 from enum import Enum
 

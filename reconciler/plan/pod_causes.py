@@ -9,7 +9,7 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 
 
 def selector_of(workload: Manifest) -> str:
-    """As a request's `labelSelector`."""
+    """The workload's selector, as a request's `labelSelector`."""
     selector = dig(workload, "spec", "selector", default={})
     terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", ()):
@@ -32,7 +32,7 @@ def unready_pods(pods: Iterable[Manifest]) -> list[Manifest]:
 
 
 def cause_in_status(pod: Manifest) -> str | None:
-    """A container's own last words are never quoted, as they may hold a secret."""
+    """Why the pod is not running. Termination messages are never quoted: they may hold a secret."""
     scheduled = condition(pod, "PodScheduled")
     if scheduled.get("status") == "False":
         return str(scheduled.get("message") or scheduled.get("reason"))

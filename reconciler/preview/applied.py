@@ -31,7 +31,7 @@ def applied_over(live: Manifest, given: Manifest) -> Manifest:
 
 def _earlier_applies(live: Manifest) -> list[Manifest]:
     identity = {key: live[key] for key in ("apiVersion", "kind")}
-    found = [
+    applies = [
         identity | fieldsets.extract(live, entry["fieldsV1"])
         for entry in fieldsets.entries(live)
         if entry.get("fieldsV1")
@@ -41,8 +41,8 @@ def _earlier_applies(live: Manifest) -> list[Manifest]:
     try:
         recorded = orjson.loads(annotation(live, LAST_APPLIED) or "{}")
     except ValueError:
-        return found
-    return [*found, recorded] if isinstance(recorded, dict) else found
+        return applies
+    return [*applies, recorded] if isinstance(recorded, dict) else applies
 
 
 def _three_way(live: Json, wanted: Json, earlier: list[Json]) -> Json:

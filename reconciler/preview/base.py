@@ -38,7 +38,7 @@ def _side(pack_set: PackSet, reader: DocumentReader, path: str | None, namespace
 
 
 def against_packs(request: DiffRequest, head: PackSet) -> Report:
-    """The same files, with other packs."""
+    """Compares the same files rendered with the base packs and with the current ones."""
     packs, problems = load_packs(request.base_pack_folders)
     base = replace(head, packs=packs, checks_objects=False)
     report = Report(f"the packs in {', '.join(map(str, request.base_pack_folders))}")
@@ -47,8 +47,12 @@ def against_packs(request: DiffRequest, head: PackSet) -> Report:
         read: list[Problem] = []
         documents = request.reader.read(path, read)
         sides = [
-            Side(kit, find_resources(documents, kit.packs, request.namespace, found), found)
-            for kit, found in ((base, []), (head, read))
+            Side(
+                pack_set,
+                find_resources(documents, pack_set.packs, request.namespace, side_problems),
+                side_problems,
+            )
+            for pack_set, side_problems in ((base, []), (head, read))
         ]
         report.environments.append(compare_sides(path, *sides))
     return report
@@ -91,7 +95,7 @@ def _origins(tree: BaseTree, paths: Sequence[str]) -> dict[str, Path | None]:
 
 
 def _in_base(tree: BaseTree, path: Path) -> Path | None:
-    """What git does not track is the same on both sides."""
+    """The path's place in the base. A path that git does not track is the same on both sides."""
     return path if not tree.contains(path) or tree.is_ignored(path) else tree.find(path)
 
 

@@ -72,14 +72,14 @@ class BaseTree:
             for old, moved in self._renames
             if moved.is_relative_to(new) and len(old.parts) > len((inner := moved.relative_to(new)).parts)
         )
-        # A folder that is still there has only lost a file to the new one.
+        # An old folder that still exists was not renamed: some files only moved out of it.
         return next(
             (self.root / old for old, _ in origins.most_common() if not (self.work_tree / old).exists()), None
         )
 
     @cached_property
     def _renames(self) -> list[tuple[Path, Path]]:
-        """With an index of our own, in which files that were never added count too."""
+        """Renamed files, as (old, new). A temporary index makes untracked files count too."""
         _git(self.work_tree, "read-tree", self.commit, index=self._index)
         _git(self.work_tree, "add", "--all", "--intent-to-add", index=self._index)
         options = ("--find-renames=30%", "--diff-filter=R", "--name-status", "-z", "--no-ext-diff")
@@ -90,14 +90,14 @@ class BaseTree:
         is_shallow = _git(self.work_tree, "rev-parse", "--is-shallow-repository") == "true"
         unshallow = "--unshallow " * is_shallow
         in_ci = " (in actions/checkout: fetch-depth: 0)" * is_shallow
-        found = _run(
+        resolved = _run(
             self.work_tree, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
         )
-        if found.returncode:
+        if resolved.returncode:
             branch = ref.removeprefix("origin/")
             fetch = f"git fetch {unshallow}origin {branch}:refs/remotes/origin/{branch}"
             raise InputError(Problem(f'git has no revision "{ref}": check the name, or run {fetch}{in_ci}'))
-        common = _run(self.work_tree, "merge-base", found.stdout.strip(), "HEAD")
+        common = _run(self.work_tree, "merge-base", resolved.stdout.strip(), "HEAD")
         if common.returncode:
             remedy = (
                 f"the clone is shallow, so run git fetch --unshallow{in_ci}"

@@ -65,18 +65,18 @@ class Report:
     # What the files were compared with.
     baseline: str
     environments: list[Environment] = field(default_factory=list)
-    # Those of the packs, or of the preview as a whole.
+    # Consequences of the packs, or of the preview as a whole.
     consequences: list[Consequence] = field(default_factory=list)
 
     def count(self) -> Counter[Verb]:
         return sum((environment.count() for environment in self.environments), Counter())
 
     def _all_consequences(self) -> list[Consequence]:
-        found = list(self.consequences)
+        consequences = list(self.consequences)
         for environment in self.environments:
-            found += environment.consequences
-            found += [item for resource in environment.resources for item in resource.consequences]
-        return found
+            consequences += environment.consequences
+            consequences += [item for resource in environment.resources for item in resource.consequences]
+        return consequences
 
     def concerns(self) -> set[Concern]:
         return {consequence.concern for consequence in self._all_consequences()}

@@ -40,8 +40,8 @@ class Node:
 
 
 class TreeBuilder:
-    def __init__(self, snapshot: Snapshot, pack_set: PackSet, found: InputResource) -> None:
-        self._snapshot, self._pack_set, self._found = snapshot, pack_set, found
+    def __init__(self, snapshot: Snapshot, pack_set: PackSet, item: InputResource) -> None:
+        self._snapshot, self._pack_set, self._item = snapshot, pack_set, item
         self._changes: dict[ObjectId, Change] = {}
         self._placed: set[ObjectId] = set()
         self.remarks: list[Consequence] = []
@@ -49,7 +49,7 @@ class TreeBuilder:
     async def build(self, resource: Resource, *, is_valid: bool) -> Node:
         if is_valid:
             await self._find_drift(resource)
-        pack, dry_run_cluster = self._found.pack, DryRunCluster(self._snapshot, resource)
+        pack, dry_run_cluster = self._item.pack, DryRunCluster(self._snapshot, resource)
         labelled = []
         for kind in dict.fromkeys(
             [*pack.owns, *sorted(StoredStatus.of(resource.manifest).owned_kinds or ()), *pack.observes]
@@ -58,7 +58,7 @@ class TreeBuilder:
                 labelled += await dry_run_cluster.labelled(kind, frozenset())
             except ApiError as error:
                 self._cannot_list(kind, error)
-        root = Node(self._found.id, health(resource.manifest))
+        root = Node(self._item.id, health(resource.manifest))
         root.children = [
             await self._node(live) for live in labelled if ownership(live, resource) is Ownership.OURS
         ]
@@ -74,7 +74,7 @@ class TreeBuilder:
         return root
 
     async def _find_drift(self, resource: Resource) -> None:
-        diff, held = await LivePreview(self._snapshot, self._pack_set, self._found).run(resource)
+        diff, held = await LivePreview(self._snapshot, self._pack_set, self._item).run(resource)
         self._changes = {change.id: change for change in (*diff.changes, *held)}
         self.remarks += [item for item in diff.consequences if item.concern in _SHOWN] + lacking_permissions(
             self._snapshot
@@ -85,7 +85,7 @@ class TreeBuilder:
         self._placed.add(id_)
         node = Node(
             id_,
-            health(live, self._found.pack.definition.readiness),
+            health(live, self._item.pack.definition.readiness),
             _drift(self._changes[id_]) if id_ in self._changes else "",
         )
         below: list[Manifest] = []
@@ -94,7 +94,8 @@ class TreeBuilder:
             below = [
                 item
                 for item in made
-                if dig(controller_of(item), "uid") == live["metadata"]["uid"] and not _is_history(item)
+                if dig(controller_of(item), "uid") == live["metadata"]["uid"]
+                and not _is_old_replica_set(item)
             ]
         elif Kind.of(live) == POD:
             mounted = {
@@ -119,7 +120,7 @@ class TreeBuilder:
             self.remarks.append(Consequence(Concern.NOTE, f"no {kind.name} is shown: {why}"))
 
 
-def _is_history(live: Manifest) -> bool:
+def _is_old_replica_set(live: Manifest) -> bool:
     return (
         live["kind"] == "ReplicaSet"
         and not dig(live, "spec", "replicas")

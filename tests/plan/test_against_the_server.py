@@ -16,10 +16,10 @@ from reconciler.kube.credentials import Credentials
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, same
 from reconciler.manifests.secrets import Redactor
-from reconciler.packs.render.rendered import Rendered, claim
+from reconciler.packs.render.rendered import Rendered, with_owner_metadata
 from reconciler.plan import fieldsets
-from reconciler.plan.assess import assess
 from reconciler.plan.changes import content
+from reconciler.plan.compare import assess
 from reconciler.plan.desired import apply_body
 from tests.support.generators import KINDS, generate, vary
 from tests.support.objects import GADGET_CRD
@@ -41,7 +41,7 @@ class Case:
 
     def rendered(self, template):
         named = template | {"metadata": template["metadata"] | {"name": self.name}}
-        return Rendered(claim(named, self.resource), lambda problem: problem)
+        return Rendered(with_owner_metadata(named, self.resource), lambda problem: problem)
 
     async def run(self):
         live = await self.converge(None)

@@ -36,7 +36,7 @@ _linked: dict[str, Schema] = {}
 
 
 def builtin_type(name: str) -> Schema:
-    """With its references replaced by the types, so it may contain itself."""
+    """A built-in type's schema with its references resolved, so it may contain itself."""
     if name not in _linked:
         source = builtin()["types"][name]
         # Registered before its fields are linked, which ends the recursion.
@@ -78,7 +78,7 @@ class Catalog:
             self._custom[kind] = (schema, spec["scope"] == "Namespaced")
 
     def schema(self, kind: Kind) -> Schema:
-        """Of an unknown kind, only the metadata is known."""
+        """The kind's schema. For an unknown kind, it checks only the metadata."""
         if entry := _builtin_entry(kind):
             return builtin_type(entry["$ref"])
         return self._custom[kind][0] if kind in self._custom else _with_metadata({PRESERVE_UNKNOWN: True})

@@ -43,8 +43,8 @@ _NOUNS = {
 
 
 def field_schema(schema: Schema, name: str) -> Schema | None:
-    found = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
-    return found if isinstance(found, dict) else None
+    field = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+    return field if isinstance(field, dict) else None
 
 
 def with_defaults(value: Json, schema: Schema) -> Json:

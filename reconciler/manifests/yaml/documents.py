@@ -79,12 +79,12 @@ def parse_documents(data: bytes, file: str, problems: list[Problem]) -> Iterator
     """Skips empty documents and opens Lists."""
     for first_line, text in _as_yaml(decode(data, file)):
         for node in tree.parse(text, first_line):
-            found: list[Problem] = []
+            mistakes: list[Problem] = []
             if isinstance(node, Problem):
-                found.append(node)
-            elif (value := construct(node, found)) is not None:
+                mistakes.append(node)
+            elif (value := construct(node, mistakes)) is not None:
                 yield from _open_lists(Document(value, file, node))
-            problems += [replace(problem, file=file) for problem in found]
+            problems += [replace(problem, file=file) for problem in mistakes]
 
 
 def parse_settings(data: bytes, file: str) -> Document:
@@ -110,7 +110,7 @@ def _open_lists(document: Document) -> Iterator[Document]:
 
 
 def _as_yaml(text: str) -> list[tuple[int, str]]:
-    """JSON is YAML but for some escapes and for values in a row. Lines stay where they are."""
+    """Splits JSON into YAML texts with their first lines, rewriting the escapes that YAML lacks."""
     if not text.lstrip().startswith("{"):
         return [(1, text)]
     pieces, start, line = [], 0, 1

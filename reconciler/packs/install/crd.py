@@ -10,7 +10,7 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.schema.spec import accepts, for_crd, with_valid_default
 from reconciler.packs.schema.status import STATUS_FIELDS
 
-_DEMANDS = ("required", "minProperties", "allOf", "anyOf", "oneOf", "not", RULES)
+_REQUIRING_KEYWORDS = ("required", "minProperties", "allOf", "anyOf", "oneOf", "not", RULES)
 
 
 def _ready_column(name: str, field: str, **more: int) -> Manifest:
@@ -75,7 +75,7 @@ def _status_schema(pack: Pack) -> Schema:
     status = for_crd(pack.definition.status_schema)
     # A resource that is new or does not render has none of the pack's fields, so none can be demanded.
     if not accepts(status, {}):
-        status = {key: value for key, value in status.items() if key not in _DEMANDS}
+        status = {key: value for key, value in status.items() if key not in _REQUIRING_KEYWORDS}
     return {
         "description": f"The state of the {pack.kind.name} as last observed.",
         **status,

@@ -35,7 +35,7 @@ def _nested(old: Schema, new: Schema) -> list[str]:
 
 
 def _would_lose_fields(old: Schema, new: Schema) -> bool:
-    """The two shapes cannot be joined, so the installed one has to stay."""
+    """Whether the schemas have incompatible types, so that the installed one has to stay."""
     if old.get("type") not in ("object", "array"):
         return False
     was_map, is_map = ("additionalProperties" in schema for schema in (old, new))

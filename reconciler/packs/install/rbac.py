@@ -54,14 +54,14 @@ class Grants:
         ]
 
     def manifests(self, namespaces: Sequence[str]) -> list[Manifest]:
-        """With no namespaces, for all."""
+        """The roles and bindings. An empty `namespaces` means the whole cluster."""
         serving = [need for pack in self._packs for need in self._to_serve(pack)]
-        found = [item for place in namespaces or [""] for item in self._role("", place, serving)]
-        found += self._role("-state", self._account.namespace, list(self._in_own_namespace()))
+        objects = [item for place in namespaces or [""] for item in self._role("", place, serving)]
+        objects += self._role("-state", self._account.namespace, list(self._in_own_namespace()))
         if Feature.INSTALL_CRDS in self._features:
             names = tuple(sorted(f"{pack.plural}.{pack.kind.group}" for pack in self._packs))
-            found += self._role("-crds", "", [Need(CRD, ("get", "create", "patch"), names=names)])
-        return found
+            objects += self._role("-crds", "", [Need(CRD, ("get", "create", "patch"), names=names)])
+        return objects
 
     def _to_serve(self, pack: Pack) -> Iterator[Need]:
         yield from needs_of(pack)

@@ -13,7 +13,7 @@ from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.templating.fragments import as_data
-from reconciler.packs.templating.unknown import Unknown
+from reconciler.packs.templating.unknown import UnknownObject
 
 PLACEHOLDER = "(generated)"
 _LENGTHS = range(8, 1025)
@@ -30,10 +30,10 @@ class Functions:
     ) -> None:
         self._redactor = redactor
         self._pack, self._live_secrets, self._new_value = pack, live_secrets, new_value
-        # By Secret and key.
+        # Generated values, by Secret name and key.
         self._generated: dict[tuple[str, str], str] = {}
         self._fresh: set[tuple[str, str]] = set()
-        # By kind and name. They are known only after the patches, so templates that use one run again.
+        # Checksums by kind and name. They are known only after patching, so the templates run again.
         self._sibling_sums: dict[tuple[str, str], str] = {}
 
     def for_templates(self) -> dict[str, Callable[..., Any]]:
@@ -66,13 +66,13 @@ class Functions:
     def _checksum(self, what: Any, name: str | None = None) -> str:
         if name is None:
             items = what if isinstance(what, list) else [what]
-            if unknown := [str(item) for item in items if isinstance(item, Unknown)]:
+            if unknown := [str(item) for item in items if isinstance(item, UnknownObject)]:
                 return " ".join(unknown)
             return _sum_of([_content(as_data(item)) for item in items])
         return self._sibling_sums.setdefault((what, name), "pending")
 
     def update_checksums(self, objects: Sequence[Rendered]) -> bool:
-        """Whether the templates have to run again."""
+        """Recomputes the checksums. True if one changed, so that the templates must run again."""
         by_name = (
             {(item.id.kind, item.id.name): item.manifest for item in objects} if self._sibling_sums else {}
         )
@@ -87,7 +87,7 @@ class Functions:
         return before != self._sibling_sums
 
     def mark_generated(self, objects: Sequence[Rendered]) -> Iterator[Rendered]:
-        """A value that is not stored as it is would be made anew, or changed, in each pass."""
+        """Marks new generated values. Each must be stored unchanged, or every pass would renew it."""
         stored = {
             item.id.name: secrets.as_stored(item.manifest)
             for item in objects
@@ -109,7 +109,7 @@ class Functions:
 
 
 def _content(value: Json) -> Json:
-    """Of an object, so that a new label restarts nothing. The server fills in a Secret's type."""
+    """The part that a checksum covers: no metadata, nor a Secret's type, which the server defaults."""
     if not (isinstance(value, dict) and {"apiVersion", "kind"} <= value.keys()):
         return value
     ignored = (*_NOT_CONTENT, "type") if secrets.is_secret(value) else _NOT_CONTENT

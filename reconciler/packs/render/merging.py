@@ -21,7 +21,7 @@ def _directive(patch: Json, path: FieldPath) -> str | None:
 
 
 def merge(target: Json, patch: Json, schema: Schema, path: FieldPath = ()) -> Json:
-    """Changes neither argument."""
+    """Returns `target` with the patch merged in. Changes neither argument."""
     if isinstance(patch, list):
         return _merge_lists(target if isinstance(target, list) else [], patch, schema, path)
     if not isinstance(patch, dict):

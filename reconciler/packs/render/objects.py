@@ -15,7 +15,7 @@ from reconciler.packs.render import reads
 from reconciler.packs.render.functions import Functions
 from reconciler.packs.render.patches import apply_patches
 from reconciler.packs.render.reads import Readings
-from reconciler.packs.render.rendered import Rendered, check_object, claim
+from reconciler.packs.render.rendered import Rendered, check_object, with_owner_metadata
 from reconciler.packs.settings import Settings
 from reconciler.packs.templating import budget, tracing
 from reconciler.packs.templating.engine import TooSlow
@@ -34,7 +34,7 @@ VARIABLES = (
     "driver",
 )
 FUNCTIONS = ("file", "generated", "checksum")
-# A checksum of an object that holds a checksum takes a round more.
+# Each level of checksums over objects that hold checksums takes one more round.
 _MAX_ROUNDS = 5
 
 
@@ -79,10 +79,10 @@ def _run_templates(pack: Pack, resource: Resource, variables: Mapping[str, Any])
             problems += error.problems
             continue
         for output in outputs:
-            if found := list(check_object(output.value, pack, resource)):
-                problems += map(output.locate, found)
+            if mistakes := list(check_object(output.value, pack, resource)):
+                problems += map(output.locate, mistakes)
                 continue
-            rendered = Rendered(claim(output.value, resource), output.locate)
+            rendered = Rendered(with_owner_metadata(output.value, resource), output.locate)
             if objects.setdefault(rendered.id, rendered) is not rendered:
                 problems.append(
                     output.locate(
@@ -99,7 +99,7 @@ def template_variables(pack: Pack, inputs: Inputs) -> dict[str, Any]:
     last_ready = inputs.last_ready
     if last_ready is not None:
         last_ready = with_declared_fields(with_defaults(last_ready, pack.spec_schema), pack.spec_schema)
-    # Only what a file has too: status and server-set fields would make a preview differ from the loop.
+    # Expose only what a file also has: server-set fields would make a preview differ from the loop.
     metadata: dict[str, Any] = {"name": resource.name, "namespace": resource.namespace} | {
         key: dict(sorted(resource.manifest["metadata"].get(key, {}).items()))
         for key in ("labels", "annotations")

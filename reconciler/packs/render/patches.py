@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.driver import Resource
+from reconciler.manifests import names
 from reconciler.manifests.objects import Json, Kind, Manifest, canonical, clone, same
-from reconciler.manifests.paths import FieldPath, format_path, select
+from reconciler.manifests.paths import FieldPath, format_path, parse_path, select
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
-from reconciler.packs.render.guardrails import violations
 from reconciler.packs.render.merging import MergeError, merge
 from reconciler.packs.render.rendered import MAX_OBJECT_BYTES, Rendered, check_object
 
+_IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.ownerReferences")
+
 
 def check_patches(patches: Json) -> Iterator[Problem]:
-    """What the schema cannot say."""
+    """Refuses nulls in merge patches, which the schema cannot express."""
     for index, patch in enumerate(patches if isinstance(patches, list) else ()):
         for path in _nulls(
             patch.get("merge") or {} if isinstance(patch, dict) else {}, ("spec", "patches", index, "merge")
@@ -32,7 +34,7 @@ def _nulls(value: Json, path: FieldPath) -> Iterator[FieldPath]:
 
 
 def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -> list[Rendered]:
-    """Its problems have no file: they are about the resource."""
+    """Applies `spec.patches` in order. Errors name no file, as they are about the resource."""
     result = list(objects)
     for index, patch in enumerate(resource.spec.get("patches", ())):
         place, target = ("spec", "patches", index), patch["target"]
@@ -69,7 +71,7 @@ def _patched(
         )
     except MergeError as error:
         raise InputError(about(str(error))) from None
-    if mistakes := list(violations(before, after, pack, resource.name))[:3] or list(
+    if mistakes := list(_forbidden_changes(before, after, pack, resource.name))[:3] or list(
         map(str, check_object(after, pack, resource))
     ):
         raise InputError(*map(about, mistakes))
@@ -84,6 +86,30 @@ def _patched(
         )
 
     return replace(rendered, manifest=after, locate=locate)
+
+
+def _forbidden_changes(before: Manifest, after: Json, pack: Pack, resource_name: str) -> Iterator[str]:
+    """The protected fields that differ. It checks the result, so no form of patch gets around it."""
+    rules = (rule for rule in pack.definition.protect if rule.covers(before, resource_name))
+    protected = [path for rule in rules for path in rule.paths]
+    for why, paths in (("no patch may", _IDENTITY), ("this pack does not let a patch", protected)):
+        for text in paths:
+            old, new = ([value for _, value in select(item, parse_path(text))] for item in (before, after))
+            if not same(old, new):
+                yield f"{why} change {text}"
+    ours_before, ours_after = dict(_our_entries(before, ())), dict(_our_entries(after, ()))
+    for path in ours_before | ours_after:
+        if not same(ours_before.get(path), ours_after.get(path)):
+            yield f"no patch may change {format_path(path)}"
+
+
+def _our_entries(value: Json, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
+    """Our labels and annotations, also those of a pod template, and in selectors."""
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if key.startswith(names.PREFIX):
+            yield (*path, key), item
+        else:
+            yield from _our_entries(item, (*path, key))
 
 
 def _json_patch(manifest: Manifest, operations: list[Manifest]) -> Json:

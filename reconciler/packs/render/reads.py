@@ -12,7 +12,7 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.secrets import LAST_APPLIED, as_stored
 from reconciler.packs.pack import Pack
 from reconciler.packs.templating.sandbox import with_declared_fields
-from reconciler.packs.templating.unknown import Unknown
+from reconciler.packs.templating.unknown import UnknownObject
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Read:
         return f"{self.kind.name}/{self.name}"
 
 
-# None for an object that does not exist. One that could not be looked for has no entry.
+# None means that the object does not exist. No entry means unknown, as in an offline render.
 Readings = Mapping[Read, Manifest | None]
 
 
@@ -54,9 +54,9 @@ def for_templates(pack: Pack, resource: Resource, readings: Readings) -> dict[st
 
 
 def _view(read: Read, readings: Readings) -> Any:
-    """Without what only a cluster adds, so that a file and a cluster render alike."""
+    """The object as templates see it: without server metadata, so files and clusters render alike."""
     if read not in readings:
-        return Unknown(str(read))
+        return UnknownObject(str(read))
     if (manifest := readings[read]) is None:
         return None
     stored = as_stored(manifest)

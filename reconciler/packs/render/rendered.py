@@ -103,8 +103,11 @@ def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]
                 yield Problem("the reconciler sets its own labels: remove it", ("metadata", "labels", key))
 
 
-def claim(output: Manifest, resource: Resource) -> Manifest:
-    """Nothing is copied from the resource's own labels: Argo CD and Flux would prune the copies."""
+def with_owner_metadata(output: Manifest, resource: Resource) -> Manifest:
+    """Adds the owner labels and the namespace.
+
+    The resource's own labels are not copied: Argo CD and Flux would prune objects that carry them.
+    """
     value: Manifest = without_nulls(output)
     metadata = value["metadata"]
     if marks.is_set(value, names.KEEP):

@@ -15,10 +15,10 @@ from reconciler.packs.templating.sandbox import lenient
 
 def status_variables(objects: Sequence[Manifest]) -> dict[str, Any]:
     def live(kind: str, name: str) -> Any:
-        found = next(
+        manifest = next(
             (item for item in objects if (item["kind"], item["metadata"]["name"]) == (kind, name)), {}
         )
-        shown = {key: value for key, value in found.items() if key != "data" or not is_secret(found)}
+        shown = {key: value for key, value in manifest.items() if key != "data" or not is_secret(manifest)}
         return lenient(shown)
 
     return {"live": live}

@@ -78,7 +78,7 @@ def walk(schema: Schema, path: FieldPath) -> Iterator[tuple[Schema, FieldPath]]:
 
 
 def unknown_step(path: FieldPath, schema: Schema) -> str | None:
-    """Says so if no value that fits the schema can have this field."""
+    """An error message if the schema has no such field, or else None."""
     for count, step in enumerate(path):
         inner = field_schema(schema, step) if isinstance(step, str) else schema.get("items")
         if inner is None:

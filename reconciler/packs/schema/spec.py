@@ -88,7 +88,7 @@ def _map_fields(schema: Schema, path: FieldPath, convert: Callable[[Schema, Fiel
 
 
 def with_kubernetes_types(schema: Schema, path: FieldPath) -> Schema:
-    """What stands beside a `$ref`, such as a description or a default, wins."""
+    """Inlines each `$ref` to a Kubernetes type. Keys beside it, such as a default, win."""
     own = _map_fields(schema, path, with_kubernetes_types)
     return _named_type(own.pop("$ref"), (*path, "$ref")) | own if "$ref" in own else own
 
@@ -100,15 +100,19 @@ def _named_type(reference: str, path: FieldPath) -> Schema:
     name = reference.rpartition("/")[2]
     if name in ("Quantity", "io.k8s.apimachinery.pkg.api.resource.Quantity"):
         return _QUANTITY
-    found = [full for full in types if full in (name, _CORE + name)] or [
+    matches = [full for full in types if full in (name, _CORE + name)] or [
         full for full in types if full.endswith(f".{name}")
     ]
-    if len(found) != 1:
+    if len(matches) != 1:
         short = (full.rpartition(".")[2] for full in types)
-        hint = f"; write one of {', '.join(found)}" if found else did_you_mean(name.rpartition(".")[2], short)
+        hint = (
+            f"; write one of {', '.join(matches)}"
+            if matches
+            else did_you_mean(name.rpartition(".")[2], short)
+        )
         raise InputError(Problem(f"names no single type of Kubernetes{hint}", path))
     try:
-        return _as_structural(catalog.builtin_type(found[0]), path)
+        return _as_structural(catalog.builtin_type(matches[0]), path)
     except RecursionError:
         raise InputError(Problem("this type contains itself, which a CRD cannot express", path)) from None
 

@@ -18,7 +18,7 @@ _RAW_ALONE = re.compile(r"^([ \t]*\{%\s*raw)\s*%\}\n", re.MULTILINE)
 
 
 def _mask(match: re.Match[str]) -> str:
-    """Of the same length, with NUL for block tags and comments."""
+    """A stand-in of the tag's length: NUL for block tags and comments, x for expressions."""
     if match["raw"]:
         return "\0" * len(match["raw"]) + match["text"] + "\0" * len(match["endraw"])
     return ("\0" if match["block"] else "x") * len(match[0])
@@ -42,7 +42,7 @@ def keep_space_around_inline_tags(source: str) -> str:
 
 
 def _through(name: str, node: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
-    """The leading dot keeps templates from naming these filters."""
+    """Wraps the node in an internal filter. The leading dot keeps templates from naming it."""
     return nodes.Filter(node, f".{name}", list(args), [], None, None, lineno=node.lineno)
 
 

@@ -92,10 +92,10 @@ def regex_replace(value: Any, pattern: str, replacement: str) -> str:
 
 def version(value: Any) -> list[int]:
     """Lists compare as versions do."""
-    found = re.match(r"v?(\d{1,9}(\.\d{1,9}){0,3})", to_text(value))
-    if found is None:
+    match = re.match(r"v?(\d{1,9}(\.\d{1,9}){0,3})", to_text(value))
+    if match is None:
         raise TemplateRuntimeError("version needs a value such as v1.2.3")
-    numbers = [int(number) for number in found[1].split(".")]
+    numbers = [int(number) for number in match[1].split(".")]
     return numbers + [0] * (3 - len(numbers))
 
 

@@ -13,7 +13,7 @@ from jinja2.runtime import Macro
 from reconciler.manifests.objects import Json
 from reconciler.manifests.yaml.scalars import as_text
 from reconciler.packs.templating import budget
-from reconciler.packs.templating.unknown import Unknown
+from reconciler.packs.templating.unknown import UnknownObject
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,7 +37,7 @@ class Fragment(str):
     """What a macro or a block gives. It reads as text, but its parts are spliced when it is written out."""
 
     _parts: list[Part]
-    # Whether it went through `indent`, which takes the place of indenting it to where it stands.
+    # True after the `indent` filter, which turns off automatic indentation.
     _is_indented = False
 
 
@@ -121,7 +121,7 @@ def as_data(value: Any) -> Json:
         return value
     if isinstance(value, str):
         return "".join((value, ""))
-    if isinstance(value, Unknown):
+    if isinstance(value, UnknownObject):
         return str(value)
     if isinstance(value, dict):
         return {to_text(key): as_data(item) for key, item in value.items()}

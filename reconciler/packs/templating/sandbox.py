@@ -16,7 +16,7 @@ from reconciler.manifests.schemas.validation import field_schema
 from reconciler.packs.templating import budget, fragments, operations, tracing
 from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
 from reconciler.packs.templating.filters import FILTERS
-from reconciler.packs.templating.unknown import Unknown
+from reconciler.packs.templating.unknown import UnknownObject
 
 
 class Fields(dict[str, Any]):
@@ -90,7 +90,7 @@ def _metered(function: Callable[..., Any], *, stays_unknown: bool = False) -> Ca
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
         budget.check_clock()
-        if stays_unknown and args and isinstance(args[0], Unknown):
+        if stays_unknown and args and isinstance(args[0], UnknownObject):
             return args[0]
         result = function(*args, **named)
         result = budget.charged(list(result) if isinstance(result, Iterator) else result)
@@ -163,7 +163,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return self.undefined(obj=obj, name=argument)
 
     def _method(self, obj: Any, name: str) -> Any:
-        if isinstance(obj, Unknown):
+        if isinstance(obj, UnknownObject):
             return lambda *_, **__: obj
         for type_, methods in operations.METHODS.items():
             if isinstance(obj, type_):

@@ -41,15 +41,15 @@ class Skeleton:
             if (number := self._whole_holes.get(scalar.value)) is not None and type(values[number]) is str:
                 return values[number]
             pieces = _MARKER.split(scalar.value)
-            found = [values[int(number)] for number in pieces[1::2]]
+            hole_values = [values[int(number)] for number in pieces[1::2]]
             if scalar.is_plain and not is_key and pieces[::2] == ["", ""]:
-                return OMITTED if found[0] is None else found[0]
-            if any(isinstance(value, dict | list) for value in found):
+                return OMITTED if hole_values[0] is None else hole_values[0]
+            if any(isinstance(value, dict | list) for value in hole_values):
                 message = (
                     "a list or map cannot be part of a string: leave out the quotes, or use tojson or join"
                 )
                 problems.append(Problem(message, line=scalar.line))
-            pieces[1::2] = map(as_text, found)
+            pieces[1::2] = map(as_text, hole_values)
             return "".join(pieces)
 
         documents = [(construct(node, problems, fill_scalar), node) for node in self._nodes]

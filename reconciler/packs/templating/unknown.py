@@ -5,14 +5,14 @@ from typing import Any
 MARKER = "(unknown: "
 
 
-class Unknown(dict[str, Any]):
-    """It is there, has nothing to loop over, and each of its fields is unknown too."""
+class UnknownObject(dict[str, Any]):
+    """A placeholder that is truthy, is empty in a loop, and returns itself for every field."""
 
     def __init__(self, what: str) -> None:
         super().__init__()
         self._what = what
 
-    def __missing__(self, key: str) -> "Unknown":
+    def __missing__(self, key: str) -> "UnknownObject":
         return self
 
     def __bool__(self) -> bool:

@@ -40,12 +40,12 @@ def as_json(report: Report) -> str:
 
 
 def _consequences(
-    found: Iterable[Consequence], path: str | None, resource: Manifest | None
+    consequences: Iterable[Consequence], path: str | None, resource: Manifest | None
 ) -> list[Manifest]:
     return [
         {"concern": item.concern, "message": item.message, "path": path, "resource": resource}
         | ({"steps": [step._asdict() for step in item.steps]} if item.steps else {})
-        for item in found
+        for item in consequences
     ]
 
 

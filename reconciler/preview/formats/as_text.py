@@ -27,8 +27,8 @@ _WIDTH = 100
 def as_text(report: Report) -> str:
     """With colour codes, which `click.echo` drops where they are not wanted."""
     lines = [click.style(wording.headline(report), bold=True) + printable(f", against {report.baseline}")]
-    if found := alerts(report):
-        lines += ["", *map(_alert, found)]
+    if all_alerts := alerts(report):
+        lines += ["", *map(_alert, all_alerts)]
     for environment in report.environments:
         if groups := group_changes(environment):
             lines += (

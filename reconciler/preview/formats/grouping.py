@@ -13,7 +13,7 @@ from reconciler.preview.report import Concern, Consequence, Environment, Report
 
 @dataclass
 class ChangeGroup:
-    # That of the first resource.
+    # The change as it is in the first resource.
     change: Change
     resources: list[ObjectId] = field(default_factory=list)
 
@@ -26,7 +26,7 @@ class Alert:
     resources: list[ObjectId] = field(default_factory=list)
 
 
-def _anonymous(value: Json, resource: ObjectId) -> str:
+def _without_own_names(value: Json, resource: ObjectId) -> str:
     text = json.dumps(value, sort_keys=True)
     for stand_in, name in (("\0", resource.name), ("\1", resource.namespace)):
         text = re.sub(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", stand_in, text) if name else text
@@ -42,24 +42,27 @@ def group_changes(environment: Environment) -> list[ChangeGroup]:
                 for item in change.fields
             ]
             shown = [change.id.short, change.after if change.verb is Verb.CREATE else fields]
-            key = (f"{change.verb} {resource.id.kind}", _anonymous(shown, resource.id))
+            key = (f"{change.verb} {resource.id.kind}", _without_own_names(shown, resource.id))
             groups.setdefault(key, ChangeGroup(change)).resources.append(resource.id)
     return list(groups.values())
 
 
 def alerts(report: Report) -> list[Alert]:
     """The gravest first."""
-    found = [Alert(consequence, "") for consequence in report.consequences]
+    unsorted = [Alert(consequence, "") for consequence in report.consequences]
     for environment in report.environments:
-        found += [Alert(consequence, environment.path) for consequence in environment.consequences]
-        found += _of_resources(environment)
-    return sorted(found, key=lambda alert: list(Concern).index(alert.consequence.concern))
+        unsorted += [Alert(consequence, environment.path) for consequence in environment.consequences]
+        unsorted += _of_resources(environment)
+    return sorted(unsorted, key=lambda alert: list(Concern).index(alert.consequence.concern))
 
 
 def _of_resources(environment: Environment) -> Iterable[Alert]:
     groups: dict[tuple[Concern, str], Alert] = {}
     for resource in environment.resources:
         for consequence in resource.consequences:
-            key = (consequence.concern, _anonymous([consequence.message, consequence.steps], resource.id))
+            key = (
+                consequence.concern,
+                _without_own_names([consequence.message, consequence.steps], resource.id),
+            )
             groups.setdefault(key, Alert(consequence, environment.path)).resources.append(resource.id)
     return groups.values()

@@ -1,4 +1,4 @@
-"""What the leader does with the sources' content, besides running the passes."""
+"""The leader's work besides reconciling: installing CRDs, syncing resources, deleting old revisions."""
 
 import asyncio
 import logging
@@ -31,13 +31,13 @@ def log_problems(problems: Iterable[Problem]) -> None:
         log.error("and %d more", len(listed) - _MAX_LOGGED)
 
 
-class Upkeep:
+class LeaderTasks:
     def __init__(
         self, manager: Manager, options: Options, sync: ResourceSync | None, installs_crds: bool
     ) -> None:
         self.content = Content()
         self.problems: list[Problem] = []
-        # Nothing is left to do, or trying again has not helped.
+        # Set once all tasks have succeeded, or retrying has not helped.
         self.has_settled = asyncio.Event()
         self._manager, self._options, self._sync, self._installs_crds = manager, options, sync, installs_crds
         self._is_due = asyncio.Event()
@@ -56,12 +56,12 @@ class Upkeep:
             self._is_due.set()
 
     async def run(self) -> None:
-        """For one term as the leader."""
+        """Repeats the tasks on each change, failure and resync, until leadership ends."""
         failures = 0
         try:
             while True:
                 self._is_due.clear()
-                failures = failures + 1 if await self._has_failures() else 0
+                failures = failures + 1 if await self._sync_once() else 0
                 if not 0 < failures < _FAILURES_BEFORE_GIVING_UP:
                     self.has_settled.set()
                 delay = backoff(failures, 0.1, 60) if failures else self._options.resync
@@ -69,7 +69,8 @@ class Upkeep:
         finally:
             self._manager.services.commits.clear()
 
-    async def _has_failures(self) -> bool:
+    async def _sync_once(self) -> bool:
+        """Runs each task once. Returns True if something must be retried."""
         await self._manager.services.resources.wait_until_tried(self._manager.controllers)
         content = self.content
         failures = await self._install_crds() if self._installs_crds else []
