@@ -22,7 +22,7 @@ class Mode(Enum):
     PREVIEW = auto()
     # The spec does not render, so the last one that did is applied. Nothing is pruned.
     HEAL = auto()
-    # The same, for a last spec that never became Ready. Its change may have been called off, so it stops.
+    # The same, where that would be a change: it never became Ready, or the pack is another by now.
     REPAIR_ONLY = auto()
 
 

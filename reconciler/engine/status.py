@@ -80,7 +80,7 @@ def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
         last_ready = without_nulls(evaluation.resource.spec | {"patches": None})
     return replace(
         stored,
-        pack_digest=evaluation.pack.digest,
+        pack_digest=before.pack_digest if outcome.blocker else evaluation.pack.digest,
         owned_kinds=kinds if applied.is_pruned else kinds.union(before.owned_kinds or ()),
         finished_jobs=applied.finished_jobs,
         last_ready_spec=last_ready,
@@ -103,10 +103,11 @@ def _render_after(outcome: PassResult, applied: Result, *, is_ready: bool) -> La
     is_alike = objects == before.objects and all(
         inputs[key] == before.inputs.get(key) for key in (digests.SPEC, digests.PACK)
     )
+    is_the_same_render = (before.generation, outcome.stored.pack_digest) == (generation, inputs[digests.PACK])
     return LastGoodRender(
         generation=generation,
         spec=live.get("spec", {}),
-        was_ready=is_ready or (before.was_ready and before.generation == generation),
+        was_ready=is_ready or (before.was_ready and is_the_same_render),
         objects=objects,
         inputs=before.inputs if applied.obstacles or is_alike else inputs,
     )

@@ -29,7 +29,7 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored
 
 _DEFERRAL_SECONDS = 0.1
-# What another spec may not suffer from.
+# The faults that an earlier spec, or an earlier revision of the pack, may be free of.
 _FAULTS_OF_A_SPEC = (Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)
 # Safe in URLs, shells and connection strings.
 _ALPHABET = string.ascii_letters + string.digits
@@ -48,67 +48,51 @@ class Pass:
     def __init__(
         self, services: Services, pack: Pack, reads: ReadCache, live: Manifest, memory: Memory
     ) -> None:
-        self._services, self._pack, self._reads, self._live, self._memory = (
-            services,
-            pack,
-            reads,
-            live,
-            memory,
-        )
+        self._services, self._pack, self._reads = services, pack, reads
+        self._live, self._memory = live, memory
+        stored = StoredStatus.of(live)
+        self._stored = replace(stored, last_good_render=memory.unstored_render or stored.last_good_render)
+        self._resource, self._problems = admit_stored(live, pack)
         # What was read until now may still be in the objects that are about to change.
         self._redactor = Redactor(reads.contents_read_by(ObjectId.of(live).key))
         self._cluster = LiveCluster(services, reads, live)
         self._reporter = Reporter(services, pack, memory, self._redactor)
-        self._resource, self._warnings = admit_stored(live, pack)
 
     async def run(self, rollout: Rollout | None, *, others_wait: bool) -> PassSummary:
         """Raises StaleRead, or ApiError if the status cannot be written."""
-        stored = StoredStatus.of(self._live)
-        stored = replace(stored, last_good_render=self._memory.unstored_render or stored.last_good_render)
-        may_defer = self._may_defer_status(stored, others_wait=others_wait)
+        may_defer, turn = (
+            self._may_defer_status(others_wait=others_wait),
+            Turn(self._pack, self._stored.rollout),
+        )
+        try:
+            turn = await self._take_turn(rollout)
+            outcome = await self._reconcile(turn)
+        except StaleRead:
+            raise
+        except ApiError as error:
+            outcome = PassResult(self._live, self._stored, request_failed("the pass stopped", error))
+        except Exception as error:  # a fault of ours must still reach this resource's status
+            outcome = PassResult(self._live, self._stored, crashed("the pass", error))
 
-        turn = await self._take_turn(rollout, stored)
-        if isinstance(turn, Finding):
-            outcome, turn = PassResult(self._live, stored, blocker=turn), Turn(self._pack, stored.rollout)
-        else:
-            outcome = await self._reconcile_or_crash(turn.pack, stored)
         status = status_after(outcome, self._redactor)
-
         if may_defer and {finding.reason for finding in status.findings} == {Reason.PROGRESSING}:
             return self._defer(status)
         self._memory.has_deferred_status = False
-        written = await self._reporter.write_status(self._live, status, turn, self._warnings)
+        written = await self._reporter.write_status(self._live, status, turn, self._problems)
         return self._summary(outcome, status, written)
 
-    async def _reconcile_or_crash(self, pack: Pack, stored: StoredStatus) -> PassResult:
-        try:
-            return await self._reconcile(pack, stored)
-        except StaleRead:
-            raise
-        except Exception as error:  # a fault of ours must still reach this resource's status
-            return PassResult(self._live, stored, crashed("the pass", error))
-
-    async def _reconcile(self, pack: Pack, stored: StoredStatus) -> PassResult:
+    async def _reconcile(self, turn: Turn) -> PassResult:
         """Observes, evaluates, applies, and takes the driver's step."""
-        await self._services.children.wait_until_tried(pack.owns + pack.observes)
-        await self._services.readable.wait_until_tried(pack.read_kinds)
-        evaluation, blocker, mode = await self._evaluate(pack), None, Mode.NORMAL
+        evaluation, blocker, mode = await self._evaluate(turn.pack), None, Mode.NORMAL
         if isinstance(evaluation, Finding):
-            blocker, last_good = evaluation, stored.last_good_render
-            if (
-                not last_good
-                or last_good.spec in (None, self._live.get("spec", {}))
-                or blocker.reason not in _FAULTS_OF_A_SPEC
-            ):
-                return PassResult(self._live, stored, blocker)
-            evaluation = await self._evaluate(pack, last_good.spec)
-            if isinstance(evaluation, Finding):
-                return PassResult(self._live, stored, blocker)
-            mode = Mode.HEAL if last_good.was_ready else Mode.REPAIR_ONLY
+            blocker = evaluation
+            if (last_good := await self._evaluate_last_good(turn, blocker)) is None:
+                return PassResult(self._live, self._stored, blocker)
+            evaluation, mode = last_good
 
-        context = ApplyContext(self._cluster, evaluation, stored, self._memory.objects, mode)
+        context = ApplyContext(self._cluster, evaluation, self._stored, self._memory.objects, mode)
         applied = await apply(context)
-        outcome = PassResult(self._live, stored, blocker, applied)
+        outcome = PassResult(self._live, self._stored, blocker, applied)
         self._reporter.announce_changes(outcome, applied)
         if applied.is_stale:
             raise StaleRead
@@ -118,9 +102,21 @@ class Pass:
         self._reads.follow(ObjectId.of(self._live).key, self._cluster.has_read)
         return replace(outcome, step=step)
 
+    async def _evaluate_last_good(self, turn: Turn, blocker: Finding) -> tuple[Evaluation, Mode] | None:
+        """The last spec that rendered, with the revision of the pack that rendered it if that is stored."""
+        last_good, pack = self._stored.last_good_render, turn.last_used or turn.pack
+        if last_good is None or last_good.spec is None or blocker.reason not in _FAULTS_OF_A_SPEC:
+            return None
+        if pack is turn.pack and last_good.spec == self._live.get("spec", {}):
+            return None
+        if isinstance(evaluation := await self._evaluate(pack, last_good.spec), Finding):
+            return None
+        is_as_it_was = last_good.was_ready and pack.digest == self._stored.pack_digest
+        return evaluation, Mode.HEAL if is_as_it_was else Mode.REPAIR_ONLY
+
     async def _evaluate(self, pack: Pack, other_spec: Manifest | None = None) -> Evaluation | Finding:
         """The newest schema admits the resource, whichever revision's templates then render it."""
-        resource, problems = self._resource, self._warnings
+        resource, problems = self._resource, self._problems
         if other_spec is not None:
             resource, problems = admit_stored(self._live | {"spec": other_spec}, self._pack)
         if resource is None:
@@ -128,26 +124,28 @@ class Pass:
         if pack is not self._pack:
             spec = with_defaults(resource.spec, pack.spec_schema)
             resource = replace(resource, manifest=resource.manifest | {"spec": spec})
+        await self._services.children.wait_until_tried(pack.owns + pack.observes)
+        await self._services.readable.wait_until_tried(pack.read_kinds)
         given = Observed(resource, self._services.settings, new_value=_random_text, redactor=self._redactor)
         return await observe_and_evaluate(self._cluster, pack, given)
 
-    async def _take_turn(self, rollout: Rollout | None, stored: StoredStatus) -> Turn | Finding:
+    async def _take_turn(self, rollout: Rollout | None) -> Turn:
         """Chooses the pack's revision. A slot is recorded before any change, so a crash cannot free it."""
-        try:
-            turn = await rollout.turn_of(self._live) if rollout else Turn(self._pack)
-            if turn.slot and turn.slot != stored.rollout:
+        turn = await rollout.turn_of(self._live) if rollout else Turn(self._pack)
+        if turn.slot and turn.slot != self._stored.rollout:
+            try:
                 self._live = await self._reporter.write_slot(self._live, turn.slot)
-        except ApiError as error:
-            if error.code == 409:
-                raise StaleRead from None
-            return request_failed("the pass stopped", error)
+            except ApiError as error:
+                raise StaleRead if error.code == 409 else error from None
         return turn
 
-    def _may_defer_status(self, stored: StoredStatus, *, others_wait: bool) -> bool:
+    def _may_defer_status(self, *, others_wait: bool) -> bool:
         """While others wait for their objects, a new resource's first status can follow in its next pass."""
         # Defer it only once. Set the flag early, because the events of the new objects read it.
         may_defer = (
-            others_wait and stored.is_new and not (self._pack.driver or self._memory.has_deferred_status)
+            others_wait
+            and self._stored.is_new
+            and not (self._pack.driver or self._memory.has_deferred_status)
         )
         self._memory.has_deferred_status = may_defer
         return may_defer

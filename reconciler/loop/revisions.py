@@ -130,6 +130,6 @@ def _unpack(revision: Manifest) -> Pack | None:
         texts = orjson.loads(gzip.decompress(base64.b64decode(revision["data"]["gzippedFiles"])))
         files = {name: text.encode() for name, text in texts.items()}
         pack = load_pack(files, f"revision {_label(revision, _DIGEST)}")
-    except (InputError, LookupError, TypeError, ValueError, OSError, EOFError, zlib.error):
+    except (InputError, AttributeError, LookupError, TypeError, ValueError, OSError, EOFError, zlib.error):
         return None
     return pack if pack.digest == _label(revision, _DIGEST) else None

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -42,6 +42,8 @@ class Turn:
     pack: Pack
     slot: RolloutSlot | None = None
     pinned: Condition | None = None
+    # The revision that last rendered the resource, if it is another and is stored.
+    last_used: Pack | None = None
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,14 @@ class Rollout:
         """Raises ApiError if the revision that the resource has cannot be looked up."""
         while not self._is_tended.is_set():
             await self._is_tended.wait()
-        key, current = ObjectId.of(resource).key, self._pack
         stored = StoredStatus.of(resource)
+        turn = self._choose(resource, stored)
+        if stored.pack_digest in (None, turn.pack.digest) or isinstance(self._stored, ApiError):
+            return turn
+        return replace(turn, last_used=self._earlier(stored.pack_digest))
+
+    def _choose(self, resource: Manifest, stored: StoredStatus) -> Turn:
+        key, current = ObjectId.of(resource).key, self._pack
         has, slot = stored.revision, stored.rollout
         earlier = None if has in (None, current.digest) else self._earlier(has)
         if earlier is None:

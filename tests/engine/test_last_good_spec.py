@@ -57,6 +57,24 @@ def test_a_change_that_was_under_way_goes_no_further_while_the_spec_does_not_ren
     assert (kube.get("ConfigMap", "new"), bool(kube.get("ConfigMap", "old"))) == (None, True)
 
 
+@pytest.mark.parametrize("is_staged", [True, False])
+def test_a_new_pack_is_not_rolled_out_with_an_old_spec(kube, fleet, start_loop, is_staged):
+    flags = ["--max-updating=1", f"--installation={kube.namespace}/tests"] * is_staged
+    start_loop(fleet.write_pack("good1"), flags=flags)
+    kube.create(sample())
+    kube.wait_for("Sample", "one")
+    kube.patch("Sample", "one", {"spec": {"patches": MISSPELT}})
+    kube.wait_for("Sample", "one", "RenderFailed")
+    fleet.write_pack("good2")
+    kube.create(sample(name="two"))
+    eventually(lambda: fleet.on("good2") == ["two"])
+    kube.patch("Sample", "one", {"spec": {"unread": "1"}})
+    kube.wait_for("Sample", "one", "RenderFailed")
+    assert fleet.on("good1") == ["one"]
+    if is_staged:
+        assert_heals(kube, "one", version="good1", text="")
+
+
 def test_a_later_wave_is_repaired_after_a_restart_and_still_not_changed(kube, operate):
     late = [config_map("same", LATER), config_map("changed", LATER, word="old")]
     operator = operate(config_map(), *late, owns=["v1/PersistentVolumeClaim"])

@@ -190,7 +190,9 @@ def test_both_previews_and_the_loop_agree_on_objects_refusals_and_errors(kube, r
     offline, live = previewed("--base=main", "--namespace", kube.namespace), previewed("--live", *kube.flags)
     loop = run_the_loop(kube)
     for name, spec in specs.items():
-        assert offline[name] == live[name] == loop[name], f"{spec}\n{offline[name]}\n{live[name]}\n{loop[name]}"
+        assert offline[name] == live[name] == loop[name], (
+            f"{spec}\n{offline[name]}\n{live[name]}\n{loop[name]}"
+        )
     tally = Counter(action for verdict in live.values() for action, _ in verdict.changed)
     assert sum(verdict.has_error for verdict in live.values()) == len(MISTAKES)
     assert tally["create"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.objects import claim, workload
+from tests.support.objects import claim, manifest, workload
 from tests.support.packs import write_pack
 from tests.support.waiting import eventually
 
@@ -14,10 +14,10 @@ def sized(size):
     return claim(storageClassName="shared", resources={"requests": {"storage": size}})
 
 
-def stateful_set(size, annotations=None, replicas=2, storage_class="standard"):
+def stateful_set(size, annotations=None, replicas=2):
     container = {"image": "busybox:1.37", "command": ["sleep", "3600"]}
     container["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
-    spec = sized(size)["spec"] | {"storageClassName": storage_class}
+    spec = sized(size)["spec"] | {"storageClassName": "standard"}
     templates = [{"metadata": {"name": "data"}, "spec": spec}]
     result = workload(
         "StatefulSet", container, annotations, replicas=replicas, volumeClaimTemplates=templates
@@ -89,13 +89,20 @@ def test_a_stateful_sets_claims_grow_and_no_pod_restarts(kube, settled, start_lo
 
 
 def test_a_class_that_cannot_grow_and_a_role_that_may_not_are_named(kube, operate, start_loop, tmp_path):
-    standard = kube.get("StorageClass", "standard")
-    fixed = {key: standard[key] for key in ("apiVersion", "kind", "provisioner", "volumeBindingMode")}
-    kube.create(fixed | {"metadata": {"name": kube.namespace}, "parameters": standard.get("parameters", {})})
-    operator = operate(stateful_set("1Gi", RECREATE, 1, kube.namespace))
+    by_hand = claim(storageClassName="", volumeName=kube.namespace)
+    volume = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "hostPath": {"path": "/nowhere"},
+    }
+    volume["claimRef"] = {"namespace": kube.namespace, "name": "data-child-0"}
+    kube.create(manifest("v1", "PersistentVolume", kube.namespace, spec=volume))
+    kube.create(by_hand | {"metadata": {"name": "data-child-0"}})
+    eventually(lambda: capacities(kube) == ["1Gi"])
+    operator = operate(stateful_set("1Gi", RECREATE, replicas=0))
     operator.wait_for()
     uid = kube.uid("StatefulSet", "child")
-    operator.render(stateful_set("2Gi", RECREATE, 1, kube.namespace))
+    operator.render(stateful_set("2Gi", RECREATE, replicas=0))
     message = operator.wait_for("Invalid")
     assert "must support resize" in message
     assert message.endswith("set the size back to 1Gi")

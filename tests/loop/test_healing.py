@@ -130,7 +130,10 @@ def test_a_failed_job_stalls_and_a_finished_one_is_ready(kube, operate):
 
 def test_a_claim_is_not_ready_without_a_volume(operate):
     operator = operate(claim(storageClassName="none"))
-    assert operator.wait_for("Progressing") == "PersistentVolumeClaim/child: it has no volume yet"
+    expected = (
+        'PersistentVolumeClaim/child: it has no volume yet: storageclass.storage.k8s.io "none" not found'
+    )
+    eventually(lambda: operator.wait_for("Progressing") == expected)
 
 
 def test_any_kind_with_a_ready_condition_is_followed(kube, operate):
