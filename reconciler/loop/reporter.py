@@ -81,10 +81,7 @@ class Reporter:
     def _storable(self, render: LastGoodRender) -> LastGoodRender | None:
         if time.monotonic() < self._services.old_crds.get(self._pack.kind, 0):
             return None
-        if (
-            len(canonical(render.spec)) > _MAX_STORED_BYTES
-            or self._redactor.value(render.spec) != render.spec
-        ):
+        if len(canonical(render.spec)) > _MAX_STORED_BYTES or self._redactor.holds_a_secret(render.spec):
             render = replace(render, spec=None)
         return render if len(canonical(render.objects)) <= _MAX_STORED_BYTES else None
 

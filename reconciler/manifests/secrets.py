@@ -43,6 +43,8 @@ class Redactor:
 
     def __init__(self, manifests: Iterable[Manifest | None] = ()) -> None:
         self._values: set[str] = set()
+        # Too short to be masked inside other text.
+        self._short_values: set[str] = set()
         self.learn(manifests)
 
     def learn(self, manifests: Iterable[Manifest | None]) -> None:
@@ -56,11 +58,18 @@ class Redactor:
         for text in texts:
             if len(text.strip()) >= MIN_TRACKED_LENGTH:
                 self._values |= {text, text.strip(), encode(text), json.dumps(text)[1:-1]}
+            elif text:
+                self._short_values |= {text, encode(text)}
 
     def follow(self, source: str, result: Json) -> None:
         """Also hides `result` if it was derived from a secret value, as by `urlencode`."""
         if isinstance(result, str | dict | list) and self._secrets_in(source):
             self.learn_texts([text for text in _leaves(result) if not self._secrets_in(text)])
+
+    def holds_a_secret(self, value: Json) -> bool:
+        if not (self._values or self._short_values):
+            return False
+        return any(text in self._short_values or self.text(text) != text for text in _leaves(value))
 
     def text(self, text: str) -> str:
         values = sorted(self._secrets_in(text), key=len, reverse=True)

@@ -146,7 +146,8 @@ def run_the_loop(kube):
         return {item["metadata"]["name"] for kind in OWNS for item in kube.list(kind.rpartition("/")[2])}
 
     before, audit = children(), kube.audit()
-    print(cli("run", "--once", "--packs=pack", "--resources=apps", *kube.flags).stderr)
+    kube.kubectl("apply", "--server-side", "--filename=apps")
+    print(cli("run", "--once", "--packs=pack", *kube.flags).stderr)
     after, writes = children(), [(write.split()[0], write.split("/")[1]) for write in audit.object_writes()]
     verdicts = {}
     for resource in kube.list("Random"):

@@ -27,6 +27,13 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
         live_through(seed)
 
 
+@pytest.mark.parametrize(
+    "seed", [pytest.param(6747, id="a restart while the cache hides a claim's deletion")]
+)
+def test_a_history_that_is_too_rare_for_the_first_thousand(seed):
+    live_through(seed)
+
+
 def _empty_if_kept_out(state, at, evidence=data_loss.evidence):
     pod = state.facts.pods.get(at)
     return Empty() if pod and pod.is_start_blocked and at not in state.answers else evidence(state, at)

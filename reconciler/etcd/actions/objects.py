@@ -19,7 +19,7 @@ from reconciler.manifests.secrets import encode
 class Step(Action, ABC):
     # Pods whose state makes the step safe. They are read again, past the cache, just before it.
     pods_relied_on: tuple[Pod, ...] = ()
-    # Claims that hold a copy of the data which the step destroys. They are read again in the same way.
+    # Claims that must last, for the step to cost no data. They are read again in the same way.
     copies: Mapping[int, Volume] = field(default_factory=dict)
     stops_a_healthy_member: bool = False
     # How a preview lists the step, in the imperative. None for bookkeeping, which previews leave out.

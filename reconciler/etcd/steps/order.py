@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.etcd import safety, tls, versions
-from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.disasters import recovery, restoring, tasks
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
@@ -43,7 +43,11 @@ def _with_preconditions(state: ClusterState, step: Step, copies: Sequence[int]) 
     needed = [f"ConfigMap/{name}-bootstrap", f"StatefulSet/{name}", f"Service/{name}"]
     # The PodDisruptionBudget keeps a drain from evicting a second member meanwhile.
     needed += [f"PodDisruptionBudget/{name}"] * step.stops_a_healthy_member
-    return replace(step, needed_objects=needed, copies={at: state.facts.volumes[at] for at in copies})
+    volumes = state.facts.volumes
+    # A claim that has just been deleted goes with its pod, and the cache may not show that yet.
+    if isinstance(step, ReplacePod) and step.ordinal in volumes and volumes[step.ordinal].claim:
+        copies = [*copies, step.ordinal]
+    return replace(step, needed_objects=needed, copies={at: volumes[at] for at in copies})
 
 
 def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step | None]:

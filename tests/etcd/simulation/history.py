@@ -286,7 +286,8 @@ class History:
         group, wanted = world.serving(), set(range(self.spec["size"]))
         assert world.running().keys() == world.pods.keys() == group.voters == group.members.keys() == wanted
         assert "3.6.0" not in self.versions_applied
-        assert {(pod.version, pod.is_outdated) for pod in world.pods.values()} == {("3.5.16", False)}
+        pods = {(pod.version, pod.is_outdated) for pod in world.pods.values()}
+        assert pods == {(self.spec["version"], False)}
 
 
 def live_through(seed):
