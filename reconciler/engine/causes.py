@@ -27,6 +27,9 @@ class EventReason(StrEnum):
     OTHER_INPUT = "Applied"
 
 
+_REASONS = {digests.SPEC: EventReason.SPEC_CHANGED, digests.PACK: EventReason.PACK_CHANGED}
+
+
 @dataclass(frozen=True)
 class Explanation:
     reason: EventReason
@@ -34,38 +37,38 @@ class Explanation:
 
 
 def explain(outcome: PassResult, applied: Result) -> Explanation:
-    cause, why = _cause(outcome, applied)
+    reason, why = _cause(outcome, applied)
     restarted = [change.id.short for change in applied.changes if _restarts_pods(change)]
     effect = f", so the pods of {_listed(restarted, ', ')} restart" if restarted else ""
-    return Explanation(
-        cause, f"{why}{effect}: {_listed([change.summary() for change in applied.changes], '; ')}"
-    )
+    summaries = [change.summary() for change in applied.changes]
+    return Explanation(reason, f"{why}{effect}: {_listed(summaries, '; ')}")
 
 
 def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
-    stored, written = outcome.stored, [item for item in applied.everything if item.change]
-    render = stored.last_good_render
-    if all(item.is_repair for item in written):
+    render = outcome.stored.last_good_render
+    if all(item.is_repair for item in applied.everything if item.change):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
-    if stored.is_new:
+    if outcome.stored.is_new:
         return EventReason.CREATED, "new resource"
-    now = digests.of_inputs(applied.evaluation)
-    # Until all objects have once been in place, status knows only the last generation and revision.
-    known = {digests.SPEC: str(stored.observed_generation), digests.PACK: stored.pack_digest or ""}
-    before = render.inputs if render and render.inputs else known
-    changed = [
-        key
-        for key in now
-        if before.get(key, now[key]) != now[key] and not (outcome.blocker and key == digests.SPEC)
-    ]
-    if changed := changed or (_edited_secrets(outcome, applied, render) if render else []):
-        cause = {digests.SPEC: EventReason.SPEC_CHANGED, digests.PACK: EventReason.PACK_CHANGED}.get(
-            changed[0], EventReason.OTHER_INPUT
-        )
-        return cause, f"{_listed([_INPUT_NAMES.get(key, key) for key in changed], ' and ')} changed"
+    if changed := _changed_inputs(outcome, applied):
+        names = _listed([_INPUT_NAMES.get(key, key) for key in changed], ", ")
+        return _REASONS.get(changed[0], EventReason.OTHER_INPUT), f"{names} changed"
+    # Without a record of the last render, only the field managers show drift.
     if render is None and all(change.managers for change in applied.changes):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
     return EventReason.OTHER_INPUT, _indirect_cause(applied, render)
+
+
+def _changed_inputs(outcome: PassResult, applied: Result) -> list[str]:
+    stored, now = outcome.stored, digests.of_inputs(applied.evaluation)
+    render = stored.last_good_render
+    # Until all objects have once been in place, status knows only the last generation and revision.
+    known = {digests.SPEC: str(stored.observed_generation), digests.PACK: stored.pack_digest or ""}
+    before = render.inputs if render and render.inputs else known
+    if outcome.blocker:
+        del now[digests.SPEC]  # the newest spec is not the one that was applied
+    changed = [key for key, digest in now.items() if before.get(key, digest) != digest]
+    return changed or (_edited_secrets(outcome, applied, render) if render else [])
 
 
 def _edited_secrets(outcome: PassResult, applied: Result, render: LastGoodRender) -> list[str]:
@@ -101,9 +104,5 @@ def _restarts_pods(change: Change) -> bool:
 
 
 def _listed(texts: Sequence[str], separator: str) -> str:
-    more = (
-        f"{separator.removesuffix('and ')}and {len(texts) - _MAX_LISTED} more"
-        if len(texts) > _MAX_LISTED
-        else ""
-    )
-    return separator.join(texts[:_MAX_LISTED]) + more
+    more = [f"and {len(texts) - _MAX_LISTED} more"] if len(texts) > _MAX_LISTED else []
+    return separator.join([*texts[:_MAX_LISTED], *more])

@@ -34,12 +34,9 @@ class Status:
 def status_after(outcome: PassResult, redactor: Redactor) -> Status:
     findings = _findings(outcome)
     is_ready = all(finding.state is State.READY for finding in findings)
-    stored = _stored_after(outcome, is_ready=is_ready)
+    before, stored = outcome.stored, _stored_after(outcome, is_ready=is_ready)
     # These two are inputs of the next pass, which must then follow at once.
-    if (stored.last_ready_spec, stored.finished_jobs) != (
-        outcome.stored.last_ready_spec,
-        outcome.stored.finished_jobs,
-    ):
+    if stored.last_ready_spec != before.last_ready_spec or stored.finished_jobs != before.finished_jobs:
         findings.append(Reason.PHASE_DONE.finding("going on to the next phase", again_in=0))
     findings = [replace(finding, message=redactor.text(finding.message)) for finding in findings]
     fields, conditions = _from_the_pack(outcome.applied) if outcome.applied else _carried_over(outcome.live)
@@ -61,12 +58,8 @@ def _findings(outcome: PassResult) -> list[Finding]:
         remark = f"meanwhile the objects are healed from generation {render.generation}"
         blocker = replace(blocker, message=f"{blocker.message} ({remark})")
     template_error = applied.pack_status if isinstance(applied.pack_status, Finding) else None
-    return list(
-        filter(
-            None,
-            [blocker, step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error],
-        )
-    )
+    findings = [blocker, step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error]
+    return [finding for finding in findings if finding]
 
 
 def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
@@ -91,25 +84,29 @@ def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
 def _render_after(outcome: PassResult, applied: Result, *, is_ready: bool) -> LastGoodRender:
     live, in_place = outcome.live, applied.in_place
     before = outcome.stored.last_good_render or LastGoodRender(0, None, False, {}, {})
-    objects = {
-        key: digest if id_ in in_place else before.objects.get(key, "")
-        for id_, digest in digests.of_objects(applied.evaluation).items()
-        for key in [object_key(id_, live)]
-    }
+    objects = {}
+    for id_, digest in digests.of_objects(applied.evaluation).items():
+        key = object_key(id_, live)
+        objects[key] = digest if id_ in in_place else before.objects.get(key, "")
     if outcome.blocker:
-        return replace(before, objects=objects)
-    generation, inputs = live["metadata"]["generation"], digests.of_inputs(applied.evaluation)
-    # An input whose change made no difference is not worth a write of the status.
-    is_alike = objects == before.objects and all(
-        inputs[key] == before.inputs.get(key) for key in (digests.SPEC, digests.PACK)
+        return replace(before, objects={**before.objects, **objects})
+
+    generation, pack_digest = live["metadata"]["generation"], applied.evaluation.pack.digest
+    is_the_same_render = (before.generation, outcome.stored.pack_digest) == (generation, pack_digest)
+    # The Event of a change that is made later must still name its cause.
+    is_unfinished = bool(applied.held) or any(obstacle.error for obstacle in applied.obstacles)
+    is_up_to_date = (before.inputs.get(digests.SPEC), before.inputs.get(digests.PACK)) == (
+        str(generation),
+        pack_digest,
     )
-    is_the_same_render = (before.generation, outcome.stored.pack_digest) == (generation, inputs[digests.PACK])
+    # An input whose change made no difference is not worth a write of the status.
+    is_unchanged = is_up_to_date and objects == before.objects
     return LastGoodRender(
         generation=generation,
         spec=live.get("spec", {}),
         was_ready=is_ready or (before.was_ready and is_the_same_render),
         objects=objects,
-        inputs=before.inputs if applied.obstacles or is_alike else inputs,
+        inputs=before.inputs if is_unfinished or is_unchanged else digests.of_inputs(applied.evaluation),
     )
 
 
