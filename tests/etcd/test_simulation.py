@@ -28,7 +28,11 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(6747, id="a restart while the cache hides a claim's deletion")]
+    "seed",
+    [
+        pytest.param(6747, id="a restart while the cache hides a claim's deletion"),
+        pytest.param(12531, id="the only claim that lasts is damaged"),
+    ],
 )
 def test_a_history_that_is_too_rare_for_the_first_thousand(seed):
     live_through(seed)

@@ -6,6 +6,7 @@ from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters import backups, recovery, recovery_requests, restoring
 from reconciler.etcd.names import pod_names
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.data_loss import lost_volumes
 from reconciler.etcd.status.stalls import stalls
 from reconciler.etcd.steps import auth
 from reconciler.etcd.steps.order import StepChoice
@@ -20,8 +21,9 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
         return State.STALLED, reason, message
     if step := choice.step:
         return State.WORKING, step.reason, step.message
-    # While a member is unhealthy, report that instead: it is why the step is not safe.
-    if choice.refusals and (state.are_voters_healthy or state.phase is ClusterPhase.RESERVING):
+    # While a member is unhealthy and may return, report that instead: it is why the step is not safe.
+    is_final = state.leader is not None and state.voters - state.healthy <= lost_volumes(state).keys()
+    if choice.refusals and (is_final or state.phase is ClusterPhase.RESERVING):
         return State.WAITING, "StepNotSafe", f"{choice.refusals[0]}. To give its data up, delete its claim"
     if tls_verdict:
         return tls_verdict
