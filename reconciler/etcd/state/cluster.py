@@ -233,6 +233,9 @@ class ClusterState:
         if self.phase not in (ClusterPhase.BOOTSTRAPPING, ClusterPhase.FORMED):
             return frozenset()
         permitted = {at for at, record in self.records.items() if record.stage is Stage.PERMITTED}
+        # A joiner needs a cluster to join. With no sign of one, it is as good as lost.
+        if not (self.answers or Stage.STARTED in self._stages):
+            permitted = {at for at in permitted if not self.records[at].cluster_id}
         return frozenset(at for at in permitted - self.started if not self.has_left(at))
 
     def has_left(self, ordinal: int) -> bool:

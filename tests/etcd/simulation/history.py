@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from reconciler.driver import State
+from reconciler.etcd.actions.objects import ReplacePod
 from reconciler.etcd.decide import decide
 from reconciler.etcd.disasters.recovery_requests import RECOVER
 from reconciler.etcd.state.cluster import ClusterState
@@ -156,6 +157,8 @@ class History:
 
     def _harm(self, ordinal, fault):
         world, disk = self.world, self.world.disks[ordinal]
+        if fault in ("wipe", "damage"):
+            self._finish_what_relies_on(ordinal, fault)
         if fault == "wipe":
             disk.data = None
         elif fault == "damage":
@@ -166,6 +169,21 @@ class History:
             world.delete_claim(ordinal)
         if fault in ("unreadable", "lose claim"):
             world.delete_pod(ordinal)
+
+    def _finish_what_relies_on(self, ordinal, fault):
+        """No precondition can show that a disk fails just after a step was ruled safe.
+
+        The loss is then that of a fault just after the step, so it is played in that order.
+        """
+        world = self.world
+        if self.delayed and ordinal in self.delayed.copies and not isinstance(self.delayed, ReplacePod):
+            attempt(world, self.delayed, self.spec["size"])
+            self.delayed = None
+        # The present script does check that the member's own data is there.
+        if fault == "damage" or world.has_released_pack:
+            for task_id, (task, _) in list(world.jobs.items()):
+                if task["kind"] == "tidy" and task["ordinal"] == ordinal:
+                    world.run_job(task_id)
 
     def heal(self):
         self.world.crashed, self.world.unreachable = set(), set()
