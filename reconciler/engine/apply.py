@@ -48,7 +48,9 @@ async def apply(context: ApplyContext) -> Result:
 
     live = [item.live for item in objects if item.live]
     pack_status = await without_blocking(partial(evaluate_status, evaluation, live))
-    return Result(evaluation, tuple(objects), tuple(others), is_pruned, finished_jobs, pack_status)
+    return Result(
+        evaluation, context.mode, tuple(objects), tuple(others), is_pruned, finished_jobs, pack_status
+    )
 
 
 async def _apply_waves(
@@ -61,10 +63,9 @@ async def _apply_waves(
     for wave in (first, *waves):
         waiting_for = "" if wave is first else _waiting_for(context, objects[len(first) :] + claims)
         for rendered in wave:
-            # The claims go first: once a StatefulSet is recreated, nothing shows that they are too small.
-            claims += await grow_claims(context, rendered, waiting_for)
             result = await apply_object(context, rendered, waiting_for, finished_jobs)
             objects.append(result)
+            claims += await grow_claims(context, rendered, result, waiting_for)
             if _ends_the_pass(result) or (result.obstacle and wave is first):
                 return objects, claims
     return objects, claims

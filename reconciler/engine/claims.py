@@ -6,28 +6,25 @@ from reconciler.engine.refusals import STALE_READ
 from reconciler.engine.result import ObjectResult
 from reconciler.kube.errors import DENIED
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.kinds import CLAIM, STATEFUL_SET
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.manifests.kinds import CLAIM
+from reconciler.manifests.objects import Json, Manifest, ObjectId, dig, is_being_deleted
 from reconciler.packs.render.rendered import Rendered
 from reconciler.plan import volumes
-from reconciler.plan.changes import Verb, record
-from reconciler.plan.ownership import Ownership, ownership
+from reconciler.plan.changes import Verb, content, record
 
 # Claims are not watched, so the pass is repeated while one grows, and while its class refuses.
 _GROWING_SECONDS, _REFUSED_SECONDS = 2, 60
 
 
-async def grow_claims(context: ApplyContext, rendered: Rendered, waiting_for: str) -> list[ObjectResult]:
+async def grow_claims(
+    context: ApplyContext, rendered: Rendered, applied: ObjectResult, waiting_for: str
+) -> list[ObjectResult]:
     """Nothing, unless this is a StatefulSet that asks for more than its live claim templates do."""
-    if Kind.of(rendered.manifest) != STATEFUL_SET:
+    live = applied.live
+    # Growing cannot be undone, so it waits while anything else about the StatefulSet is refused.
+    if live is None or (applied.obstacle and not applied.held):
         return []
-    try:
-        live = context.cluster.cached(STATEFUL_SET, *rendered.id.key)
-    except ApiError:
-        return []  # applying it fails too, and says why
-    if not (live and (sizes := volumes.growth(live, rendered.manifest))):
-        return []
-    if ownership(live, context.resource) is not Ownership.OURS:
+    if not (sizes := volumes.growth(live, rendered.manifest)):
         return []
     try:
         claims = await context.cluster.client.list_all(CLAIM, rendered.id.namespace)
@@ -49,7 +46,9 @@ async def _grow(
     id_, change = ObjectId.of(claim), None
     # Only a claim that has a volume can be resized.
     if volumes.is_smaller(volumes.size_of(claim), size) and dig(claim, "status", "phase") == "Bound":
-        change = record(Verb.UPDATE, claim, volumes.with_size(claim, size), context.evaluation.redactor)
+        # Without its field managers, or the size that the claim was made with would be reported as drift.
+        before = content(claim)
+        change = record(Verb.UPDATE, before, volumes.with_size(before, size), context.evaluation.redactor)
         try:
             context.require_go_ahead(change, waiting_for)
             await context.cluster.resize(claim, str(size))
@@ -67,6 +66,8 @@ async def _grow(
 
 def _cannot_grow(claim: Manifest, size: Json, error: ApiError) -> Finding:
     what = f"cannot grow {ObjectId.of(claim).short} to {size}"
+    if error.code == 409:
+        return STALE_READ
     # Admission answers 403 for a class that cannot grow and for a quota, as RBAC does for a missing rule.
     if error.is_invalid or (error.code == 403 and not DENIED.search(str(error))):
         remedy = f"mend that, or set the size back to {volumes.size_of(claim)}"

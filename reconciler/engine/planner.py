@@ -156,7 +156,8 @@ class Planner:
         change = self._estimate(body, live)
         if refusal := immutable.why_refused(live, body, immutable.name_fields(error, change.fields)):
             raise Obstacle(Reason.IMMUTABLE_FIELD.finding(refusal))
-        fresh = apply_body(rendered.manifest, self.resource.manifest, None)
+        # Its claim templates keep their sizes, as that is what shows later passes to grow the claims.
+        fresh = volumes.without_growth(live, apply_body(rendered.manifest, self.resource.manifest, None))
         if refused := await self._why_not_created(fresh):
             raise refused
         return PlannedWrite(replace(change, verb=Verb.RECREATE), fresh, live)

@@ -29,7 +29,8 @@ async def why_unready(context: ApplyContext, rendered: Rendered, live: Manifest)
     pack, kind, name = context.evaluation.pack, Kind.of(live), rendered.id.short
     state, has_own_rule = health(live, pack.definition.readiness), kind in pack.definition.readiness
     if state.readiness is Readiness.FAILED:
-        return Reason.OBJECT_FAILED.finding(f"{name}: {state.detail}")
+        message = f"{name}: {state.detail}"
+        return Reason.OBJECT_FAILED.finding(await _with_pod_cause(context, live, message))
     if context.mode is Mode.PREVIEW or (not has_own_rule and is_suspended(rendered.manifest)):
         return None
     if state.readiness is Readiness.READY:
@@ -40,9 +41,8 @@ async def why_unready(context: ApplyContext, rendered: Rendered, live: Manifest)
         return Reason.PROGRESSING.finding(message)
     if kind == CLAIM:
         return await _why_unbound(context, live, message)
-    # A driver that observes pods gives their causes itself.
-    if kind.group_kind in WORKLOADS and POD not in pack.observes:
-        return await _with_pod_cause(context, live, message)
+    if _needs_pod_cause(context, live):
+        return await _why_pods_are_late(context, live, message)
     return Reason.PROGRESSING.finding(message)
 
 
@@ -84,7 +84,7 @@ async def _why_unbound(context: ApplyContext, claim: Manifest, message: str) -> 
     if not has_pod and pod_causes.newest_event(events).get("reason") in _WAITS_FOR_A_POD:
         context.memory.waiting_claims[id_] = uid
         return None
-    cause = pod_causes.newest_warning(events)
+    cause = pod_causes.newest_warning(events) or pod_causes.newest_event(events).get("message")
     age = _seconds_since(claim["metadata"]["creationTimestamp"])
     return Reason.PROGRESSING.finding(
         f"{message}: {cause}" if cause else message, _poll_seconds(age, least=0.5)
@@ -97,16 +97,27 @@ def _mounts(value: Json, claim_name: str) -> bool:
     return isinstance(value, list) and any(_mounts(item, claim_name) for item in value)
 
 
-async def _with_pod_cause(context: ApplyContext, workload: Manifest, message: str) -> Finding:
+def _needs_pod_cause(context: ApplyContext, live: Manifest) -> bool:
+    """A driver that observes pods gives their causes itself."""
+    is_workload = Kind.of(live).group_kind in WORKLOADS
+    return is_workload and POD not in context.evaluation.pack.observes and context.mode is not Mode.PREVIEW
+
+
+async def _why_pods_are_late(context: ApplyContext, workload: Manifest, message: str) -> Finding:
     """Pods are not watched, so the pass is repeated, less often as the wait grows."""
     ready = condition(context.resource.manifest, "Ready")
     waited = _seconds_since(ready["lastTransitionTime"]) if ready.get("status") == "False" else 0
     if waited >= _PATIENCE_SECONDS:
-        try:
-            message = ": ".join(filter(None, [message, await _pod_cause(context, workload)]))
-        except ApiError:
-            message += f" ({_see_for_yourself(workload)})"
+        message = await _with_pod_cause(context, workload, message)
     return Reason.PROGRESSING.finding(message, _poll_seconds(waited, least=_PATIENCE_SECONDS))
+
+
+async def _with_pod_cause(context: ApplyContext, live: Manifest, message: str) -> str:
+    try:
+        cause = await _pod_cause(context, live) if _needs_pod_cause(context, live) else None
+    except ApiError:
+        return f"{message} ({_see_for_yourself(live)})"
+    return f"{message.removesuffix('.')}: {cause}" if cause and cause not in message else message
 
 
 async def _pod_cause(context: ApplyContext, workload: Manifest) -> str | None:

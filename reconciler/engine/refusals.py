@@ -18,7 +18,7 @@ def cannot_apply(rendered: Rendered, plural: str, pack: Pack, error: ApiError) -
     if isinstance(error, KindNotInstalled):
         return Reason.KIND_NOT_INSTALLED.finding(str(error))
     if error.is_invalid:
-        return Reason.INVALID.finding(_why_invalid(rendered, error))
+        return invalid(rendered, error)
     # The resource is about to go with its namespace.
     if pack.is_namespaced and any(cause.reason == "NamespaceTerminating" for cause in error.causes):
         return STALE_READ
@@ -27,6 +27,10 @@ def cannot_apply(rendered: Rendered, plural: str, pack: Pack, error: ApiError) -
         remedy = rule_to_add(*rule, rendered.id.namespace if pack.is_namespaced else None)
         return replace(finding, message=f"{finding.message.removesuffix(': ')}: {remedy}")
     return finding
+
+
+def invalid(rendered: Rendered, error: ApiError) -> Finding:
+    return Reason.INVALID.finding(_why_invalid(rendered, error))
 
 
 def _why_invalid(rendered: Rendered, error: ApiError) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from reconciler.driver import Action
+from reconciler.engine.context import Mode
 from reconciler.engine.evaluate import Evaluation
 from reconciler.engine.findings import Finding, Reason
 from reconciler.engine.stored_status import StoredStatus
@@ -38,6 +39,7 @@ class StepResult:
 @dataclass(frozen=True)
 class Result:
     evaluation: Evaluation
+    mode: Mode
     # For the rendered objects, in the order of applying. Some are missing if the pass stopped early.
     objects: Sequence[ObjectResult]
     # For objects that are not rendered: those that are pruned, and a StatefulSet's claims.

@@ -1,10 +1,11 @@
 """A resource's new status, as a pure function of what a pass did and found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.driver import Condition, State
 from reconciler.engine import digests
+from reconciler.engine.context import Mode
 from reconciler.engine.findings import Finding, Reason, headline
 from reconciler.engine.result import PassResult, Result
 from reconciler.engine.stored_status import LastGoodRender, StoredStatus, object_key
@@ -54,12 +55,23 @@ def _findings(outcome: PassResult) -> list[Finding]:
     blocker, applied, step = outcome.blocker, outcome.applied, outcome.step
     if applied is None:
         return [blocker] if blocker else []
-    if blocker and (render := outcome.stored.last_good_render):
-        remark = f"meanwhile the objects are healed from generation {render.generation}"
-        blocker = replace(blocker, message=f"{blocker.message} ({remark})")
     template_error = applied.pack_status if isinstance(applied.pack_status, Finding) else None
-    findings = [blocker, step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error]
-    return [finding for finding in findings if finding]
+    findings = [step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error]
+    others = [finding for finding in findings if finding]
+    return [_while_healing(outcome, blocker, headline(others)), *others] if blocker else others
+
+
+def _while_healing(outcome: PassResult, blocker: Finding, rest: Finding) -> Finding:
+    """One finding for both the spec's fault and the state of the objects, which may be the graver."""
+    render, applied = outcome.stored.last_good_render, outcome.applied
+    remark = f"meanwhile the objects are healed from generation {render.generation if render else 0}"
+    if applied and applied.mode is Mode.REPAIR_ONLY:
+        remark = "meanwhile objects are only repaired: changes and steps that were under way wait"
+    if rest.state is State.STALLED and rest.reason is not Reason.RENDER_FAILED:
+        return replace(rest, message=f"{rest.message}. Also, the spec is not applied: {blocker.message}")
+    if rest.state is not State.READY and rest.reason is not Reason.RENDER_FAILED:
+        remark += f"; {rest.reason}: {rest.message}"
+    return replace(blocker, message=f"{blocker.message} ({remark})")
 
 
 def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
@@ -88,26 +100,34 @@ def _render_after(outcome: PassResult, applied: Result, *, is_ready: bool) -> La
     for id_, digest in digests.of_objects(applied.evaluation).items():
         key = object_key(id_, live)
         objects[key] = digest if id_ in in_place else before.objects.get(key, "")
+    inputs = _inputs_after(before, applied, have_objects_changed=objects != before.objects)
     if outcome.blocker:
-        return replace(before, objects={**before.objects, **objects})
-
-    generation, pack_digest = live["metadata"]["generation"], applied.evaluation.pack.digest
-    is_the_same_render = (before.generation, outcome.stored.pack_digest) == (generation, pack_digest)
-    # The Event of a change that is made later must still name its cause.
-    is_unfinished = bool(applied.held) or any(obstacle.error for obstacle in applied.obstacles)
-    is_up_to_date = (before.inputs.get(digests.SPEC), before.inputs.get(digests.PACK)) == (
-        str(generation),
-        pack_digest,
+        return replace(before, objects={**before.objects, **objects}, inputs=inputs)
+    # A spec that the server refuses in part is nothing to heal from, but part of it has been applied.
+    if before.spec is not None and any(obstacle.reason is Reason.INVALID for obstacle in applied.obstacles):
+        return replace(before, was_ready=False, objects=objects, inputs=inputs)
+    generation = live["metadata"]["generation"]
+    is_the_same = (before.generation, outcome.stored.pack_digest) == (
+        generation,
+        applied.evaluation.pack.digest,
     )
-    # An input whose change made no difference is not worth a write of the status.
-    is_unchanged = is_up_to_date and objects == before.objects
     return LastGoodRender(
-        generation=generation,
-        spec=live.get("spec", {}),
-        was_ready=is_ready or (before.was_ready and is_the_same_render),
-        objects=objects,
-        inputs=before.inputs if is_unfinished or is_unchanged else digests.of_inputs(applied.evaluation),
+        generation, live.get("spec", {}), is_ready or (before.was_ready and is_the_same), objects, inputs
     )
+
+
+def _inputs_after(
+    before: LastGoodRender, applied: Result, *, have_objects_changed: bool
+) -> Mapping[str, str]:
+    # The Event of a change that is made later must still name its cause.
+    if applied.held or any(obstacle.error for obstacle in applied.obstacles):
+        return before.inputs
+    inputs = digests.of_inputs(applied.evaluation)
+    if applied.mode is not Mode.NORMAL:
+        inputs[digests.SPEC] = str(before.generation)
+    # An input whose change made no difference is not worth a write of the status.
+    is_written_anyway = any(inputs[key] != before.inputs.get(key) for key in (digests.SPEC, digests.PACK))
+    return inputs if have_objects_changed or is_written_anyway else before.inputs
 
 
 def _from_the_pack(applied: Result) -> tuple[Manifest, Sequence[Condition]]:

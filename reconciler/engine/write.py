@@ -45,20 +45,12 @@ async def apply_object(
 
 
 async def _converge(context: ApplyContext, rendered: Rendered, waiting_for: str) -> ObjectResult:
-    cluster, evaluation, id_ = context.cluster, context.evaluation, rendered.id
+    cluster, id_ = context.cluster, rendered.id
     kind, attempts = Kind.of(rendered.manifest), 0
     live = cluster.cached(kind, *id_.key)
     if live and context.memory.compared.get(id_) == _comparison(context, rendered, live):
         return ObjectResult(id_, live)
-    planner = Planner(
-        cluster.client,
-        evaluation.pack,
-        evaluation.resource,
-        evaluation.redactor,
-        context.memory.verdicts,
-        cluster.excuses,
-        cluster.catalog,
-    )
+    planner = planner_for(context)
     while True:
         try:
             wanted = await run_once.to_apply(context, rendered, live)
@@ -76,6 +68,19 @@ async def _converge(context: ApplyContext, rendered: Rendered, waiting_for: str)
                 raise
             # The object has changed, or exists without our labels.
             live = await cluster.get(kind, id_.name, id_.namespace)
+
+
+def planner_for(context: ApplyContext) -> Planner:
+    cluster, evaluation = context.cluster, context.evaluation
+    return Planner(
+        cluster.client,
+        evaluation.pack,
+        evaluation.resource,
+        evaluation.redactor,
+        context.memory.verdicts,
+        cluster.excuses,
+        cluster.catalog,
+    )
 
 
 def _comparison(context: ApplyContext, rendered: Rendered, live: Manifest) -> int:

@@ -11,6 +11,7 @@ from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.evaluate import Evaluation, Observed
 from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, render_failed, request_failed
 from reconciler.engine.observe import observe_and_evaluate
+from reconciler.engine.patch_check import refused_patch
 from reconciler.engine.result import PassResult
 from reconciler.engine.status import Status, status_after
 from reconciler.engine.step import take_step
@@ -30,7 +31,7 @@ from reconciler.packs.resources import admit_stored
 
 _DEFERRAL_SECONDS = 0.1
 # The faults that an earlier spec, or an earlier revision of the pack, may be free of.
-_FAULTS_OF_A_SPEC = (Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)
+_FAULTS_OF_A_SPEC = (Reason.INVALID, Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)
 # Safe in URLs, shells and connection strings.
 _ALPHABET = string.ascii_letters + string.digits
 
@@ -84,13 +85,15 @@ class Pass:
     async def _reconcile(self, turn: Turn) -> PassResult:
         """Observes, evaluates, applies, and takes the driver's step."""
         evaluation, blocker, mode = await self._evaluate(turn.pack), None, Mode.NORMAL
+        if isinstance(evaluation, Evaluation):
+            evaluation = await refused_patch(self._context(evaluation, mode)) or evaluation
         if isinstance(evaluation, Finding):
             blocker = evaluation
             if (last_good := await self._evaluate_last_good(turn, blocker)) is None:
                 return PassResult(self._live, self._stored, blocker)
             evaluation, mode = last_good
 
-        context = ApplyContext(self._cluster, evaluation, self._stored, self._memory.objects, mode)
+        context = self._context(evaluation, mode)
         applied = await apply(context)
         outcome = PassResult(self._live, self._stored, blocker, applied)
         self._reporter.announce_changes(outcome, applied)
@@ -128,6 +131,9 @@ class Pass:
         await self._services.readable.wait_until_tried(pack.read_kinds)
         given = Observed(resource, self._services.settings, new_value=_random_text, redactor=self._redactor)
         return await observe_and_evaluate(self._cluster, pack, given)
+
+    def _context(self, evaluation: Evaluation, mode: Mode) -> ApplyContext:
+        return ApplyContext(self._cluster, evaluation, self._stored, self._memory.objects, mode)
 
     async def _take_turn(self, rollout: Rollout | None) -> Turn:
         """Chooses the pack's revision. A slot is recorded before any change, so a crash cannot free it."""

@@ -80,6 +80,8 @@ def why_refused(before: Manifest, after: Manifest, fields: Sequence[str]) -> str
     remedy = f'revert the change, delete the object, or have the template set {names.RECREATE}: "true"'
     if deletion_loses_data(before):
         remedy = "revert the change; it is never recreated, because that would lose data"
+    if list(fields) == ["spec"] and dig(before, "status", "phase") == "Pending":
+        remedy = "a claim can grow only once it has a volume, so set the size back until then"
     why = volumes.why_it_cannot_shrink(before, after) or f"{', '.join(fields)} cannot change: {remedy}"
     return f"{ObjectId.of(after).short}: {why}"
 

@@ -11,6 +11,7 @@ from reconciler.engine.evaluate import Evaluation, Observed, evaluate
 from reconciler.engine.findings import Finding, Reason, StaleRead
 from reconciler.engine.memory import ObjectMemory
 from reconciler.engine.observe import observe_and_evaluate
+from reconciler.engine.patch_check import refused_patch
 from reconciler.engine.result import Result
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.inputs.pack_set import PackSet, about, as_input_error, settled_facts
@@ -102,7 +103,10 @@ class LivePreview:
                 return None, [_why_not_evaluated(evaluation)]
             self.pack_set.check(evaluation.objects)
             stored = StoredStatus.of(resource.manifest)
-            result = await apply(ApplyContext(cluster, evaluation, stored, ObjectMemory(), Mode.PREVIEW))
+            context = ApplyContext(cluster, evaluation, stored, ObjectMemory(), Mode.PREVIEW)
+            if refusal := await refused_patch(context):
+                return None, [_explain(refusal)]
+            result = await apply(context)
             return result, [
                 *remarks,
                 *_steps(result),

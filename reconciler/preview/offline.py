@@ -148,7 +148,7 @@ class _Comparison:
 
     def _compare(self, before: Manifest | None, after: Manifest | None) -> Iterator[Entry]:
         if before and after:
-            yield from () if same(before, after) else self._updates(before, after)
+            yield from () if same(before, after) else self._update_with_claims(before, after)
         elif after:
             yield record(Verb.CREATE, None, as_stored(after), self.redactor)
         elif before and marks.is_set(before, names.KEEP):
@@ -156,9 +156,14 @@ class _Comparison:
         elif before:
             yield record(Verb.DELETE, as_stored(before), None, self.redactor)
 
-    def _updates(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
-        for claim, size in volumes.expected_claims(before, volumes.growth(before, after)):
-            yield record(Verb.UPDATE, claim, volumes.with_size(claim, size), self.redactor)
+    def _update_with_claims(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
+        entries = list(self._update(before, after))
+        yield from entries
+        if not any(map(_is_refusal, entries)):
+            for claim, size in volumes.expected_claims(before, volumes.growth(before, after)):
+                yield record(Verb.UPDATE, claim, volumes.with_size(claim, size), self.redactor)
+
+    def _update(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
         catalog = self.head.catalog
         old, new = (
             _comparable(item, after, catalog) for item in (before, volumes.without_growth(before, after))

@@ -25,7 +25,11 @@ def assert_heals(kube, name, **data):
 
 @pytest.mark.parametrize(
     ("mistake", "reason"),
-    [({"patches": MISSPELT}, "RenderFailed"), ({"source": "missing"}, "ReadMissing")],
+    [
+        ({"patches": MISSPELT}, "RenderFailed"),
+        ({"patches": [{"target": {"kind": "ConfigMap"}, "merge": {"imutable": True}}]}, "Invalid"),
+        ({"source": "missing"}, "ReadMissing"),
+    ],
 )
 def test_it_heals_from_the_last_spec_that_rendered_also_after_a_restart(kube, operate, mistake, reason):
     reads = {"source": {"apiVersion": "v1", "kind": "Secret", "nameFrom": "spec.source"}}
@@ -51,7 +55,7 @@ def test_a_change_that_was_under_way_goes_no_further_while_the_spec_does_not_ren
     operator.render(config_map(), never_ready(), config_map("new", LATER))
     operator.wait_for("WaitingForWave")
     kube.patch("Sample", "one", {"spec": {"patches": MISSPELT}})
-    operator.wait_for("RenderFailed")
+    assert "changes and steps that were under way wait" in operator.wait_for("RenderFailed")
     kube.patch("PersistentVolumeClaim", "child", {"status": {"phase": "Bound"}}, "tests", "status")
     assert_heals(kube, "child", key="value")
     assert (kube.get("ConfigMap", "new"), bool(kube.get("ConfigMap", "old"))) == (None, True)
@@ -73,6 +77,16 @@ def test_a_new_pack_is_not_rolled_out_with_an_old_spec(kube, fleet, start_loop, 
     assert fleet.on("good1") == ["one"]
     if is_staged:
         assert_heals(kube, "one", version="good1", text="")
+
+
+def test_a_spec_that_the_server_refuses_is_not_the_one_to_heal_from(kube, operate):
+    operator = operate(config_map())
+    operator.wait_for()
+    operator.render(config_map(**{"not a key": "value"}))
+    operator.wait_for("Invalid")
+    kube.patch("Sample", "one", {"spec": {"patches": MISSPELT}})
+    operator.wait_for("RenderFailed")
+    assert_heals(kube, "child", key="value")
 
 
 def test_a_later_wave_is_repaired_after_a_restart_and_still_not_changed(kube, operate):

@@ -82,10 +82,11 @@ def test_status_says_why_a_pod_does_not_start(kube, operate):
         for word in words:
             kube.wait_for_message("Sample", "one", word)
 
-    operator = operate(running(image="example.test/missing:1"), owns=["apps/v1/StatefulSet"])
+    operator = operate(running(image="example.test/missing:1"), owns=["apps/v1/StatefulSet", "batch/v1/Job"])
     expect(
         running(image="example.test/missing:1"), "pods are available: Pod/child-", "example.test/missing:1"
     )
     expect(running(command=["sh", "-c", "exit 7"]), "the container app exits with 7")
+    expect(job("exit 9"), "backoff limit: Pod/child-", "the container job exits with 9")
     kube.enforce_restricted_pods()
     expect(running(kind="StatefulSet"), "violates PodSecurity")

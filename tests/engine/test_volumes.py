@@ -80,6 +80,10 @@ def test_a_stateful_sets_claims_grow_and_no_pod_restarts(kube, settled, start_lo
         f"update {CLAIM}/data-child-{n}" for n in (0, 1)
     ]
 
+    refused = stateful_set("9Gi")
+    refused["spec"]["serviceName"] = "other"
+    assert operator.change(refused) == []
+
     # A new pod's claim is made at the template's old size, and must catch up.
     start_loop(operator.pack)
     operator.render(stateful_set("3Gi", replicas=3))

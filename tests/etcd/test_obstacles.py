@@ -183,3 +183,14 @@ def test_a_new_cluster_with_a_flag_that_its_version_has_dropped_gets_no_claim(ku
     kube.create(etcd_cluster(version="3.7.1", etcdOptions=["--experimental-corrupt-check-time=1h"]))
     assert "use --corrupt-check-time" in etcd.wait_for("RenderFailed")
     assert claim_uids(kube) == {}
+
+
+def test_a_misspelt_patch_stops_no_repair_and_hides_no_lost_quorum(kube, etcd, loop):
+    etcd.edit(patches=[{"target": {"kind": "StatefulSet"}, "merge": {"spec": {"minReadySecond": 5}}}])
+    assert "minReadySecond" in etcd.wait_for("Invalid")
+    etcd.lose(2)
+    eventually(lambda: etcd.steps("LearnerPromoted"))
+    eventually(lambda: etcd.wait_for("Invalid").endswith("healed from generation 1)"))
+    etcd.assert_keys_are_there("demo-2.demo")
+    etcd.lose(1, 2)
+    assert "minReadySecond" in etcd.wait_for("DataLost")

@@ -19,6 +19,8 @@ NEEDS_LOGIN = re.compile(
 # even to list the members.
 _TOKENS: dict[str, str] = {}
 _MAX_TOKENS = 10_000
+# Added to a request's time: on a member that is short of processor time, bcrypt alone can take seconds.
+_LOGIN_SECONDS = 4
 
 
 class Refused(NotYet):
@@ -30,8 +32,10 @@ class NeedsVotersToken(Refused):
 
 
 class Gateway:
-    def __init__(self, session: aiohttp.ClientSession, endpoint: MemberEndpoint) -> None:
-        self._session, self._endpoint = session, endpoint
+    def __init__(
+        self, session: aiohttp.ClientSession, endpoint: MemberEndpoint, timeout: asyncio.Timeout
+    ) -> None:
+        self._session, self._endpoint, self._timeout = session, endpoint, timeout
 
     async def call(self, path: str, body: Manifest | None = None) -> Json:
         """Sends a request, and logs in and repeats it if etcd demands a login."""
@@ -57,6 +61,7 @@ class Gateway:
             return reply
 
     async def log_in(self) -> str:
+        self._timeout.reschedule((self._timeout.when() or 0) + _LOGIN_SECONDS)
         for password in self._endpoint.passwords.candidates:
             try:
                 reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
@@ -85,13 +90,16 @@ def address_of(host: str, port: int) -> str:
 async def connect(cluster: Cluster, endpoint: MemberEndpoint, seconds: float) -> AsyncIterator[Gateway]:
     """Raises Unreachable, also for a block that takes longer than `seconds`."""
     try:
-        async with asyncio.timeout(seconds), cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port):
+        async with (
+            asyncio.timeout(seconds) as timeout,
+            cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port),
+        ):
             context = endpoint.client and client_context(endpoint.client, endpoint.authorities)
             async with aiohttp.ClientSession(
                 f"{'https' if context else 'http'}://{address_of(host, port)}",
                 connector=aiohttp.TCPConnector(ssl=context or False),
             ) as session:
-                yield Gateway(session, endpoint)
+                yield Gateway(session, endpoint, timeout)
     except TimeoutError:
         raise Unreachable(f"no answer within {seconds} s") from None
     except aiohttp.ClientSSLError:

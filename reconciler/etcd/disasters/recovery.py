@@ -4,6 +4,7 @@ Its phase is in status, and each phase begins in the pass after that was written
 else is: the cluster stalls again, and a new request finds the data that was set aside.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -141,6 +142,8 @@ def _note_results(state: ClusterState) -> Iterator[Step]:
     for task in _examinations(state):
         if (result := state.facts.run_of(task.id).result) is not None:
             ordinal, report = task.details["ordinal"], result.removeprefix("volume: ") or "set aside"
+            # Prometheus, which the script asks, writes a large revision with an exponent.
+            report = re.sub(r"\d(\.\d+)?e\+\d\d", lambda number: f"{float(number[0]):.0f}", report)
             yield Annotate(
                 reason="VolumeExamined",
                 message=f"examined {claim_name(state.resource, ordinal)}: {report}",

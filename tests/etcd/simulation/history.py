@@ -224,7 +224,9 @@ class History:
     def attend(self, decision):
         """Does what the message says."""
         world, message = self.world, decision.message
-        if decision.state is not State.STALLED and not re.search("not safe|does not return", message):
+        if decision.state is not State.STALLED and not re.search(
+            "not safe|does not return|Delete the Job", message
+        ):
             return
         self.trail.append(("attend", decision.reason))
         failed = [task_id for task_id in world.jobs if f"the Job {task_id}" in message]
