@@ -265,10 +265,7 @@ class ClusterState:
         recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}
         seen = {at: self.facts.pods[at].version for at in self._serving & self.started}
         running = set(filter(None, (recorded | seen).values()))
-        # If the records were cut short, only the pod template still says what the members started with.
-        workload = self.facts.workload if self.phase is ClusterPhase.FORMED else None
-        last_known = self.status.get("currentVersion") or (workload.version if workload else None)
-        return running or set(filter(None, [last_known]))
+        return running or set(filter(None, [self.status.get("currentVersion")]))
 
     @property
     def current_version(self) -> str | None:

@@ -117,7 +117,8 @@ class History:
             self.spec = self.spec | {"size": self.random.choice([0, 1, 2, 3, 3, 4, 5])}
         elif change == "version":
             # 3.6 is refused once there is a cluster. One that was founded on it could not end on 3.5.
-            choices = ["3.4.37", "3.5.16", BAD_VERSION, *["3.6.0"] * bool(self.world.known_ids)]
+            is_known = bool(self.world.known_ids and self.status.get("bootstrapped"))
+            choices = ["3.4.37", "3.5.16", BAD_VERSION, *["3.6.0"] * is_known]
             self.spec = self.spec | {"version": self.random.choice(choices)}
         elif change == "restore":
             self.set_restore(self.random.choice([None, *_SNAPSHOTS]))
