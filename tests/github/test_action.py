@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -78,7 +79,7 @@ def run_action(repo, github, tmp_path):
     )
     (tmp_path / "event").write_text(json.dumps({"pull_request": {"number": 7}}))
 
-    def run(token="write", install=False):
+    def run(token="write", install=False, drivers=""):
         inputs = {name: given.get("default") for name, given in ACTION["inputs"].items()}
         inputs |= {
             "paths": "dev\nprod\n",
@@ -86,6 +87,7 @@ def run_action(repo, github, tmp_path):
             "base": "main",
             "token": token,
             "python": sys.executable,
+            "drivers": drivers,
         }
         runner = {
             "RUNNER_TEMP": tmp_path,
@@ -118,9 +120,34 @@ def change(repo, path, value="new", script="a"):
     repo.write({f"{path}/one.json": sample({"objects": [config_map(key=value), job(script)]})})
 
 
+def wheel_of_a_driver(folder):
+    """The driver `idle`, which leaves everything to the templates."""
+    code = """
+from reconciler.driver import Decision, State
+
+class Idle:
+    def settled(self, resource): return None
+    def values(self, resource, facts): return {}
+    def decide(self, resource, facts, desired): return Decision(State.READY, "Ready", "")
+"""
+    metadata = {
+        "METADATA": "Metadata-Version: 2.1\nName: idle\nVersion: 1.0\n",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": "[reconciler.drivers]\nidle = idle:Idle\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(folder / "idle-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("idle.py", code)
+        for name, text in metadata.items():
+            wheel.writestr(f"idle-1.0.dist-info/{name}", text)
+    return wheel.filename
+
+
 def test_one_comment_for_each_environment_is_kept_up_to_date(repo, github, run_action, tmp_path):
     change(repo, "dev")
-    assert run_action(install=True).returncode == 0
+    repo.write_pack(owns=["v1/ConfigMap", "batch/v1/Job"], driver="idle")
+    assert run_action(install=True, drivers=str(wheel_of_a_driver(tmp_path))).returncode == 0
+    repo.git("restore", "pack")
     assert github.writes == ["POST"]
     assert "+ new" in github.comments[230]["body"]
     assert (tmp_path / "output").read_text() == "changed=true\n"
