@@ -144,10 +144,10 @@ class Idle:
 
 
 def test_one_comment_for_each_environment_is_kept_up_to_date(repo, github, run_action, tmp_path):
-    change(repo, "dev")
     repo.write_pack(owns=["v1/ConfigMap", "batch/v1/Job"], driver="idle")
+    repo.commit()
+    change(repo, "dev")
     assert run_action(install=True, drivers=str(wheel_of_a_driver(tmp_path))).returncode == 0
-    repo.git("restore", "pack")
     assert github.writes == ["POST"]
     assert "+ new" in github.comments[230]["body"]
     assert (tmp_path / "output").read_text() == "changed=true\n"
