@@ -30,6 +30,8 @@ class _Commands(click.Group):
         if cmd_name != "run":
             gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
+        # Nothing that was imported becomes garbage, so no later collection needs to look at it.
+        gc.freeze()
         return command
 
     def invoke(self, ctx: click.Context) -> None:

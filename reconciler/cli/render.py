@@ -8,13 +8,12 @@ import click
 from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests, report_and_stop_on_errors
 from reconciler.inputs.files import STDIN, DocumentReader, is_kustomization
-from reconciler.inputs.pack_set import PackSet, caveats
+from reconciler.inputs.pack_set import PackSet, Side, caveats
 from reconciler.inputs.resources import find_resources
 from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.yaml.documents import write_file
 from reconciler.packs.loader import bundled_folder, load_packs
-from reconciler.preview.offline import Side
 from reconciler.preview.progress import with_progress
 
 

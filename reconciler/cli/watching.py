@@ -9,10 +9,11 @@ import click
 import watchfiles
 
 from reconciler.cli.output import print_coloured, report
+from reconciler.inputs.pack_set import Side
 from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import InputError
 from reconciler.preview.formats.as_text import as_text
-from reconciler.preview.offline import Side, compare_sides
+from reconciler.preview.offline import compare_sides
 from reconciler.preview.report import Report
 
 # How long to wait for a save, before going round again.

@@ -1,8 +1,8 @@
 """Grows a StatefulSet's claims to the size that its claim templates ask for. No pod restarts."""
 
 from reconciler.engine.context import ApplyContext
-from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead, request_failed
-from reconciler.engine.refusals import STALE_READ
+from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead
+from reconciler.engine.refusals import STALE_READ, request_failed
 from reconciler.engine.result import ObjectResult
 from reconciler.kube.errors import DENIED
 from reconciler.manifests.api_error import ApiError

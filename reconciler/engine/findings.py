@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import TYPE_CHECKING
 
 from reconciler.driver import State
-from reconciler.kube.errors import with_remedy
-from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import Problem
-from reconciler.plan.changes import Change
+
+# Every command imports this module, and `render` starts faster without the planner's.
+if TYPE_CHECKING:
+    from reconciler.plan.changes import Change
 
 _WORST_FIRST = (State.STALLED, State.WORKING, State.WAITING, State.READY)
 _MAX_MESSAGES = 3
@@ -69,7 +71,7 @@ class Finding:
 class Obstacle(Exception):
     """One object cannot be brought to its desired state in this pass."""
 
-    def __init__(self, finding: Finding, held: Change | None = None) -> None:
+    def __init__(self, finding: Finding, held: "Change | None" = None) -> None:
         """`held` is the change that is ready, and has to wait."""
         super().__init__(finding.message)
         self.finding, self.held = finding, held
@@ -77,11 +79,6 @@ class Obstacle(Exception):
 
 class StaleRead(Exception):
     """The resource or an object has changed since the pass read it, so the pass starts again."""
-
-
-def request_failed(what: str, error: ApiError) -> Finding:
-    reason = Reason.FORBIDDEN if error.code == 403 else Reason.REQUEST_FAILED
-    return Finding(reason.state, reason, f"{what}: {with_remedy(error)}", error.retry_after or None, error)
 
 
 def render_failed(problems: Sequence[Problem], reason: Reason = Reason.RENDER_FAILED) -> Finding:

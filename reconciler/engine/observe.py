@@ -10,7 +10,8 @@ from reconciler.driver import Resource
 from reconciler.engine.adoption import may_take
 from reconciler.engine.cluster import ClusterAccess
 from reconciler.engine.evaluate import Evaluation, Observed, evaluate
-from reconciler.engine.findings import Finding, Obstacle, StaleRead, crashed, render_failed, request_failed
+from reconciler.engine.findings import Finding, Obstacle, StaleRead, crashed, render_failed
+from reconciler.engine.refusals import request_failed
 from reconciler.engine.slow_renders import without_blocking
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.manifests.api_error import ApiError

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from reconciler.engine import run_once
 from reconciler.engine.context import ApplyContext
-from reconciler.engine.findings import Obstacle, StaleRead, request_failed
-from reconciler.engine.refusals import STALE_READ
+from reconciler.engine.findings import Obstacle, StaleRead
+from reconciler.engine.refusals import STALE_READ, request_failed
 from reconciler.engine.result import ObjectResult
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.manifests.api_error import ApiError

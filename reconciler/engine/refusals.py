@@ -1,9 +1,9 @@
-"""Says why the API server would not take an object, and what to do about it."""
+"""Says why the API server refused a request, and what to do about it."""
 
 from dataclasses import replace
 
-from reconciler.engine.findings import Finding, Reason, request_failed
-from reconciler.kube.errors import KindNotInstalled, rule_to_add
+from reconciler.engine.findings import Finding, Reason
+from reconciler.kube.errors import KindNotInstalled, rule_to_add, with_remedy
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.paths import FieldPath, format_path, parse_path
 from reconciler.manifests.problems import Problem
@@ -12,6 +12,11 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.render.rendered import Rendered
 
 STALE_READ = Reason.STALE_READ.finding("it changed or was being deleted during the pass")
+
+
+def request_failed(what: str, error: ApiError) -> Finding:
+    reason = Reason.FORBIDDEN if error.code == 403 else Reason.REQUEST_FAILED
+    return Finding(reason.state, reason, f"{what}: {with_remedy(error)}", error.retry_after or None, error)
 
 
 def cannot_apply(rendered: Rendered, plural: str, pack: Pack, error: ApiError) -> Finding:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from reconciler.driver import Action, NotYet, State, Unreachable
 from reconciler.engine.context import ApplyContext, Mode
-from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline, request_failed
+from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline
 from reconciler.engine.observe import DRIVER_SECONDS
+from reconciler.engine.refusals import request_failed
 from reconciler.engine.result import Result, StepResult
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,19 @@ class PackSet:
                     str(value).startswith(unknown.MARKER) for _, value in select(item.manifest, problem.path)
                 )
             )
+
+
+@dataclass(frozen=True)
+class Side:
+    """One PATH in one revision."""
+
+    pack_set: PackSet
+    resources: list[InputResource] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.is_warning]
 
 
 def settled_facts(item: InputResource) -> Any:

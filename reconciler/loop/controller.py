@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reconciler.driver import State
-from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline, request_failed
+from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline
+from reconciler.engine.refusals import request_failed
 from reconciler.engine.slow_renders import pass_slots
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber

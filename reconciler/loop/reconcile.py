@@ -9,9 +9,10 @@ from reconciler.driver import State
 from reconciler.engine.apply import apply
 from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.evaluate import Evaluation, Observed
-from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, render_failed, request_failed
+from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, render_failed
 from reconciler.engine.observe import observe_and_evaluate
 from reconciler.engine.patch_check import refused_patch
+from reconciler.engine.refusals import request_failed
 from reconciler.engine.result import PassResult
 from reconciler.engine.status import Status, status_after
 from reconciler.engine.step import take_step

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from reconciler.manifests.objects import Json
 
@@ -12,11 +13,18 @@ _SUFFIXES = {
 _QUANTITY = re.compile(
     rf"([-+]?(?:\d{{1,40}}\.?\d{{0,40}}|\.\d{{1,40}}))(?:([eE][-+]?\d\d?)|({'|'.join(_SUFFIXES)}))", re.ASCII
 )
+# Longer than any quantity, so that the cache keeps no large text.
+_MAX_LENGTH = 100
 
 
 def parse_quantity(value: Json) -> Fraction | None:
     """The amount, or None for anything that is not a quantity."""
-    match = _QUANTITY.fullmatch(str(value).strip())
+    return _parse(str(value).strip()[:_MAX_LENGTH])
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> Fraction | None:
+    match = _QUANTITY.fullmatch(text)
     if match is None:
         return None
     number, exponent, suffix = match.groups()

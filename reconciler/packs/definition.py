@@ -1,16 +1,14 @@
 """pack.yaml as types. `pack_format.yaml` describes each field."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.manifests.objects import Kind, Manifest, Schema
 from reconciler.manifests.paths import FieldPath, Item, parse_path
 from reconciler.manifests.schemas.cel import ReadinessRule
 
 
-@dataclass(frozen=True)
-class ResourceType:
+class ResourceType(NamedTuple):
     kind: Kind
     plural: str
     is_namespaced: bool
@@ -29,8 +27,7 @@ class ResourceType:
         return "Namespaced" if self.is_namespaced else "Cluster"
 
 
-@dataclass(frozen=True)
-class ReadRule:
+class ReadRule(NamedTuple):
     kind: Kind
     # Exactly one of `name` and `name_from` is set.
     name: str | None
@@ -42,8 +39,7 @@ class ReadRule:
         return any(isinstance(step, Item) for step in self.name_from or ())
 
 
-@dataclass(frozen=True)
-class Protection:
+class Protection(NamedTuple):
     """Fields that `spec.patches` may not change."""
 
     kind: str
@@ -56,8 +52,7 @@ class Protection:
         return self.kind == manifest["kind"] and wanted in (None, manifest["metadata"]["name"])
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     resource: ResourceType
     schema: Schema
     status_schema: Schema

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reconciler.inputs.files import STDIN, DocumentReader
-from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.pack_set import PackSet, Side
 from reconciler.inputs.resources import find_resources
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.loader import bundled_folder, find_packs, load_packs
 from reconciler.packs.settings import load_settings
 from reconciler.preview.git import BaseTree
-from reconciler.preview.offline import Side, broken_base, compare_sides
+from reconciler.preview.offline import broken_base, compare_sides
 from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Report
 

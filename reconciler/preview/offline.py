@@ -8,7 +8,7 @@ from functools import partial
 from reconciler.driver import State
 from reconciler.engine.evaluate import Evaluation, evaluate_status
 from reconciler.engine.findings import Finding
-from reconciler.inputs.pack_set import PackSet, about, settled_facts
+from reconciler.inputs.pack_set import PackSet, Side, about, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
@@ -28,19 +28,6 @@ from reconciler.preview.report import Concern, Consequence, Environment, Resourc
 Objects = dict[ObjectId, Manifest]
 # What the comparison of a resource gives, item by item.
 Entry = Change | Consequence
-
-
-@dataclass(frozen=True)
-class Side:
-    """One PATH in one revision."""
-
-    pack_set: PackSet
-    resources: list[InputResource] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-    @property
-    def errors(self) -> list[Problem]:
-        return [problem for problem in self.problems if not problem.is_warning]
 
 
 def broken_base(problems: Iterable[Problem]) -> list[Consequence]:

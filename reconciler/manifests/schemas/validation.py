@@ -123,7 +123,7 @@ def _check_fields(
     for name, item in value.items():
         field = properties.get(name, others)
         if isinstance(field, dict):
-            if field != _ANY_STRING or type(item) is not str:
+            if type(item) is not str or field != _ANY_STRING:
                 _check(item, field, (*path, name), strict, problems)
         elif strict and others is not True and not schema.get(PRESERVE_UNKNOWN):
             if schema.get(EMBEDDED_RESOURCE) and name in ("apiVersion", "kind", "metadata"):
