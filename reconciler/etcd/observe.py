@@ -108,8 +108,10 @@ async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, runni
                 replies[at] = await _ask(resource, cluster, facts, at)
 
     query_errors = {at: str(reply) for at, reply in replies.items() if not isinstance(reply, Answer)}
+    # A frozen member should not slow a healthy cluster's pass. If none answers, metrics are all there is.
+    seconds = 1 if len(query_errors) < len(replies) else 4
     measured = await asyncio.gather(
-        *(queries.read_metrics(cluster, facts.pods[at].manifest) for at in query_errors)
+        *(queries.read_metrics(cluster, facts.pods[at].manifest, seconds) for at in query_errors)
     )
     metrics = {at: item for at, item in zip(query_errors, measured, strict=True) if item}
     answers = {at: reply for at, reply in replies.items() if isinstance(reply, Answer)}

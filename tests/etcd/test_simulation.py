@@ -33,6 +33,7 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
         pytest.param(6747, id="a restart while the cache hides a claim's deletion"),
         pytest.param(12531, id="the only claim that lasts is damaged"),
         pytest.param(15938, id="only a joiner's claim is left"),
+        pytest.param(85218, id="a recovery from a joiner while the spec skips a version"),
     ],
 )
 def test_a_history_that_is_too_rare_for_the_first_thousand(seed):

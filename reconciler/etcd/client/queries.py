@@ -16,8 +16,6 @@ from reconciler.etcd.state.facts import Answer, Member, MemberMetrics
 from reconciler.manifests.objects import Json, Manifest
 
 _ANSWER_SECONDS = 2
-# Short, because metrics are read after the status request has failed, and a frozen member serves neither.
-_METRICS_SECONDS = 1
 _CHECKSUM_SECONDS = 30
 _METRIC_PATTERNS = (
     r'etcd_server_id\{server_id="([0-9a-f]+)"\}',
@@ -118,10 +116,10 @@ async def _certificate(cluster: Cluster, endpoint: MemberEndpoint) -> str | None
             return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
 
 
-async def read_metrics(cluster: Cluster, pod: Manifest) -> MemberMetrics | None:
+async def read_metrics(cluster: Cluster, pod: Manifest, seconds: float) -> MemberMetrics | None:
     with suppress(Unreachable, aiohttp.ClientError, OSError, ValueError):
         async with (
-            asyncio.timeout(_METRICS_SECONDS),
+            asyncio.timeout(seconds),
             cluster.dial(pod, METRICS_PORT) as target,
             aiohttp.request(
                 "GET", f"http://{address_of(*target)}/metrics", allow_redirects=False

@@ -85,7 +85,9 @@ def _add(state: ClusterState, ordinal: int) -> Step | None:
 def _let_start(state: ClusterState, ordinal: int) -> Step | None:
     name, pod = pod_name(state.resource, ordinal), state.facts.pods.get(ordinal)
     if _is_reserved(state, ordinal):
-        permitted = {ordinal: _record(state, Stage.PERMITTED, state.listed[ordinal].id)}
+        # With the version, in case this claim is the only one left for a recovery.
+        record = _record(state, Stage.PERMITTED, state.listed[ordinal].id)
+        permitted = {ordinal: replace(record, version=state.current_version)}
         return write_records(state, permitted, "JoinPermitted", f"{name} may start once with an empty volume")
     if (
         ordinal in state.permits
