@@ -241,6 +241,8 @@ class History:
                 world.disks.get(at, Disk()).give_up()
         elif "Raise spec.size" in message:
             self.spec = self.spec | {"size": 3}
+        elif "set it to 3.5 again" in message:
+            self.spec = self.spec | {"version": "3.5.16"}
         elif "different clusters" in message:
             _, oldest = min(
                 (int(revision), int(at))
