@@ -1,26 +1,41 @@
 """A pack's examples: `examples/NAME.yaml`, with `NAME.golden.yaml` or `NAME.errors.txt` beside it."""
 
 import difflib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from reconciler.engine.evaluate import evaluate_status
+from reconciler.engine.evaluate import Evaluation, evaluate_status
 from reconciler.engine.findings import Finding
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource, find_resources
-from reconciler.manifests.objects import Manifest, same
+from reconciler.manifests.objects import Kind, Manifest, dig, same
 from reconciler.manifests.problems import Problem, raise_errors
-from reconciler.manifests.yaml.documents import decode, parse_documents, read_file, write_file
+from reconciler.manifests.schemas.validation import validate
+from reconciler.manifests.yaml.documents import Document, decode, parse_documents, read_file, write_file
 from reconciler.manifests.yaml.output import dump_all
+from reconciler.packs.windows import parse_time
 
 _GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
+_STAGE = Kind("template-reconciler.dev/v1alpha1", "Stage")
+_STAGE_SCHEMA = {
+    "type": "object",
+    "properties": {key: {"type": "string"} for key in ("apiVersion", "kind", "at")},
+}
+
+
+class _Stage(NamedTuple):
+    now: float | None
 
 
 @dataclass(frozen=True)
 class Example:
     file: Path
+    evaluations: list[Evaluation]
+    # What its golden file should hold.
     manifests: list[Manifest]
     problems: list[Problem]
 
@@ -89,25 +104,68 @@ def run_examples(folder: Path, pack_set: PackSet) -> Iterator[Example]:
         if file.name.endswith(_GOLDEN):
             continue
         problems: list[Problem] = []
-        resources = find_resources(
-            DocumentReader().read(str(file), problems), pack_set.packs, "default", problems
-        )
-        manifests = [manifest for item in resources for manifest in _render(item, pack_set, problems)]
+        documents = DocumentReader().read(str(file), problems)
+        stage = _stage(documents, problems)
+        resources = find_resources(documents, pack_set.packs, "default", problems)
+        at_that_time = replace(pack_set, now=stage.now) if stage else pack_set
+        evaluations, manifests = [], []
+        for item in resources:
+            if evaluation := at_that_time.try_evaluate(item, problems):
+                evaluations.append(evaluation)
+                manifests += evaluation.manifests
+                manifests += _outcome(item, evaluation, documents, problems) if stage else ()
+                problems += _status_errors(evaluation)
         if not resources and not problems:
             problems.append(Problem("holds no resource of this pack", file=str(file)))
-        yield Example(file, manifests, problems)
+        yield Example(file, evaluations, manifests, list(dict.fromkeys(problems)))
 
 
-def _render(item: InputResource, pack_set: PackSet, problems: list[Problem]) -> list[Manifest]:
-    """Renders the objects, and checks that the status template copes before they have a status."""
-    evaluation = pack_set.try_evaluate(item, problems)
-    if not (evaluation and evaluation.objects):
+def _stage(documents: Sequence[Document], problems: list[Problem]) -> _Stage | None:
+    stages = [
+        item for item in documents if (dig(item.value, "apiVersion"), dig(item.value, "kind")) == _STAGE
+    ]
+    problems += [item.problem("an example has one Stage: remove this one", "kind") for item in stages[1:]]
+    if not stages:
+        return None
+    mistakes = list(validate(stages[0].value, _STAGE_SCHEMA))
+    try:
+        at = None if mistakes else stages[0].value.get("at")
+        return _Stage(None if at is None else parse_time(at))
+    except ValueError as error:
+        mistakes.append(Problem(str(error), ("at",)))
+        return None
+    finally:
+        problems += map(stages[0].locate, mistakes)
+
+
+def _outcome(
+    item: InputResource, evaluation: Evaluation, documents: Sequence[Document], problems: list[Problem]
+) -> list[Manifest]:
+    """What the resource would report, with the example's objects in the cluster."""
+    rendering = evaluation.rendering
+    given = {
+        (str(dig(each.value, "kind")), str(dig(each.value, "metadata", "name"))): each.value
+        for each in documents
+    }
+    live = [given[key] for each in rendering.objects if (key := (each.id.kind, each.id.name)) in given]
+    if isinstance(status := evaluate_status(evaluation, live), Finding):
+        problems += status.problems
         return []
-    for live in ([], evaluation.manifests):
+    held = {each.id.short: each.awaited for each in rendering.objects if each.awaited}
+    held |= {
+        os.path.relpath(each.template, item.pack.origin): each.awaited for each in rendering.held_templates
+    }
+    waits = {name: list(map(str, fields)) for name, fields in held.items()}
+    identity = {"apiVersion": _STAGE.api_version, "kind": "Outcome", "resource": item.id.short}
+    return [identity | {"held": waits, "prunes": not rendering.awaited, "status": status}]
+
+
+def _status_errors(evaluation: Evaluation) -> Sequence[Problem]:
+    """The status template must cope before the objects exist, and before they have a status."""
+    for live in ([], evaluation.manifests) if evaluation.objects else ():
         if isinstance(failure := evaluate_status(evaluation, live), Finding):
-            problems += failure.problems
-            break
-    return evaluation.manifests
+            return failure.problems
+    return ()
 
 
 def orphaned_expectations(folder: Path) -> list[Path]:

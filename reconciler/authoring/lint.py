@@ -1,11 +1,12 @@
 """Finds mistakes in a pack that loads, also in branches that no example takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jinja2 import nodes
 
 from reconciler.authoring.examples import run_examples
+from reconciler.engine.evaluate import Evaluation
 from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.objects import Kind, Schema
 from reconciler.manifests.paths import FieldPath
@@ -15,6 +16,7 @@ from reconciler.manifests.yaml.documents import parse_settings, read_file
 from reconciler.packs.loader import DEFINITION
 from reconciler.packs.pack import STATUS_TEMPLATE, Pack
 from reconciler.packs.render.objects import FUNCTIONS, VARIABLES
+from reconciler.packs.render.reads import own_objects_read, wanted_reads
 from reconciler.packs.schema.check import unknown_step
 
 _FROM_JINJA = ("range", "dict", "fail", "loop", "caller", "self", "super", "varargs", "kwargs")
@@ -27,7 +29,14 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
     examples = list(run_examples(folder, pack_set))
     for example in examples:
         yield from () if example.errors_file.exists() else example.problems
-    rendered = {Kind.of(manifest) for example in examples for manifest in example.manifests}
+    evaluations = [evaluation for example in examples for evaluation in example.evaluations]
+    for evaluation in evaluations:
+        for read, remedy in own_objects_read(
+            wanted_reads(pack, evaluation.resource), evaluation.objects
+        ).items():
+            yield document.problem(remedy, "reads", read.alias)
+    yield from _never_shown(evaluations)
+    rendered = {Kind.of(manifest) for evaluation in evaluations for manifest in evaluation.manifests}
     if not examples:
         yield Problem(
             "has no examples/*.yaml, so its templates have not been run", file=str(folder), is_warning=True
@@ -39,6 +48,16 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
                 yield document.problem(
                     f"no example renders a {kind.name}: add one, or remove it", "owns", index, is_warning=True
                 )
+
+
+def _never_shown(evaluations: Sequence[Evaluation]) -> Iterator[Problem]:
+    held = [{item.template: item for item in each.rendering.held_templates} for each in evaluations]
+    for template, item in held[0].items() if held else ():
+        if all(template in others for others in held):
+            message = (
+                f"no example gets past this: put {item.awaited[0].source} in one, as the cluster will have it"
+            )
+            yield Problem(message, file=item.place[0], line=item.place[1], is_warning=True)
 
 
 def _undescribed(schema: Schema, path: FieldPath) -> Iterator[Problem]:
@@ -59,8 +78,7 @@ def _check_templates(pack: Pack) -> Iterator[Problem]:
     for name, tree in trees.items():
         is_shared = name not in pack.templates and name != STATUS_TEMPLATE
         own = set().union(*assigned.values()) if is_shared else assigned[name]
-        known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ())}
-        known |= set() if name in pack.templates else {"live"}
+        known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ["live"])}
         mistakes = [
             *_unknown_names(tree, known),
             *_unknown_templates(tree, trees),
@@ -118,7 +136,8 @@ def _unknown_kinds(tree: nodes.Template, pack: Pack) -> Iterator[tuple[int, str]
 
 def _unknown_fields(tree: nodes.Template, pack: Pack, assigned: set[str]) -> Iterator[tuple[int, str]]:
     reads = {"properties": {alias: {PRESERVE_UNKNOWN: True} for alias in pack.definition.reads}}
-    roots = {"spec": pack.spec_schema, "lastReady": pack.spec_schema, "reads": reads}
+    windows = {"properties": {alias: {PRESERVE_UNKNOWN: True} for alias in pack.definition.windows}}
+    roots = {"spec": pack.spec_schema, "lastReady": pack.spec_schema, "reads": reads, "windows": windows}
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}
     for node in tree.find_all(nodes.Getattr):
         path = () if id(node) in methods else _chain(node)

@@ -46,6 +46,7 @@ def command(
     namespace: str | None,
     build: str | None,
     crd_paths: tuple[str, ...],
+    now: float | None,
     check: bool,
     ref: str | None,
     base_pack_folders: tuple[Path, ...],
@@ -72,7 +73,7 @@ def command(
         values_files,
     )
     try:
-        pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
+        pack_set = PackSet.load(pack_folders, values_files, crd_paths, check, now)
         if live:
             preview = _against_cluster(request, pack_set, namespace, kubeconfig, context)
         else:

@@ -11,6 +11,7 @@ from reconciler.cli.output import report
 from reconciler.manifests import names, selectors
 from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import bundled_folder, find_packs
+from reconciler.packs.windows import parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -130,6 +131,13 @@ _INPUT_OPTIONS: list[Callable[[Any], Any]] = [
         help="A shell command that prints the manifests of the PATH {}.",
     ),
     crds,
+    click.option(
+        "--at",
+        "now",
+        type=parse_time,
+        metavar="TIME",
+        help="Open the windows that are open at this time, such as 2030-01-31T22:00+01:00, or now.",
+    ),
     click.option(
         "--check/--no-check", default=True, help="Check the rendered objects against their schemas."
     ),

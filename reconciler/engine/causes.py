@@ -51,8 +51,11 @@ def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
     if outcome.stored.is_new:
         return EventReason.CREATED, "new resource"
     if changed := _changed_inputs(outcome, applied):
-        names = _listed([_INPUT_NAMES.get(key, key) for key in changed], ", ")
-        return _REASONS.get(changed[0], EventReason.OTHER_INPUT), f"{names} changed"
+        windows = {digests.window_key(item): item.is_open for item in applied.evaluation.inputs.windows}
+        names = _listed([_INPUT_NAMES.get(key, key) for key in changed if key not in windows], ", ")
+        causes = [f"{names} changed"] if names else []
+        causes += [f"{key} {'opened' if windows[key] else 'closed'}" for key in changed if key in windows]
+        return _REASONS.get(changed[0], EventReason.OTHER_INPUT), " and ".join(causes)
     # Without a record of the last render, only the field managers show drift.
     if render is None and all(change.managers for change in applied.changes):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
@@ -73,7 +76,7 @@ def _changed_inputs(outcome: PassResult, applied: Result) -> list[str]:
 
 def _edited_secrets(outcome: PassResult, applied: Result, render: LastGoodRender) -> list[str]:
     """A Secret that renders differently and needs no write has had a generated value edited."""
-    now = digests.of_objects(applied.evaluation)
+    now = applied.evaluation.digests
     return [
         item.id.short
         for item in applied.objects
@@ -87,6 +90,8 @@ def _indirect_cause(applied: Result, render: LastGoodRender | None) -> str:
     evaluation = applied.evaluation
     if any(rendered.fresh_keys for rendered in evaluation.objects):
         return "a value was generated anew"
+    if evaluation.rendering.sources:
+        return "a live value became known"
     if evaluation.pack.driver:
         return "what its driver observes changed"
     if render and not render.inputs:

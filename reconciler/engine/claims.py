@@ -17,7 +17,7 @@ _GROWING_SECONDS, _REFUSED_SECONDS = 2, 60
 
 
 async def grow_claims(
-    context: ApplyContext, rendered: Rendered, applied: ObjectResult, waiting_for: str
+    context: ApplyContext, rendered: Rendered, applied: ObjectResult, wait: Finding | None
 ) -> list[ObjectResult]:
     """Nothing, unless this is a StatefulSet that asks for more than its live claim templates do."""
     live = applied.live
@@ -36,12 +36,12 @@ async def grow_claims(
         template, ordinal = volumes.template_and_ordinal(live, claim["metadata"]["name"]) or ("", 0)
         if template in sizes and not is_being_deleted(claim):
             is_mounted = ordinal in volumes.ordinals(live)
-            results.append(await _grow(context, claim, sizes[template], waiting_for, is_mounted=is_mounted))
+            results.append(await _grow(context, claim, sizes[template], wait, is_mounted=is_mounted))
     return results
 
 
 async def _grow(
-    context: ApplyContext, claim: Manifest, size: Json, waiting_for: str, *, is_mounted: bool
+    context: ApplyContext, claim: Manifest, size: Json, wait: Finding | None, *, is_mounted: bool
 ) -> ObjectResult:
     id_, change = ObjectId.of(claim), None
     # Only a claim that has a volume can be resized.
@@ -50,7 +50,7 @@ async def _grow(
         before = content(claim)
         change = record(Verb.UPDATE, before, volumes.with_size(before, size), context.evaluation.redactor)
         try:
-            context.require_go_ahead(change, waiting_for)
+            context.require_go_ahead(change, wait)
             await context.cluster.resize(claim, str(size))
         except Obstacle as obstacle:
             return ObjectResult(id_, obstacle=obstacle.finding, held=obstacle.held)

@@ -6,6 +6,7 @@ from reconciler import driver
 from reconciler.kube.client import Client
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Kind, Manifest
+from reconciler.manifests.queries import Query
 from reconciler.manifests.schemas.catalog import Catalog
 
 
@@ -22,6 +23,9 @@ class ClusterAccess(driver.Cluster, Protocol):
 
     async def labelled(self, kind: Kind, besides: frozenset[Key]) -> list[Manifest]:
         """The objects that have this resource's owner labels, also of a kind that has left the pack."""
+
+    async def find(self, query: Query) -> list[Manifest]:
+        """The objects that the resource reads. In the loop, a change to them triggers a pass."""
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None: ...
 

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 
 from reconciler.driver import Resource
-from reconciler.engine import digests
 from reconciler.engine.cluster import ClusterAccess
 from reconciler.engine.evaluate import Evaluation
-from reconciler.engine.findings import Obstacle, Reason
+from reconciler.engine.findings import Finding, Obstacle, Reason
 from reconciler.engine.memory import ObjectMemory
 from reconciler.engine.stored_status import StoredStatus, object_key
 from reconciler.manifests import marks, names
@@ -38,10 +36,6 @@ class ApplyContext:
     def resource(self) -> Resource:
         return self.evaluation.resource
 
-    @cached_property
-    def _digests(self) -> dict[ObjectId, str]:
-        return digests.of_objects(self.evaluation)
-
     def rendered_keys(self, kind: Kind) -> frozenset[Key]:
         return frozenset(
             item.id.key for item in self.evaluation.objects if item.id.group_kind == kind.group_kind
@@ -51,11 +45,12 @@ class ApplyContext:
         """Whether the object has been as it is now rendered, so that writing it is a repair."""
         render = self.stored.last_good_render
         return bool(
-            render and render.objects.get(object_key(id_, self.resource.manifest)) == self._digests[id_]
+            render
+            and render.objects.get(object_key(id_, self.resource.manifest)) == self.evaluation.digests[id_]
         )
 
-    def require_go_ahead(self, change: Change, waiting_for: str, *, is_repair: bool = False) -> None:
-        """`waiting_for` is why an earlier wave is not done. Waves order changes, and hold up no repair."""
+    def require_go_ahead(self, change: Change, wait: Finding | None, *, is_repair: bool = False) -> None:
+        """`wait` is why it is not yet the change's turn. That orders changes, and holds up no repair."""
         if marks.is_set(self.resource.manifest, names.PAUSED):
             raise Obstacle(
                 Reason.PAUSED.finding(f"paused, so {change.id.short} is not {change.verb}d"), change
@@ -66,5 +61,5 @@ class ApplyContext:
             raise Obstacle(
                 Reason.RENDER_FAILED.finding(f"{change.id.short} waits for a spec that renders"), change
             )
-        if waiting_for:
-            raise Obstacle(Reason.WAITING_FOR_WAVE.finding(f"later waves wait for {waiting_for}"), change)
+        if wait:
+            raise Obstacle(wait, change)

@@ -1,35 +1,36 @@
-"""Short digests of a render's objects and inputs, which status keeps for comparing one pass with the next."""
+"""Short digests of a render's inputs, which status keeps for comparing one pass with the next."""
 
-from reconciler.engine.evaluate import Evaluation
-from reconciler.manifests.objects import Json, Manifest, ObjectId, dig, digest
-from reconciler.manifests.secrets import LAST_APPLIED, is_secret
+from collections.abc import Sequence
+
+from reconciler.engine.evaluate import DIGEST_LENGTH, Evaluation
+from reconciler.manifests.objects import Json, Manifest, dig, digest
+from reconciler.manifests.secrets import LAST_APPLIED
+from reconciler.packs.windows import Window
 
 SPEC, PACK, METADATA, SETTINGS = "spec", "pack", "metadata", "values"
-_LENGTH = 10
-
-
-def of_objects(evaluation: Evaluation) -> dict[ObjectId, str]:
-    # Salted with the Secrets' UIDs, so that those who may only read status cannot test guesses at a value.
-    secrets = (live for live in evaluation.observed.readings.values() if live and is_secret(live))
-    salt = [dig(secret, "metadata", "uid") for secret in secrets]
-    return {
-        item.id: _short([salt, item.digest]) if salt else item.digest[:_LENGTH] for item in evaluation.objects
-    }
 
 
 def of_inputs(evaluation: Evaluation) -> dict[str, str]:
-    """An object that is read goes by its kind and name."""
+    """An object goes by its kind and name."""
     observed, resource = evaluation.observed, evaluation.resource.manifest
     return {
         SPEC: str(resource["metadata"]["generation"]),
         PACK: evaluation.pack.digest,
         METADATA: _short(_labels_and_annotations(resource)),
         SETTINGS: _short(observed.settings),
-        **{
-            str(read): _of_read_object(live) if live else "missing"
-            for read, live in observed.readings.items()
-        },
+        **{str(read): _of_read(found) for read, found in observed.readings.items()},
+        **{source: _short(values) for source, values in evaluation.rendering.used_values.items()},
+        **{window_key(item): "open" if item.is_open else "closed" for item in evaluation.inputs.windows},
     }
+
+
+def window_key(window: Window) -> str:
+    return f"the window {window.name}"
+
+
+def _of_read(found: Sequence[Manifest]) -> str:
+    digests = [_of_read_object(live) for live in found]
+    return _short(digests) if len(digests) > 1 else next(iter(digests), "missing")
 
 
 def _of_read_object(live: Manifest) -> str:
@@ -43,4 +44,4 @@ def _labels_and_annotations(manifest: Manifest) -> Json:
 
 
 def _short(value: Json) -> str:
-    return digest(value)[:_LENGTH]
+    return digest(value)[:DIGEST_LENGTH]

@@ -1,24 +1,29 @@
 """From what was observed to what should exist. Pure, and the same for the loop and for every command."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from reconciler.driver import Decision, Deletion, DeletionForecaster, Resource
 from reconciler.engine.findings import Finding, Reason, crashed, render_failed
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Manifest
+from reconciler.manifests.objects import Manifest, ObjectId, dig, digest
 from reconciler.manifests.problems import InputError
-from reconciler.manifests.secrets import Redactor
+from reconciler.manifests.secrets import Redactor, is_secret
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.objects import Inputs, render
-from reconciler.packs.render.reads import Readings
-from reconciler.packs.render.rendered import Rendered
+from reconciler.packs.render.reads import Read, Readings, own_objects_read, require_within_limits
+from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.render.status_template import render_status
 from reconciler.packs.settings import Settings
 from reconciler.packs.templating.budget import MAX_SECONDS
 from reconciler.packs.templating.engine import TooSlow
+from reconciler.packs.windows import windows_of
+
+# Of the digests that status keeps.
+DIGEST_LENGTH = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,12 @@ class Observed:
     readings: Readings = field(default_factory=dict)
     # The resource's own Secrets by name, which hold the values that were generated.
     own_secrets: Mapping[str, Manifest] = field(default_factory=dict)
+    # The resource's own objects, for `live()`.
+    live_objects: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+    # Seconds since the epoch. Without it, every window is closed.
+    now: float | None = None
+    # For previews: windows that count as open or closed whatever the time, by name.
+    forced_windows: Mapping[str, bool] = field(default_factory=dict)
     last_ready_spec: Manifest | None = None
     is_deleted: bool = False
     # Makes a random text of a length. Without it, a value that is yet to be generated is a placeholder.
@@ -45,8 +56,8 @@ class Evaluation:
     pack: Pack
     observed: Observed
     inputs: Inputs
-    # What should exist. Nothing, for a deleted resource.
-    objects: Sequence[Rendered]
+    # What should exist, and what is held. No objects, for a deleted resource.
+    rendering: Rendering
     decision: Decision | None = None
     # For a deleted resource: what goes with it, and what stays.
     deletion: Deletion | None = None
@@ -60,9 +71,24 @@ class Evaluation:
     def redactor(self) -> Redactor:
         return self.observed.redactor
 
+    @property
+    def objects(self) -> Sequence[Rendered]:
+        return self.rendering.objects
+
     @cached_property
     def manifests(self) -> list[Manifest]:
         return [rendered.manifest for rendered in self.objects]
+
+    @cached_property
+    def digests(self) -> dict[ObjectId, str]:
+        # Salted with the Secrets' UIDs, so that readers of status cannot test guesses at a value.
+        seen = [*chain(*self.observed.readings.values())]
+        seen += filter(None, map(self.observed.live_objects.get, self.rendering.sources.values()))
+        salt = [dig(live, "metadata", "uid") for live in seen if is_secret(live)]
+        return {
+            item.id: (digest([salt, item.digest]) if salt else item.digest)[:DIGEST_LENGTH]
+            for item in self.objects
+        }
 
     @cached_property
     def has_waves(self) -> bool:
@@ -73,23 +99,23 @@ def evaluate(pack: Pack, observed: Observed, seconds: float = MAX_SECONDS) -> Ev
     """A Finding says why nothing can be applied. Raises TooSlow if fewer `seconds` than usual run out."""
     resource, driver, redactor = observed.resource, pack.driver, observed.redactor
     # First of all, as an error message or another object may repeat these values.
-    redactor.learn([*observed.readings.values(), *observed.own_secrets.values()])
-    if missing := [str(read) for read, live in observed.readings.items() if not (live or read.is_optional)]:
-        message = f"waiting for {', '.join(missing)} to be created in {resource.namespace}"
-        return Reason.READ_MISSING.finding(message)
+    redactor.learn([*chain(*observed.readings.values()), *observed.own_secrets.values()])
     try:
-        inputs = _inputs(observed, driver.values(resource, observed.facts) if driver else {})
-        objects = render(pack, inputs, seconds)
-        manifests = [rendered.manifest for rendered in objects]
+        require_within_limits(observed.readings)
+        if missing := [read for read, found in observed.readings.items() if not (found or read.is_optional)]:
+            return _reads_missing(pack, observed, missing, seconds)
+        inputs = _inputs(pack, observed)
+        rendering = render(pack, inputs, seconds)
+        manifests = [rendered.manifest for rendered in rendering.objects]
         redactor.learn(manifests)
         if observed.is_deleted:
-            return _after_deletion(pack, observed, inputs, manifests)
+            return _after_deletion(pack, observed, inputs, rendering)
         decision = driver.decide(resource, observed.facts, manifests) if driver else None
     except InputError as error:
         return _as_finding(error, seconds)
     except Exception as error:  # a driver's fault stays with this resource
         return crashed("its driver" if driver else "the render", error)
-    return Evaluation(pack, observed, inputs, objects, decision)
+    return Evaluation(pack, observed, inputs, rendering, decision)
 
 
 def evaluate_status(
@@ -104,29 +130,51 @@ def evaluate_status(
         return _as_finding(error, seconds)
 
 
-def _inputs(observed: Observed, driver_values: Mapping[str, Any]) -> Inputs:
+def _inputs(pack: Pack, observed: Observed) -> Inputs:
+    resource = observed.resource
     return Inputs(
-        resource=observed.resource,
+        resource=resource,
         settings=observed.settings,
-        driver_values=driver_values,
+        driver_values=pack.driver.values(resource, observed.facts) if pack.driver else {},
         readings=observed.readings,
         live_secrets=observed.own_secrets,
         last_ready=observed.last_ready_spec,
+        live_objects=observed.live_objects,
+        windows=windows_of(pack.definition.windows, resource.manifest, observed.now, observed.forced_windows),
         new_value=observed.new_value,
         redactor=observed.redactor,
     )
 
 
-def _after_deletion(pack: Pack, observed: Observed, inputs: Inputs, manifests: list[Manifest]) -> Evaluation:
+def _reads_missing(pack: Pack, observed: Observed, missing: Sequence[Read], seconds: float) -> Finding:
+    """The words are the same whether an object is missing or does not consent, so they reveal neither."""
+    own = [str(read) for read in missing if not read.is_foreign]
+    namespace = observed.resource.namespace if any(read.query.namespace for read in missing) else ""
+    waits = [f"{', '.join(own)} to be created" + f" in {namespace}" * bool(namespace)] if own else []
+    for read in (read for read in missing if read.is_foreign):
+        consent = f" and to list {read.query.reader} in its annotation {names.READABLE_BY}"
+        waits.append(f"{read} to exist{consent * bool(read.query.reader)}")
+    remarks = [f"waiting for {', and for '.join(waits)}"]
+    if any(read.query.kind in pack.owns for read in missing):
+        try:
+            objects = render(pack, replace(_inputs(pack, observed), readings={}), seconds).objects
+            remarks += own_objects_read(missing, objects).values()
+        except TooSlow:
+            raise
+        except InputError:
+            pass  # a template's mistake is reported once it has what it reads
+    return Reason.READ_MISSING.finding("; ".join(remarks))
+
+
+def _after_deletion(pack: Pack, observed: Observed, inputs: Inputs, rendering: Rendering) -> Evaluation:
     """The garbage collector takes all that has an owner reference, which is all but the kept objects."""
-    drivers = Deletion()
+    drivers, manifests = Deletion(), [rendered.manifest for rendered in rendering.objects]
     if isinstance(pack.driver, DeletionForecaster):
         drivers = pack.driver.deleted_with(observed.resource, observed.facts, manifests)
     kept = [manifest for manifest in manifests if marks.is_set(manifest, names.KEEP)]
     owned = [manifest for manifest in manifests if not marks.is_set(manifest, names.KEEP)]
-    return Evaluation(
-        pack, observed, inputs, (), None, Deletion([*owned, *drivers.objects], drivers.warning), kept
-    )
+    deletion = Deletion([*owned, *drivers.objects], drivers.warning)
+    return Evaluation(pack, observed, inputs, replace(rendering, objects=()), None, deletion, kept)
 
 
 def _as_finding(error: InputError, seconds: float) -> Finding:

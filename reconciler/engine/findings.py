@@ -35,6 +35,7 @@ class Reason(Enum):
     STEP_WAITING = "StepWaiting", State.WORKING
     TERMINATING = "Terminating", State.WORKING
     WAITING_FOR_JOB = "WaitingForJob", State.WORKING
+    WAITING_FOR_VALUE = "WaitingForValue", State.WORKING
     WAITING_FOR_WAVE = "WaitingForWave", State.WORKING
 
     IMMUTABLE_FIELD = "ImmutableField", State.STALLED

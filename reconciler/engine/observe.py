@@ -16,10 +16,11 @@ from reconciler.engine.slow_renders import without_blocking
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import SECRET
-from reconciler.manifests.objects import Manifest
+from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import InputError
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.reads import wanted_reads
+from reconciler.plan.ownership import Ownership, ownership
 
 # The longest that a driver's `observe` or `act` may take.
 DRIVER_SECONDS = 60
@@ -44,9 +45,9 @@ async def observe_and_evaluate(cluster: ClusterAccess, pack: Pack, given: Observ
 
 
 async def observe_objects(cluster: ClusterAccess, pack: Pack, given: Observed) -> Observed:
-    """The objects that the resource reads, and its own Secrets."""
+    """The objects that the resource reads, and those of its own that templates see."""
     resource, secrets = given.resource, []
-    readings = {read: await cluster.read(read.kind, read.name) for read in wanted_reads(pack, resource)}
+    readings = {read: await cluster.find(read.query) for read in wanted_reads(pack, resource)}
     if SECRET in pack.owns:
         # If they cannot be listed, applying them fails too, and says why.
         with suppress(ApiError):
@@ -56,8 +57,18 @@ async def observe_objects(cluster: ClusterAccess, pack: Pack, given: Observed) -
         given,
         readings=readings,
         own_secrets=await _usable(cluster, secrets, resource),
+        live_objects=await _own_objects(cluster, pack, resource) if pack.uses_live else {},
         last_ready_spec=StoredStatus.of(resource.manifest).last_ready_spec,
     )
+
+
+async def _own_objects(cluster: ClusterAccess, pack: Pack, resource: Resource) -> dict[ObjectId, Manifest]:
+    labelled: list[Manifest] = []
+    for kind in pack.owns:
+        # The values of a kind that cannot be listed are pending, and applying its objects says why.
+        with suppress(ApiError):
+            labelled += await cluster.labelled(kind, frozenset())
+    return {ObjectId.of(live): live for live in labelled if ownership(live, resource) is Ownership.OURS}
 
 
 async def _ask_the_driver(cluster: ClusterAccess, pack: Pack, resource: Resource) -> object:

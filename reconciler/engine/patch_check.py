@@ -19,7 +19,11 @@ async def refused_patch(context: ApplyContext) -> Finding | None:
     kinds = {patch["target"]["kind"] for patch in spec["patches"]}
     for rendered in context.evaluation.objects:
         # A run-once Job that exists is never changed.
-        if rendered.id.kind not in kinds or marks.is_set(rendered.manifest, names.RUN_ONCE):
+        if (
+            rendered.id.kind not in kinds
+            or rendered.awaited
+            or marks.is_set(rendered.manifest, names.RUN_ONCE)
+        ):
             continue
         try:
             live = context.cluster.cached(Kind.of(rendered.manifest), *rendered.id.key)

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from reconciler.engine import run_once
-from reconciler.engine.context import ApplyContext
-from reconciler.engine.findings import Obstacle, StaleRead
+from reconciler.engine import run_once, waiting
+from reconciler.engine.context import ApplyContext, Mode
+from reconciler.engine.findings import Finding, Obstacle, StaleRead
 from reconciler.engine.refusals import STALE_READ, request_failed
 from reconciler.engine.result import ObjectResult
 from reconciler.kube.errors import KindNotInstalled
@@ -14,7 +14,7 @@ from reconciler.plan.changes import Verb, record
 from reconciler.plan.ownership import may_prune
 
 
-async def prune(context: ApplyContext, waiting_for: str) -> list[ObjectResult]:
+async def prune(context: ApplyContext, wait: Finding | None) -> list[ObjectResult]:
     # By identity, because two versions of a kind show the same object.
     results: dict[ObjectId, ObjectResult] = {}
     recorded: Collection[Kind] = context.stored.owned_kinds or ()
@@ -30,17 +30,17 @@ async def prune(context: ApplyContext, waiting_for: str) -> list[ObjectResult]:
             continue
         for live in candidates:
             if may_prune(live, context.resource) and (id_ := ObjectId.of(live)) not in results:
-                results[id_] = await _delete(context, live, waiting_for)
+                results[id_] = await _delete(context, live, wait)
                 if results[id_].obstacle is STALE_READ:
                     return list(results.values())
     return list(results.values())
 
 
-async def _delete(context: ApplyContext, live: Manifest, waiting_for: str) -> ObjectResult:
+async def _delete(context: ApplyContext, live: Manifest, wait: Finding | None) -> ObjectResult:
     change = record(Verb.DELETE, live, None, context.evaluation.redactor)
     id_ = change.id
     try:
-        context.require_go_ahead(change, waiting_for)
+        context.require_go_ahead(change, _while_pending(context, id_) or wait)
         run_once.require_ended(context, live)
         try:
             await context.cluster.delete(live)
@@ -57,3 +57,12 @@ async def _delete(context: ApplyContext, live: Manifest, waiting_for: str) -> Ob
     except ApiError as error:
         return ObjectResult(id_, obstacle=request_failed(f"cannot delete {id_.short}", error))
     return ObjectResult(id_, change=change)
+
+
+def _while_pending(context: ApplyContext, id_: ObjectId) -> Finding | None:
+    """A preview shows where the values lead, so there only those count that may bring the object back."""
+    rendering = context.evaluation.rendering
+    awaited = rendering.awaited
+    if context.mode is Mode.PREVIEW:
+        awaited = [field for fields in rendering.unsettled.values() for field in fields]
+    return waiting.left_over(id_, awaited) if awaited else None

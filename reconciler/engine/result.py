@@ -44,6 +44,8 @@ class Result:
     objects: Sequence[ObjectResult]
     # For objects that are not rendered: those that are pruned, and a StatefulSet's claims.
     others: Sequence[ObjectResult] = ()
+    # What waits for a live value, besides the held objects.
+    waits: Sequence[Finding] = ()
     # Nothing is left that should be pruned.
     is_pruned: bool = False
     finished_jobs: tuple[str, ...] = ()
@@ -64,7 +66,7 @@ class Result:
 
     @property
     def obstacles(self) -> list[Finding]:
-        return [item.obstacle for item in self.everything if item.obstacle]
+        return [*self.waits, *(item.obstacle for item in self.everything if item.obstacle)]
 
     @property
     def unready(self) -> list[Finding]:

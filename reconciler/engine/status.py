@@ -40,7 +40,9 @@ def status_after(outcome: PassResult, redactor: Redactor) -> Status:
     if stored.last_ready_spec != before.last_ready_spec or stored.finished_jobs != before.finished_jobs:
         findings.append(Reason.PHASE_DONE.finding("going on to the next phase", again_in=0))
     findings = [replace(finding, message=redactor.text(finding.message)) for finding in findings]
-    fields, conditions = _from_the_pack(outcome.applied) if outcome.applied else _carried_over(outcome.live)
+    fields, conditions = (
+        _from_the_pack(outcome.applied, outcome.live) if outcome.applied else _carried_over(outcome.live)
+    )
     return Status(
         headline(findings[:1] if outcome.blocker else findings),
         findings,
@@ -96,8 +98,9 @@ def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
 def _render_after(outcome: PassResult, applied: Result, *, is_ready: bool) -> LastGoodRender:
     live, in_place = outcome.live, applied.in_place
     before = outcome.stored.last_good_render or LastGoodRender(0, None, False, {}, {})
-    objects = {}
-    for id_, digest in digests.of_objects(applied.evaluation).items():
+    # An object of a template that waits for a value is still the resource's.
+    objects = dict(before.objects) if applied.evaluation.rendering.unsettled else {}
+    for id_, digest in applied.evaluation.digests.items():
         key = object_key(id_, live)
         objects[key] = digest if id_ in in_place else before.objects.get(key, "")
     inputs = _inputs_after(before, applied, have_objects_changed=objects != before.objects)
@@ -130,10 +133,13 @@ def _inputs_after(
     return inputs if have_objects_changed or is_written_anyway else before.inputs
 
 
-def _from_the_pack(applied: Result) -> tuple[Manifest, Sequence[Condition]]:
+def _from_the_pack(applied: Result, live: Manifest) -> tuple[Manifest, Sequence[Condition]]:
     decision = applied.evaluation.decision
-    from_template = {} if isinstance(applied.pack_status, Finding) else applied.pack_status
-    return {**(decision.status if decision else {}), **from_template}, decision.conditions if decision else ()
+    from_driver, conditions = (dict(decision.status), decision.conditions) if decision else ({}, ())
+    # A parent resource may use these fields, so they stay while their template fails.
+    if isinstance(applied.pack_status, Finding):
+        return _carried_over(live)[0] | from_driver, conditions
+    return from_driver | applied.pack_status, conditions
 
 
 def _carried_over(live: Manifest) -> tuple[Manifest, Sequence[Condition]]:

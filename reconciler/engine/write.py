@@ -1,11 +1,10 @@
 """Brings one rendered object to its desired state."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.engine import run_once
-from reconciler.engine.context import ApplyContext
+from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead
 from reconciler.engine.memory import ConflictBackoff
 from reconciler.engine.planner import PlannedWrite, Planner
@@ -15,19 +14,20 @@ from reconciler.engine.result import ObjectResult
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest, dig
+from reconciler.manifests.secrets import as_stored
 from reconciler.packs.render.rendered import Rendered
-from reconciler.plan.changes import Change, Verb
+from reconciler.plan.changes import Change, Verb, record
 
 _ATTEMPTS = 4
 
 
 async def apply_object(
-    context: ApplyContext, rendered: Rendered, waiting_for: str, finished_jobs: Sequence[str]
+    context: ApplyContext, rendered: Rendered, wait: Finding | None, finished_jobs: Sequence[str]
 ) -> ObjectResult:
     """Whatever goes wrong is in the result."""
-    kind, id_ = Kind.of(rendered.manifest), rendered.id
+    id_ = rendered.id
     try:
-        result = await _converge(context, rendered, waiting_for)
+        result = await _converge(context, rendered, wait)
     except Obstacle as obstacle:
         result = ObjectResult(id_, obstacle=obstacle.finding, held=obstacle.held)
     except StaleRead:
@@ -35,16 +35,31 @@ async def apply_object(
     except ApiError as error:
         result = ObjectResult(id_, obstacle=_cannot_apply(context, rendered, error))
     if result.obstacle:
-        # The status template still gets to see what exists.
-        with suppress(ApiError):
-            return replace(result, live=context.cluster.cached(kind, *id_.key))
-    elif result.live and not (marks.is_set(result.live, names.RUN_ONCE) and id_.place in finished_jobs):
+        return replace(result, live=_as_it_is(context, rendered))
+    if result.live and not (marks.is_set(result.live, names.RUN_ONCE) and id_.place in finished_jobs):
         unready = await why_unready(context, rendered, result.live)
         return replace(result, unready=unready) if unready else result
     return result
 
 
-async def _converge(context: ApplyContext, rendered: Rendered, waiting_for: str) -> ObjectResult:
+def hold(context: ApplyContext, rendered: Rendered, why: Finding) -> ObjectResult:
+    """For an object with a pending value. A preview shows a new one with its placeholders."""
+    live = _as_it_is(context, rendered)
+    if context.mode is Mode.PREVIEW and live is None:
+        change = record(Verb.CREATE, None, as_stored(rendered.manifest), context.evaluation.redactor)
+        return ObjectResult(rendered.id, change=change)
+    return ObjectResult(rendered.id, live, obstacle=why)
+
+
+def _as_it_is(context: ApplyContext, rendered: Rendered) -> Manifest | None:
+    """The status template gets to see what exists, also where it cannot be changed."""
+    try:
+        return context.cluster.cached(Kind.of(rendered.manifest), *rendered.id.key)
+    except ApiError:
+        return None
+
+
+async def _converge(context: ApplyContext, rendered: Rendered, wait: Finding | None) -> ObjectResult:
     cluster, id_ = context.cluster, rendered.id
     kind, attempts = Kind.of(rendered.manifest), 0
     live = cluster.cached(kind, *id_.key)
@@ -55,7 +70,7 @@ async def _converge(context: ApplyContext, rendered: Rendered, waiting_for: str)
         try:
             wanted = await run_once.to_apply(context, rendered, live)
             if wanted and (planned := await planner.plan(wanted, live)):
-                result = await _write(context, rendered, planned, waiting_for)
+                result = await _write(context, rendered, planned, wait)
                 if result.live:
                     planner.remember(planned, result.live)
                 return result
@@ -91,13 +106,13 @@ def _comparison(context: ApplyContext, rendered: Rendered, live: Manifest) -> in
 
 
 async def _write(
-    context: ApplyContext, rendered: Rendered, planned: PlannedWrite, waiting_for: str
+    context: ApplyContext, rendered: Rendered, planned: PlannedWrite, wait: Finding | None
 ) -> ObjectResult:
     cluster, live, change = context.cluster, planned.live, planned.change
     if any(dig(live, "data", key) for key in rendered.fresh_keys):
         raise StaleRead  # someone has stored a value since we generated ours
     is_repair = context.was_in_place(rendered.id)
-    context.require_go_ahead(change, waiting_for, is_repair=is_repair)
+    context.require_go_ahead(change, wait, is_repair=is_repair)
     backoff = _require_no_fight(context, change, is_repair=is_repair)
     if live and change.verb is Verb.RECREATE:
         await cluster.delete(live)

@@ -13,7 +13,7 @@ from reconciler.engine.findings import Finding, crashed
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.kinds import CRD
-from reconciler.manifests.objects import dig
+from reconciler.manifests.objects import Json, dig
 from reconciler.manifests.paths import select
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.schemas.catalog import Catalog
@@ -24,9 +24,9 @@ from reconciler.packs.loader import load_packs
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.functions import PLACEHOLDER
 from reconciler.packs.render.reads import wanted_reads
-from reconciler.packs.render.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.settings import Settings, load_settings
-from reconciler.packs.templating import unknown
+from reconciler.packs.templating.pending import LiveField, has_placeholder
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class PackSet:
     settings: Settings
     crds: Sequence[Document] = ()
     checks_objects: bool = True
+    # The time that opens windows, in seconds since the epoch.
+    now: float | None = None
 
     @classmethod
     def without_packs(cls, values_files: Sequence[Path], crd_paths: Sequence[str]) -> "PackSet":
@@ -50,10 +52,13 @@ class PackSet:
         values_files: Sequence[Path],
         crd_paths: Sequence[str] = (),
         checks_objects: bool = True,
+        now: float | None = None,
     ) -> "PackSet":
         packs, problems = load_packs(pack_folders)
         raise_errors(problems)
-        return replace(cls.without_packs(values_files, crd_paths), packs=packs, checks_objects=checks_objects)
+        return replace(
+            cls.without_packs(values_files, crd_paths), packs=packs, checks_objects=checks_objects, now=now
+        )
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -73,6 +78,8 @@ class PackSet:
                 self.settings,
                 facts=settled_facts(item) if facts is None else facts,
                 readings=item.readings(),
+                live_objects=item.neighbours if item.pack.uses_live else {},
+                now=self.now,
                 last_ready_spec=resource.spec,
                 is_deleted=is_deleted,
                 redactor=redactor,
@@ -96,9 +103,7 @@ class PackSet:
                 item.locate(problem)
                 for item in objects
                 for problem in self.catalog.check(item.manifest)
-                if not any(
-                    str(value).startswith(unknown.MARKER) for _, value in select(item.manifest, problem.path)
-                )
+                if not _is_about_a_placeholder(problem, item)
             )
 
 
@@ -139,19 +144,56 @@ def as_input_error(finding: Finding) -> InputError:
     return InputError(*finding.problems or [Problem(finding.message + place)])
 
 
-def caveats(item: InputResource, objects: Sequence[Rendered]) -> list[Problem]:
+def _is_about_a_placeholder(problem: Problem, item: Rendered) -> bool:
+    """Also if it is deeper in the field, as a rule on a whole map may fail on any value in it."""
+
+    def holds_one(value: Json) -> bool:
+        inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return has_placeholder(value) or bool(item.awaited and any(map(holds_one, inner)))
+
+    return any(holds_one(value) for _, value in select(item.manifest, problem.path))
+
+
+def caveats(item: InputResource, evaluation: Evaluation) -> list[Problem]:
     """Why output that was rendered without a cluster must not be applied."""
-    readings = item.readings()
+    readings, rendering = evaluation.observed.readings, evaluation.rendering
     reasons = [
         f"{read} is not in the input, so what comes from it is unknown"
         for read in wanted_reads(item.pack, item.resource)
         if read not in readings
     ]
+    reasons += [
+        f"the cluster may have more of {read} than the input" for read in readings if read.query.labels
+    ]
+    reasons += uncertainties(rendering)
+    reasons += [
+        f"{source} has values that are known only after apply" for source in _awaited_sources(rendering)
+    ]
     reasons += [f"generated values are shown as {PLACEHOLDER}"] * any(
-        rendered.fresh_keys for rendered in objects
+        rendered.fresh_keys for rendered in rendering.objects
     )
     reasons += [f"{item.pack.kind.name} is shown as it is once running"] * bool(item.pack.driver)
     return [Problem(f"{reason}: read this output, do not apply it", is_warning=True) for reason in reasons]
+
+
+def uncertainties(rendering: Rendering) -> list[str]:
+    """Where the cluster may get other objects or fields than these, with no placeholder to show it."""
+    return [
+        *(
+            f"the objects of {held.template} are not shown, as {held.place[0]}:{held.place[1]} "
+            f"branches or computes on {held.awaited[0]}, which is known only after apply"
+            for held in rendering.held_templates
+        ),
+        *(
+            f"{template} is shown as it is until {next(iter(fields))} is known"
+            for template, fields in rendering.skipped.items()
+        ),
+        *(f"a template branches or loops on {read}, so its output is a guess" for read in rendering.guesses),
+    ]
+
+
+def _awaited_sources(rendering: Rendering) -> list[LiveField]:
+    return list(dict.fromkeys(value.source for item in rendering.objects for value in item.awaited))
 
 
 @contextmanager

@@ -27,17 +27,14 @@ class Cache:
         selector: str,
         timing: Timing,
         group_of: Callable[[Manifest], Hashable],
-        *,
-        versions_only: bool = False,
     ) -> None:
         """An empty `namespaces` means all namespaces."""
         self._client, self._selector, self._timing, self._group_of = client, selector, timing, group_of
-        self._versions_only = versions_only
         self._namespaces = list(dict.fromkeys(namespaces)) or [""]
-        self._informers: dict[Kind, dict[str, Informer]] = {}
+        self._informers: dict[Kind, dict[str, Informer[Store]]] = {}
         self._subscribers: dict[Kind, dict[Hashable, Subscriber]] = {}
         self._group: asyncio.TaskGroup | None = None
-        self._tasks: dict[Informer, asyncio.Task[None]] = {}
+        self._tasks: dict[Informer[Store], asyncio.Task[None]] = {}
 
     def subscribe(self, who: Hashable, subscribers: Mapping[Kind, Subscriber]) -> None:
         """Replaces what `who` had subscribed to. A kind is watched while anyone subscribes to it."""
@@ -132,12 +129,12 @@ class Cache:
         for informer in self._covering(Kind.of(manifest), manifest["metadata"].get("namespace")):
             informer.store.record_deletion(manifest)
 
-    def _informer(self, kind: Kind, namespace: str) -> Informer:
+    def _informer(self, kind: Kind, namespace: str) -> Informer[Store]:
         store = Store(self._group_of, partial(self._changed, kind))
         on_availability = partial(self._became_available, kind)
         return Informer(
             self._client,
-            Scope(kind, namespace, self._selector, self._versions_only),
+            Scope(kind, namespace, self._selector),
             store,
             self._timing,
             on_availability,
@@ -151,10 +148,10 @@ class Cache:
         for subscriber in self._subscribers[kind].values():
             subscriber.on_availability()
 
-    def _of(self, kinds: Iterable[Kind]) -> list[Informer]:
+    def _of(self, kinds: Iterable[Kind]) -> list[Informer[Store]]:
         return [informer for kind in kinds for informer in self._informers.get(kind, {}).values()]
 
-    def _covering(self, kind: Kind, namespace: str | None) -> list[Informer]:
+    def _covering(self, kind: Kind, namespace: str | None) -> list[Informer[Store]]:
         informers = self._informers.get(kind, {})
         if not namespace:
             return list(informers.values())

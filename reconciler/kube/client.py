@@ -1,6 +1,6 @@
 """The API's verbs, on plain dicts. Every write names the version of the object that it was meant for."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from reconciler.kube.discovery import Discovery
 from reconciler.kube.transport import JSON, Transport, open_transport
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import EVENT
-from reconciler.manifests.names import FIELD_MANAGER
-from reconciler.manifests.objects import Json, Kind, Manifest
+from reconciler.manifests.names import FIELD_MANAGER, READABLE_BY
+from reconciler.manifests.objects import Json, Kind, Manifest, annotation
+from reconciler.manifests.queries import Query
 
 PAGE_SIZE = 500
 # Small, because each page arrives with its annotations before it is cut down to versions.
@@ -32,9 +33,10 @@ def _preconditions(seen: Manifest) -> Manifest:
 
 
 def _version_of(item: Manifest) -> Manifest:
-    """Only an object's identity and version: kubectl copies whole objects into an annotation."""
-    kept = ("name", "namespace", "uid", "resourceVersion")
-    return {"metadata": {key: value for key, value in item["metadata"].items() if key in kept}}
+    """What a Query needs, and the version. Other annotations go: kubectl copies whole objects into one."""
+    kept, consent = ("name", "namespace", "uid", "resourceVersion", "labels"), annotation(item, READABLE_BY)
+    metadata = {key: value for key, value in item["metadata"].items() if key in kept}
+    return {"metadata": metadata | {"annotations": {READABLE_BY: consent}}}
 
 
 def _write_options(dry_run: bool) -> dict[str, str]:
@@ -86,6 +88,33 @@ class Client:
         self, kind: Kind, namespace: str = "", selector: str = "", name: str = ""
     ) -> list[Manifest]:
         return [item async for page in self.pages(kind, namespace, selector, name) for item in page.items]
+
+    async def find(self, query: Query) -> list[Manifest]:
+        """Sorted by name, and at most one over the limit. Without its consent, only metadata is fetched."""
+        kind, namespace = query.kind, query.namespace
+        if (await self.discovery.endpoint(kind)).is_namespaced != bool(namespace):
+            scope = "Cluster" if namespace else "Namespaced"
+            raise ApiError(0, f"the cluster has {kind} with another scope: give its read scope: {scope}")
+        found: Sequence[Manifest | None]
+        if query.reader:
+            names = [item["metadata"]["name"] for item in await self._first_matches(query)]
+            found = [await self.get(kind, namespace, name) for name in names]
+        elif query.labels:
+            found = await self._first_matches(query)
+        else:
+            found = [await self.get(kind, namespace, query.name)]
+        matches = (item for item in found if item and query.matches(item))
+        return sorted(matches, key=lambda item: item["metadata"]["name"])
+
+    async def _first_matches(self, query: Query) -> list[Manifest]:
+        matches: list[Manifest] = []
+        async for page in self.pages(
+            query.kind, query.namespace, query.selector, query.name, versions_only=bool(query.reader)
+        ):
+            matches += filter(query.matches, page.items)
+            if len(matches) > query.limit:
+                break
+        return matches[: query.limit + 1]
 
     async def events_about(self, seen: Manifest) -> list[Manifest]:
         path = (await self.discovery.endpoint(EVENT)).path(seen["metadata"].get("namespace", ""))

@@ -3,18 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.client import Client
 from reconciler.kube.errors import KindNotInstalled, with_remedy
-from reconciler.kube.store import Entry, Store
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.names import OWNER_KIND
-from reconciler.manifests.objects import Kind
+from reconciler.manifests.objects import Kind, Manifest
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +36,33 @@ class Scope(NamedTuple):
     # Empty for all.
     namespace: str
     selector: str = ""
-    # Keeps each object's name and version, and nothing else.
+    # Keeps what identifies each object and its version, and no content.
     versions_only: bool = False
     # Empty for all.
     name: str = ""
 
 
-class Informer:
+class Receiver(Protocol):
+    """What an informer feeds. Usually a Store."""
+
+    def begin_list(self) -> None: ...
+
+    def add_page(self, items: Iterable[Manifest]) -> None: ...
+
+    def finish_list(self, version: str) -> None: ...
+
+    def on_event(self, type_: str, manifest: Manifest) -> None: ...
+
+
+AnyReceiver = TypeVar("AnyReceiver", bound=Receiver)
+
+
+class Informer(Generic[AnyReceiver]):
     def __init__(
         self,
         client: Client,
         scope: Scope,
-        store: Store,
+        store: AnyReceiver,
         timing: Timing,
         on_availability: Callable[[], None],
     ) -> None:
@@ -91,16 +105,15 @@ class Informer:
     async def _list(self) -> None:
         self._version = None
         self.store.begin_list()
-        entries: list[Entry] = []
         async for page in self._client.pages(
             self._kind, self._namespace, self._selector, self._name, versions_only=self._versions_only
         ):
-            entries += map(self.store.entry, page.items)
+            self.store.add_page(page.items)
         self._version = page.version
         self._relist_at = time.monotonic() + jittered(self._timing.relist)
         was_unavailable = self.tried.is_set() and not self.is_filled
         self.is_filled = True
-        self.store.finish_list(entries, page.version)
+        self.store.finish_list(page.version)
         self.tried.set()
         if was_unavailable:
             self._on_availability()
@@ -149,5 +162,6 @@ class Informer:
             self._client.discovery.forget(self._kind)
         if isinstance(error, KindNotInstalled) and self.is_filled:
             self.is_filled = False
-            self.store.finish_list([], "")
+            self.store.begin_list()
+            self.store.finish_list("")
         self.tried.set()

@@ -1,6 +1,6 @@
 """The cached objects of one watch, together with our own writes that the watch has yet to report."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 import orjson
@@ -44,6 +44,7 @@ class Store:
         self._groups: dict[Hashable, dict[str, set[str]]] = {}
         self._watched_to = 0
         self._deleted_by_us: set[str] = set()
+        self._listed: list[Entry] = []
         self._written_during_list: list[Entry] | None = None
 
     def get(self, key: Key) -> Entry | None:
@@ -105,15 +106,19 @@ class Store:
             self._set(deleted.key, None)
 
     def begin_list(self) -> None:
-        self._written_during_list = []
+        self._listed, self._written_during_list = [], []
 
-    def finish_list(self, listed: list[Entry], version: str) -> None:
+    def add_page(self, items: Iterable[Manifest]) -> None:
+        self._listed += map(self.entry, items)
+
+    def finish_list(self, version: str) -> None:
         """Replaces the content with a fresh list, and reports the changes that the watch missed."""
         self._watched_to = as_number(version)
         newer = [entry for entry in self._written_during_list or () if entry.version > self._watched_to]
         self._written_during_list = None
         self._deleted_by_us.clear()
-        entries = {entry.key: entry for entry in listed + newer}
+        entries = {entry.key: entry for entry in self._listed + newer}
+        self._listed = []
         changed = []
         for key in self._entries | entries:
             old, new = self._entries.get(key), entries.get(key)

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
 
 from reconciler.driver import State
 from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline
@@ -14,10 +14,11 @@ from reconciler.engine.refusals import request_failed
 from reconciler.engine.slow_renders import pass_slots
 from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber
+from reconciler.kube.informer import Scope
 from reconciler.kube.store import Entry
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
-from reconciler.loop.reading import ReadCache
+from reconciler.loop.reading import Watcher
 from reconciler.loop.reconcile import Pass, PassSummary
 from reconciler.loop.revisions import Revisions
 from reconciler.loop.rollout import Limits, Rollout
@@ -25,6 +26,7 @@ from reconciler.loop.services import Services
 from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
+from reconciler.packs.install.permissions import merged, read_needs
 from reconciler.packs.pack import Pack
 from reconciler.plan.ownership import resource_as_owner
 
@@ -66,7 +68,6 @@ class Controller:
         self._woken: set[Key] = set()
         self._earlier_packs: list[Pack] = []
         self._is_stopping = False
-        self._reads = ReadCache(services.client, services.readable, self.wake)
         services.resources.subscribe(self, {pack.kind: Subscriber(self._on_resource, self._add_all)})
         self._watch_for([])
 
@@ -79,8 +80,9 @@ class Controller:
         self._add_all()
 
     def close(self) -> None:
-        for cache in (self._services.resources, self._services.children, self._services.readable):
+        for cache in (self._services.resources, self._services.children):
             cache.subscribe(self, {})
+        self._services.reads.subscribe(self, None)
 
     @property
     def has_backlog(self) -> bool:
@@ -115,6 +117,8 @@ class Controller:
             self.queue, self.has_started, self.rollout = WorkQueue(), False, None
             # Another leader may change anything before the next term.
             self.outcomes.clear()
+            for key in self._memories:
+                self._forget_reads(key)
             self._memories.clear()
             self._woken.clear()
 
@@ -130,14 +134,21 @@ class Controller:
         self._services.children.subscribe(
             self, {kind: on_child for pack in packs for kind in pack.owns + pack.observes}
         )
-        self._services.readable.subscribe(
-            self,
-            {
-                kind: Subscriber(partial(self._reads.on_change, kind), self._add_all)
-                for pack in packs
-                for kind in pack.read_kinds
-            },
-        )
+        scopes = {
+            Scope(need.kind, namespace, versions_only=True, name=next(iter(need.names), ""))
+            for need in merged(need for pack in packs for need in read_needs(pack)).values()
+            for namespace in (
+                (self._services.namespaces or [""]) if need.namespace is None else [need.namespace]
+            )
+        }
+        self._services.reads.subscribe(self, Watcher(scopes, self._on_read, self._add_all))
+
+    def _on_read(self, reader: ObjectId) -> None:
+        if reader.group_kind == self.pack.kind.group_kind:
+            self.wake(reader.key)
+
+    def _forget_reads(self, key: Key) -> None:
+        self._services.reads.keep_only(self.pack.kind.object_id(*key), ())
 
     def _resync_one(self, key: Key) -> None:
         if self.has_started:
@@ -181,7 +192,7 @@ class Controller:
         if live is None or is_being_deleted(live):
             self._memories.pop(key, None)
             self.outcomes.pop(key, None)
-            self._reads.follow(key, ())
+            self._forget_reads(key)
             return
         if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
             self._memories[key] = Memory(live["metadata"]["uid"])
@@ -198,10 +209,11 @@ class Controller:
 
     async def _pass_unless_at_rest(self, live: Manifest, memory: Memory, *, is_woken: bool) -> PassSummary:
         surroundings = self._surroundings(live)
-        if not is_woken and memory.at_rest_with == (live["metadata"]["resourceVersion"], surroundings):
+        is_due = is_woken or time.time() >= memory.window_changes_at
+        if not is_due and memory.at_rest_with == (live["metadata"]["resourceVersion"], surroundings):
             return PassSummary(headline([]))
-        memory.at_rest_with = None
-        one_pass = Pass(self._services, self.pack, self._reads, live, memory)
+        memory.at_rest_with, memory.window_changes_at = None, math.inf
+        one_pass = Pass(self._services, self.pack, live, memory)
         summary = await one_pass.run(self.rollout, others_wait=self.has_backlog)
         if summary.version_at_rest:
             memory.at_rest_with = summary.version_at_rest, surroundings
@@ -212,10 +224,12 @@ class Controller:
 
         It comes from the caches and not from their events, so a resync still makes up for a missed trigger.
         """
-        key, owner = ObjectId.of(resource).key, resource_as_owner(resource)
-        children = (self._services.children.in_group(kind, owner, key[0] or None) for kind in self.pack.owns)
+        id_, owner = ObjectId.of(resource), resource_as_owner(resource)
+        children = (
+            self._services.children.in_group(kind, owner, id_.namespace or None) for kind in self.pack.owns
+        )
         texts = (child.json for of_a_kind in children for child in of_a_kind)
-        return hash((self.pack.digest, *texts, self._reads.versions_read_by(key)))
+        return hash((self.pack.digest, *texts, self._services.reads.changes_seen_by(id_)))
 
     async def _recover(self, key: Key, error: StaleRead | ApiError) -> Finding:
         if isinstance(error, StaleRead) or error.code in (404, 409):
@@ -243,5 +257,7 @@ class Controller:
             backoff(failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS) if failed else self._resync
         )
         retry_after = max((finding.again_in or 0 for finding in failed), default=0)
-        delay = max(retry_after, min(delays))
-        self.queue.add_after(key, jittered(delay), Priority.RESYNC if delay else Priority.CHANGE)
+        delay = jittered(max(retry_after, min(delays)))
+        until_window = max(retry_after, self._memories[key].window_changes_at - time.time())
+        is_urgent = not delay or until_window < delay
+        self.queue.add_after(key, min(delay, until_window), Priority.CHANGE if is_urgent else Priority.RESYNC)

@@ -4,12 +4,12 @@ from contextlib import AbstractAsyncContextManager
 
 from reconciler.engine.findings import Obstacle, Reason, StaleRead
 from reconciler.engine.stored_status import StoredStatus
-from reconciler.loop.reading import ReadCache, Target
 from reconciler.loop.services import Services
 from reconciler.loop.triggers import intent
 from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId, dig
+from reconciler.manifests.queries import Query
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.plan import volumes
 from reconciler.plan.ownership import resource_as_owner
@@ -23,12 +23,12 @@ def _progress(resource: Manifest) -> Manifest:
 class LiveCluster:
     catalog = Catalog()
 
-    def __init__(self, services: Services, reads: ReadCache, resource: Manifest) -> None:
-        self._services, self._reads, self._resource = services, reads, resource
+    def __init__(self, services: Services, resource: Manifest) -> None:
+        self._services, self._resource = services, resource
         self.client, self._cache = services.client, services.children
         self._id = ObjectId.of(resource)
         self._is_confirmed = False
-        self.has_read: set[Target] = set()
+        self.has_read: set[Query] = set()
 
     def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
         if error := self._cache.why_unfilled(kind, namespace):
@@ -52,10 +52,11 @@ class LiveCluster:
         return [item for item in listed if ObjectId.of(item).key not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
-        target = kind, (self._id.namespace, name)
-        self.has_read.add(target)
-        self._reads.also_follow(self._id.key, target)
-        return await self._reads.read(*target)
+        return next(iter(await self.find(Query(kind, self._id.namespace, name))), None)
+
+    async def find(self, query: Query) -> list[Manifest]:
+        self.has_read.add(query)
+        return await self._services.reads.find(self._id, query)
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         namespace = self._id.namespace if namespace is None else namespace

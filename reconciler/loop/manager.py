@@ -14,6 +14,7 @@ from reconciler.kube.informer import Timing
 from reconciler.loop.controller import Controller, Outcome
 from reconciler.loop.events import Recorder
 from reconciler.loop.metrics import Metrics
+from reconciler.loop.reading import ReadCache
 from reconciler.loop.revisions import Installation, Revisions
 from reconciler.loop.rollout import Limits
 from reconciler.loop.services import Services
@@ -51,9 +52,8 @@ class Manager:
             client=client,
             resources=Cache(client, options.namespaces, options.selector, options.timing, resource_as_owner),
             children=Cache(client, options.namespaces, names.OWNER_KIND, options.timing, owner_of_child),
-            readable=Cache(
-                client, options.namespaces, "", options.timing, lambda _: None, versions_only=True
-            ),
+            reads=ReadCache(client, options.timing),
+            namespaces=options.namespaces,
             dialer=Dialer(client.transport, direct=options.dial_directly),
             recorder=Recorder(client, lambda: any(item.has_backlog for item in self.controllers.values())),
             settings=options.settings,
@@ -62,7 +62,11 @@ class Manager:
         self.controllers: dict[Kind, Controller] = {}
         self.revisions = Revisions(client, options.installation, options.timing) if options.limits else None
         self._options = options
-        self._caches = [self.services.resources, self.services.children, self.services.readable]
+        self._caches: list[Cache | ReadCache] = [
+            self.services.resources,
+            self.services.children,
+            self.services.reads,
+        ]
         self._caches += [self.revisions.cache] if self.revisions else []
         self._term: asyncio.TaskGroup | None = None
         self._running: dict[Kind, asyncio.Task[None]] = {}

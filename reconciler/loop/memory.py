@@ -1,5 +1,6 @@
 """What the loop remembers of a resource between passes."""
 
+import math
 from dataclasses import dataclass, field
 
 from reconciler.engine.memory import ObjectMemory
@@ -15,3 +16,5 @@ class Memory:
     has_deferred_status: bool = False
     # The resource's version and a hash of its surroundings, if the last pass found nothing to do with those.
     at_rest_with: tuple[str, int] | None = None
+    # When one of its windows may open or close, in seconds since the epoch.
+    window_changes_at: float = math.inf

@@ -1,69 +1,192 @@
-"""The objects that resources read. Only their versions are watched, so unrelated contents take no memory."""
+"""The objects that resources read. Watches say when to fetch one again; other objects take no memory."""
 
-from collections.abc import Callable, Iterable
+import asyncio
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
-from reconciler.kube.store import Entry, as_number
-from reconciler.manifests.objects import Key, Kind, Manifest, dig
+from reconciler.kube.informer import Informer, Scope, Timing
+from reconciler.manifests.api_error import ApiError
+from reconciler.manifests.objects import Kind, Manifest, ObjectId
+from reconciler.manifests.queries import Query
 
-Target = tuple[Kind, Key]
+# A kind, a namespace and a name. Selectors are filed under the empty name.
+_Address = tuple[Kind, str, str]
+
+
+class Watcher(NamedTuple):
+    scopes: Collection[Scope]
+    # Called with a resource when something that it reads has changed.
+    wake: Callable[[ObjectId], None]
+    # Called when a watch whose first list failed has been listed.
+    on_availability: Callable[[], None]
+
+
+@dataclass(slots=True)
+class _Answer:
+    readers: set[ObjectId] = field(default_factory=set)
+    objects: list[Manifest] = field(default_factory=list)
+    # Counts the changes that the watches have reported, and that count when `objects` were fetched.
+    changes: int = 0
+    fetched_at: int = -1
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return _versions(self.objects)
 
 
 class ReadCache:
-    """Holds the objects that some resource reads, for one pack."""
+    def __init__(self, client: Client, timing: Timing) -> None:
+        self._client, self._timing = client, timing
+        self._watchers: dict[Hashable, Watcher] = {}
+        self._informers: dict[Scope, Informer[_Changes]] = {}
+        self._tasks: dict[Scope, asyncio.Task[None]] = {}
+        self._group: asyncio.TaskGroup | None = None
+        self._answers: dict[_Address, dict[Query, _Answer]] = {}
+        self._queries: dict[ObjectId, set[Query]] = {}
 
-    def __init__(self, client: Client, versions: Cache, wake: Callable[[Key], None]) -> None:
-        self._client, self._versions, self._wake = client, versions, wake
-        self._targets: dict[Key, set[Target]] = {}
-        self._readers: dict[Target, set[Key]] = {}
-        self._contents: dict[Target, Manifest] = {}
+    def subscribe(self, who: Hashable, watcher: Watcher | None) -> None:
+        """Replaces what `who` had subscribed to. A scope is watched while anyone subscribes to it."""
+        self._watchers.pop(who, None)
+        self._watchers |= {who: watcher} if watcher else {}
+        wanted = {scope for watcher in self._watchers.values() for scope in watcher.scopes}
+        for scope in self._informers.keys() - wanted:
+            self._informers.pop(scope).tried.set()
+            if task := self._tasks.pop(scope, None):
+                task.cancel()
+        for scope in wanted - self._informers.keys():
+            self._informers[scope] = Informer(
+                self._client, scope, _Changes(self, scope), self._timing, self._became_available
+            )
+        self._start()
 
-    def on_change(self, kind: Kind, old: Entry | None, new: Entry | None) -> None:
-        if entry := new or old:
-            for reader in self._readers.get((kind, entry.key), ()):
-                self._wake(reader)
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            self._start()
+            await asyncio.Event().wait()
 
-    def follow(self, resource: Key, targets: Iterable[Target]) -> None:
-        """Replaces the set of objects whose changes trigger a pass over the resource."""
-        now, before = set(targets), self._targets.pop(resource, set())
-        for target in now:
-            self._readers.setdefault(target, set()).add(resource)
-        for target in before - now:
-            self._readers[target].discard(resource)
-            if not self._readers[target]:
-                del self._readers[target]
-                self._contents.pop(target, None)
-        if now:
-            self._targets[resource] = now
+    @property
+    def is_warm(self) -> bool:
+        return all(informer.is_answered for informer in self._informers.values())
 
-    def also_follow(self, resource: Key, target: Target) -> None:
-        self._targets.setdefault(resource, set()).add(target)
-        self._readers.setdefault(target, set()).add(resource)
+    async def find(self, reader: ObjectId, query: Query) -> list[Manifest]:
+        """From then on, a change to the answer wakes the reader. Raises ApiError."""
+        await self._require_watched(query)
+        self._queries.setdefault(reader, set()).add(query)
+        answer = self._answers.setdefault(_address(query), {}).setdefault(query, _Answer())
+        answer.readers.add(reader)
+        if answer.fetched_at != answer.changes:
+            # A change during the request leaves the answer out of date, and wakes its readers again.
+            changes = answer.changes
+            objects = await self._client.find(query)
+            if changes > answer.fetched_at:
+                answer.objects, answer.fetched_at = objects, changes
+        return answer.objects
 
-    def contents_read_by(self, resource: Key) -> list[Manifest]:
-        return [
-            self._contents[target] for target in self._targets.get(resource, ()) if target in self._contents
-        ]
+    def keep_only(self, reader: ObjectId, queries: Collection[Query]) -> None:
+        for query in self._queries.get(reader, set()).difference(queries):
+            self._queries[reader].remove(query)
+            answers = self._answers[_address(query)]
+            answers[query].readers.remove(reader)
+            if not answers[query].readers:
+                del answers[query]
+            if not answers:
+                del self._answers[_address(query)]
+        if not self._queries.get(reader):
+            self._queries.pop(reader, None)
 
-    def versions_read_by(self, resource: Key) -> frozenset[tuple[Target, str | None]]:
-        return frozenset(
-            (target, dig(self._versions.get(*target), "metadata", "resourceVersion"))
-            for target in self._targets.get(resource, ())
-        )
+    def contents_read_by(self, reader: ObjectId) -> list[Manifest]:
+        return [manifest for _, answer in self._answers_of(reader) for manifest in answer.objects]
 
-    async def read(self, kind: Kind, key: Key) -> Manifest | None:
-        if error := self._versions.why_unfilled(kind, key[0]):
-            raise error
-        watched, held = self._versions.get(kind, key), self._contents.get((kind, key))
-        if watched is None:
-            return None
-        if held and _is_current(held["metadata"]["resourceVersion"], watched["metadata"]["resourceVersion"]):
-            return held
-        if live := await self._client.get(kind, *key):
-            self._contents[kind, key] = live
-        return live
+    def changes_seen_by(self, reader: ObjectId) -> frozenset[tuple[Query, int]]:
+        return frozenset((query, answer.changes) for query, answer in self._answers_of(reader))
+
+    def asking_about(self, kind: Kind, seen: Manifest) -> list[tuple[Query, _Answer]]:
+        """The queries that may match an object, by its kind, namespace and name."""
+        namespace = seen["metadata"].get("namespace") or ""
+        addresses = ((kind, namespace, name) for name in ("", seen["metadata"]["name"]))
+        return [pair for address in addresses for pair in self._answers.get(address, {}).items()]
+
+    def within(self, scope: Scope) -> list[tuple[Query, _Answer]]:
+        pairs = (pair for answers in self._answers.values() for pair in answers.items())
+        return [(query, answer) for query, answer in pairs if _covers(scope, query)]
+
+    def outdate(self, answer: _Answer) -> None:
+        answer.changes += 1
+        for reader in answer.readers:
+            for watcher in self._watchers.values():
+                watcher.wake(reader)
+
+    def _answers_of(self, reader: ObjectId) -> list[tuple[Query, _Answer]]:
+        return [(query, self._answers[_address(query)][query]) for query in self._queries.get(reader, ())]
+
+    async def _require_watched(self, query: Query) -> None:
+        """An answer that no watch keeps current would go stale in silence."""
+        covering = [informer for scope, informer in self._informers.items() if _covers(scope, query)]
+        for informer in covering:
+            await informer.tried.wait()
+            if informer.is_filled:
+                return
+        where = f" in {query.namespace}: serve that namespace too, with --namespace" * bool(query.namespace)
+        errors = (informer.error for informer in covering if informer.error)
+        raise next(errors, ApiError(0, f"{query.kind} is not watched{where}"))
+
+    def _start(self) -> None:
+        for scope in self._informers.keys() - self._tasks.keys():
+            if self._group:
+                self._tasks[scope] = self._group.create_task(self._informers[scope].run())
+
+    def _became_available(self) -> None:
+        for watcher in self._watchers.values():
+            watcher.on_availability()
 
 
-def _is_current(held: str, watched: str) -> bool:
-    return held == watched or as_number(held) > as_number(watched) > 0
+class _Changes:
+    """Takes an informer's lists and events in place of a store, and keeps none of them."""
+
+    def __init__(self, cache: ReadCache, scope: Scope) -> None:
+        self._cache, self._scope = cache, scope
+        self._listed: dict[Query, list[Manifest]] = {}
+
+    def begin_list(self) -> None:
+        self._listed = {}
+
+    def add_page(self, items: Iterable[Manifest]) -> None:
+        for item in items:
+            for query, _ in self._cache.asking_about(self._scope.kind, item):
+                if query.matches(item):
+                    self._listed.setdefault(query, []).append(item)
+
+    def finish_list(self, version: str) -> None:
+        """Makes up for the events that a watch has missed."""
+        listed, self._listed = self._listed, {}
+        for query, answer in self._cache.within(self._scope):
+            if answer.fetched_at != answer.changes or _versions(listed.get(query, ())) != answer.versions:
+                self._cache.outdate(answer)
+
+    def on_event(self, type_: str, manifest: Manifest) -> None:
+        if type_ == "BOOKMARK":
+            return
+        name, version = manifest["metadata"]["name"], manifest["metadata"]["resourceVersion"]
+        for query, answer in self._cache.asking_about(self._scope.kind, manifest):
+            now = version if type_ != "DELETED" and query.matches(manifest) else None
+            # While a request is under way, its answer may be from before this event.
+            if answer.fetched_at != answer.changes or answer.versions.get(name) != now:
+                self._cache.outdate(answer)
+
+
+def _address(query: Query) -> _Address:
+    return query.kind, query.namespace, query.name
+
+
+def _covers(scope: Scope, query: Query) -> bool:
+    return (
+        scope.kind == query.kind
+        and scope.namespace in ("", query.namespace)
+        and scope.name in ("", query.name)
+    )
+
+
+def _versions(objects: Iterable[Manifest]) -> dict[str, str]:
+    return {item["metadata"]["name"]: item["metadata"]["resourceVersion"] for item in objects}

@@ -1,7 +1,9 @@
 """One pass over one resource. It reads current state, never the event, and never waits."""
 
+import math
 import secrets
 import string
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,16 +21,17 @@ from reconciler.engine.step import take_step
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.loop.live_cluster import LiveCluster
 from reconciler.loop.memory import Memory
-from reconciler.loop.reading import ReadCache
 from reconciler.loop.reporter import Reporter
 from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.services import Services
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, ObjectId
+from reconciler.manifests.problems import InputError
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored
+from reconciler.packs.windows import windows_of
 
 _DEFERRAL_SECONDS = 0.1
 # The faults that an earlier spec, or an earlier revision of the pack, may be free of.
@@ -47,17 +50,15 @@ class PassSummary:
 
 
 class Pass:
-    def __init__(
-        self, services: Services, pack: Pack, reads: ReadCache, live: Manifest, memory: Memory
-    ) -> None:
-        self._services, self._pack, self._reads = services, pack, reads
+    def __init__(self, services: Services, pack: Pack, live: Manifest, memory: Memory) -> None:
+        self._services, self._pack = services, pack
         self._live, self._memory = live, memory
         stored = StoredStatus.of(live)
         self._stored = replace(stored, last_good_render=memory.unstored_render or stored.last_good_render)
         self._resource, self._problems = admit_stored(live, pack)
         # What was read until now may still be in the objects that are about to change.
-        self._redactor = Redactor(reads.contents_read_by(ObjectId.of(live).key))
-        self._cluster = LiveCluster(services, reads, live)
+        self._redactor = Redactor(services.reads.contents_read_by(ObjectId.of(live)))
+        self._cluster = LiveCluster(services, live)
         self._reporter = Reporter(services, pack, memory, self._redactor)
 
     async def run(self, rollout: Rollout | None, *, others_wait: bool) -> PassSummary:
@@ -91,9 +92,13 @@ class Pass:
         if isinstance(evaluation, Finding):
             blocker = evaluation
             if (last_good := await self._evaluate_last_good(turn, blocker)) is None:
+                self._memory.window_changes_at = self._next_window_change(turn.pack)
                 return PassResult(self._live, self._stored, blocker)
             evaluation, mode = last_good
 
+        self._memory.window_changes_at = min(
+            (item.until for item in evaluation.inputs.windows), default=math.inf
+        )
         context = self._context(evaluation, mode)
         applied = await apply(context)
         outcome = PassResult(self._live, self._stored, blocker, applied)
@@ -103,7 +108,7 @@ class Pass:
 
         step = await take_step(context, applied, self._cluster.confirm)
         self._reporter.announce_step(self._live, step)
-        self._reads.follow(ObjectId.of(self._live).key, self._cluster.has_read)
+        self._services.reads.keep_only(ObjectId.of(self._live), self._cluster.has_read)
         return replace(outcome, step=step)
 
     async def _evaluate_last_good(self, turn: Turn, blocker: Finding) -> tuple[Evaluation, Mode] | None:
@@ -129,9 +134,22 @@ class Pass:
             spec = with_defaults(resource.spec, pack.spec_schema)
             resource = replace(resource, manifest=resource.manifest | {"spec": spec})
         await self._services.children.wait_until_tried(pack.owns + pack.observes)
-        await self._services.readable.wait_until_tried(pack.read_kinds)
-        given = Observed(resource, self._services.settings, new_value=_random_text, redactor=self._redactor)
+        given = Observed(
+            resource,
+            self._services.settings,
+            now=time.time(),
+            new_value=_random_text,
+            redactor=self._redactor,
+        )
         return await observe_and_evaluate(self._cluster, pack, given)
+
+    def _next_window_change(self, pack: Pack) -> float:
+        """For a resource that does not render, which may be so only inside or outside a window."""
+        try:
+            windows = windows_of(pack.definition.windows, self._live, time.time(), {})
+        except InputError:
+            windows = []
+        return min((window.until for window in windows), default=math.inf)
 
     def _context(self, evaluation: Evaluation, mode: Mode) -> ApplyContext:
         return ApplyContext(self._cluster, evaluation, self._stored, self._memory.objects, mode)

@@ -1,5 +1,6 @@
 """What the passes of one process share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from reconciler.kube.cache import Cache
@@ -7,6 +8,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.loop.events import Recorder
 from reconciler.loop.metrics import Metrics
+from reconciler.loop.reading import ReadCache
 from reconciler.manifests.objects import Kind, ObjectId
 from reconciler.packs.settings import Settings
 
@@ -16,8 +18,9 @@ class Services:
     client: Client
     resources: Cache
     children: Cache
-    # The names and versions of all objects of the kinds that packs read.
-    readable: Cache
+    reads: ReadCache
+    # Those that are served. Empty for all.
+    namespaces: Sequence[str]
     dialer: Dialer
     recorder: Recorder
     settings: Settings

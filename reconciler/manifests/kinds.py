@@ -23,3 +23,4 @@ WORKLOADS = frozenset(
         JOB.group_kind,
     ]
 )
+RBAC_GROUP = "rbac.authorization.k8s.io"

@@ -39,6 +39,8 @@ def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
 def _mistake(key: str, value: Json) -> str | None:
     if key in _SWITCHES or key in (names.PAUSED, names.ADOPT):
         return None if value in ("true", "false") else 'must be "true" or "false", in quotes'
+    if key == names.READABLE_BY:
+        return None if isinstance(value, str) else "must be a string of namespaces with commas between them"
     if key not in MARKS:
         known = [mark.removeprefix(names.PREFIX) for mark in MARKS]
         hint = did_you_mean(key.removeprefix(names.PREFIX), known) or f"; known: {', '.join(known)}"

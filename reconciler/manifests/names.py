@@ -19,6 +19,9 @@ ADOPT = PREFIX + "adopt"
 # The annotation that says which of several --git or --resources a resource was applied from.
 SOURCE = PREFIX + "source"
 
+# The annotation that lists who may read an object from another namespace.
+READABLE_BY = PREFIX + "readable-by"
+
 # Annotations that templates put on an object.
 KEEP = PREFIX + "keep"
 RECREATE = PREFIX + "recreate"
@@ -33,6 +36,7 @@ NO_PRUNE = {
 }
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 DNS_SUBDOMAIN = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 

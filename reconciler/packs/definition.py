@@ -3,9 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from reconciler.manifests.kinds import RBAC_GROUP
+from reconciler.manifests.names import DNS_SUBDOMAIN
 from reconciler.manifests.objects import Kind, Manifest, Schema
 from reconciler.manifests.paths import FieldPath, Item, parse_path
+from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.schemas.cel import ReadinessRule
+from reconciler.packs.windows import Schedule, WindowRule
+
+_DEFAULT_LIMIT = 100
 
 
 class ResourceType(NamedTuple):
@@ -29,14 +35,43 @@ class ResourceType(NamedTuple):
 
 class ReadRule(NamedTuple):
     kind: Kind
-    # Exactly one of `name` and `name_from` is set.
+    is_namespaced: bool
+    # Exactly one of `name`, `name_from` and `selector` is set. Texts may have {name} and {namespace} in them.
     name: str | None
     name_from: FieldPath | None
+    selector: Mapping[str, str]
+    limit: int
+    # With neither, it is the resource's own.
+    namespace: str | None
+    namespace_from: FieldPath | None
     is_optional: bool
 
     @property
     def is_list(self) -> bool:
-        return any(isinstance(step, Item) for step in self.name_from or ())
+        return bool(self.selector) or any(isinstance(step, Item) for step in self.name_from or ())
+
+    @property
+    def fixed_name(self) -> str:
+        """Empty if the resource has a say in it."""
+        return _literal(self.name)
+
+    @property
+    def fixed_namespace(self) -> str:
+        return _literal(self.namespace)
+
+    @property
+    def is_fixed(self) -> bool:
+        return bool(self.fixed_name and self.fixed_namespace)
+
+    def allows_name(self, name: str) -> bool:
+        # Roles and their bindings may have colons in their names.
+        return bool(
+            DNS_SUBDOMAIN.fullmatch(name.replace(":", "-") if self.kind.group == RBAC_GROUP else name)
+        )
+
+
+def _literal(text: str | None) -> str:
+    return "" if text is None or "{" in text else text
 
 
 class Protection(NamedTuple):
@@ -63,6 +98,7 @@ class Definition(NamedTuple):
     # For each observed kind, the RBAC verbs that the driver needs besides reading.
     observes: Mapping[Kind, tuple[str, ...]]
     reads: Mapping[str, ReadRule]
+    windows: Mapping[str, WindowRule]
     # The plurals that the author gave for kinds that are not built in.
     plurals: Mapping[Kind, str]
     protect: tuple[Protection, ...]
@@ -73,7 +109,7 @@ class Definition(NamedTuple):
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> "Definition":
-        """`fields` is a pack.yaml that has been checked and has its defaults."""
+        """`fields` is a pack.yaml that has been checked and has its defaults. Raises InputError."""
         resource, reads = fields["resource"], fields["reads"]
         observes: dict[Kind, tuple[str, ...]] = {}
         for entry in fields["observes"]:
@@ -95,6 +131,10 @@ class Definition(NamedTuple):
             owns=tuple(map(Kind.of, fields["owns"])),
             observes=observes,
             reads={alias: _read_rule(rule) for alias, rule in reads.items()},
+            windows={
+                alias: parse_path(rule["from"]) if "from" in rule else Schedule.of(rule, ("windows", alias))
+                for alias, rule in fields["windows"].items()
+            },
             plurals={
                 Kind.of(entry): entry["plural"]
                 for entry in (*fields["owns"], *fields["observes"], *reads.values())
@@ -113,6 +153,23 @@ class Definition(NamedTuple):
         )
 
 
+def reads_a_namespaced_kind(rule: Manifest) -> bool:
+    known = Catalog().is_namespaced(Kind.of(rule))
+    return rule.get("scope") != "Cluster" if known is None else known
+
+
 def _read_rule(rule: Manifest) -> ReadRule:
-    name_from = parse_path(rule["nameFrom"]) if "nameFrom" in rule else None
-    return ReadRule(Kind.of(rule), rule.get("name"), name_from, rule["optional"])
+    name_from, namespace_from = (
+        parse_path(rule[key]) if key in rule else None for key in ("nameFrom", "namespaceFrom")
+    )
+    return ReadRule(
+        kind=Kind.of(rule),
+        is_namespaced=reads_a_namespaced_kind(rule),
+        name=rule.get("name"),
+        name_from=name_from,
+        selector=rule.get("selector", {}),
+        limit=rule.get("limit", _DEFAULT_LIMIT) if "selector" in rule else 1,
+        namespace=rule.get("namespace"),
+        namespace_from=namespace_from,
+        is_optional=rule["optional"],
+    )

@@ -1,18 +1,20 @@
 """Reads and checks pack.yaml."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from reconciler.manifests.objects import Kind, Schema, dig
+from reconciler.manifests import names
+from reconciler.manifests.objects import Kind, Manifest, Schema, dig
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.schemas.validation import validate, with_defaults
 from reconciler.manifests.yaml.documents import Document, parse_settings
-from reconciler.packs.definition import Definition
+from reconciler.packs.definition import Definition, reads_a_namespaced_kind
 from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
 from reconciler.packs.schema.spec import with_kubernetes_types
 from reconciler.packs.schema.status import STATUS_FIELDS
@@ -37,9 +39,12 @@ def read_definition(document: Document) -> Definition:
         }
     except InputError as error:
         raise InputError(*map(document.locate, error.problems)) from None
-    checks = (_check_schemas, _check_paths, _check_scope, _check_readiness)
+    checks = (_check_schemas, _check_paths, _check_scope, _check_reads, _check_windows, _check_readiness)
     raise_errors(document.locate(problem) for check in checks for problem in check(definition))
-    return Definition.of(definition)
+    try:
+        return Definition.of(definition)
+    except InputError as error:
+        raise InputError(*map(document.locate, error.problems)) from None
 
 
 def _check_schemas(definition: dict[str, Any]) -> Iterator[Problem]:
@@ -59,9 +64,10 @@ def _check_schemas(definition: dict[str, Any]) -> Iterator[Problem]:
 def _check_paths(definition: dict[str, Any]) -> Iterator[Problem]:
     resource = {"properties": {"spec": definition["schema"], "status": definition["statusSchema"]}}
     own = [
-        (("reads", alias, "nameFrom"), rule["nameFrom"])
-        for alias, rule in definition["reads"].items()
-        if "nameFrom" in rule
+        ((section, alias, key), rule[key])
+        for section, key in (("reads", "nameFrom"), ("reads", "namespaceFrom"), ("windows", "from"))
+        for alias, rule in definition[section].items()
+        if key in rule
     ]
     own_paths: list[tuple[FieldPath, str]] = [
         *own,
@@ -89,20 +95,59 @@ def _path_mistake(text: str, schema: Schema) -> str | None:
 
 
 def _check_scope(definition: dict[str, Any]) -> Iterator[Problem]:
-    if definition["resource"]["scope"] == "Cluster":
-        if definition["reads"]:
-            yield Problem(
-                "a resource reads only in its own namespace, and this kind has none: remove it", ("reads",)
-            )
-        return
-    entries: list[tuple[FieldPath, Any]] = [
-        (("owns", index), entry) for index, entry in enumerate(definition["owns"])
-    ]
-    entries += [(("reads", alias), entry) for alias, entry in definition["reads"].items()]
-    for place, entry in entries:
+    for index, entry in enumerate(definition["owns"] if definition["resource"]["scope"] != "Cluster" else ()):
         if Catalog().is_namespaced(Kind.of(entry)) is False:
-            remedy = "set resource.scope to Cluster" if place[0] == "owns" else "it cannot be read"
-            yield Problem(f"{entry['kind']} has no namespace: {remedy}", place)
+            yield Problem(f"{entry['kind']} has no namespace: set resource.scope to Cluster", ("owns", index))
+
+
+def _check_reads(definition: dict[str, Any]) -> Iterator[Problem]:
+    has_namespace = definition["resource"]["scope"] != "Cluster"
+    for alias, rule in definition["reads"].items():
+        mistakes = [
+            *_misplaced(rule, has_namespace=has_namespace),
+            *_misnamed(rule, has_namespace=has_namespace),
+        ]
+        yield from (Problem(message, ("reads", alias, *path)) for path, message in mistakes)
+
+
+def _misplaced(rule: Manifest, *, has_namespace: bool) -> Iterator[tuple[FieldPath, str]]:
+    given = [key for key in ("namespace", "namespaceFrom") if key in rule]
+    if not reads_a_namespaced_kind(rule):
+        yield from (((key,), f"{rule['kind']} has no namespace: remove it") for key in given)
+    elif len(given) > 1:
+        yield ("namespaceFrom",), "give either namespace or namespaceFrom"
+    elif not (given or has_namespace):
+        yield (), "the resource has no namespace: add namespace or namespaceFrom, or scope: Cluster"
+    in_list = rule.get("namespaceFrom", "").rpartition("]")[0]
+    if re.search(r"\[[^\d\"]", in_list) and not rule.get("nameFrom", "").startswith(in_list):
+        yield ("namespaceFrom",), "must be in the same list item as nameFrom, or in no list"
+    if "limit" in rule and "selector" not in rule:
+        yield ("limit",), "is only for a selector: remove it"
+
+
+def _misnamed(rule: Manifest, *, has_namespace: bool) -> Iterator[tuple[FieldPath, str]]:
+    def filled(text: str) -> str:
+        return re.sub(r"\{name(space)?\}" if has_namespace else r"\{name\}", "x", text)
+
+    allowed = "{name} and {namespace}" if has_namespace else "{name}"
+    for key in ("name", "namespace"):
+        if "{" in filled(rule.get(key, "")):
+            yield (key,), f"only {allowed} can be filled in: for a field of the spec, use {key}From"
+    if "namespace" in rule and not names.DNS_LABEL.fullmatch(re.sub("{.*}", "x", rule["namespace"])):
+        yield ("namespace",), "must be at most 63 lower-case letters, digits and '-'"
+    for key, value in rule.get("selector", {}).items():
+        prefix, _, name = key.rpartition("/")
+        is_key = name and names.LABEL_VALUE.fullmatch(name) and names.DNS_SUBDOMAIN.fullmatch(prefix or "x")
+        if not (is_key and names.LABEL_VALUE.fullmatch(filled(value))):
+            yield ("selector", key), f"must be a label and its value, which may have {allowed} in it"
+
+
+def _check_windows(definition: dict[str, Any]) -> Iterator[Problem]:
+    for alias, rule in definition["windows"].items():
+        for key in sorted(rule.keys() - {"from"}) if "from" in rule else ():
+            yield Problem(
+                "comes from the spec with from: make it a default in the schema", ("windows", alias, key)
+            )
 
 
 def _check_readiness(definition: dict[str, Any]) -> Iterator[Problem]:

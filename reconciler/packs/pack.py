@@ -74,6 +74,11 @@ class Pack:
         """Only such a pack gets `status.lastReadySpec`, and the extra pass that a change to it causes."""
         return self.engine.uses_variable("lastReady")
 
+    @cached_property
+    def uses_live(self) -> bool:
+        """Only such a pack is rendered twice, to find the order, and has its objects loaded for that."""
+        return self.engine.uses_variable("live", besides=STATUS_TEMPLATE)
+
     @property
     def library_folders(self) -> list[Path]:
         """Only meaningful for a pack that was loaded from the folder that its origin names."""

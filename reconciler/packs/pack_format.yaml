@@ -81,22 +81,51 @@ properties:
     enum: [remove, keep]
     default: remove
   reads:
-    description: Objects in the resource's namespace that templates see under reads, by these keys.
+    description: Objects of others that templates see under reads, by these keys.
     type: object
     default: {}
     additionalProperties:
       type: object
       required: [apiVersion, kind]
-      oneOf: [{required: [name]}, {required: [nameFrom]}]
+      oneOf: [{required: [name]}, {required: [nameFrom]}, {required: [selector]}]
       properties:
         <<: *kindFields
-        name: {type: string, description: A fixed name.}
+        name: {type: string, description: "The name, in which {name} and {namespace} are the resource's."}
         nameFrom:
           description: The field that holds the name. With [*] in it, templates get a list.
           type: string
           pattern: '^spec[.\[]'
           example: spec.database.secretName
+        selector:
+          description: Labels, in which {name} and {namespace} are the resource's. Templates get a list.
+          type: object
+          minProperties: 1
+          additionalProperties: {type: string}
+        limit: {type: integer, minimum: 1, maximum: 1000, description: "The most objects that the selector may match; 100 if left out."}
+        namespace: {type: string, description: "Another namespace, in which {name} and {namespace} are the resource's."}
+        namespaceFrom:
+          description: The field that holds the namespace. Where that is left out, it is the resource's own.
+          type: string
+          pattern: '^spec[.\[]'
+          example: spec.ca.namespace
+        scope: {type: string, enum: [Namespaced, Cluster], description: Of a kind that is not built in; Namespaced if left out.}
         optional: {type: boolean, default: false, description: Whether to go on while the object is missing.}
+  windows:
+    description: Recurring spans of time. Templates see under windows, by these keys, whether each is open.
+    type: object
+    default: {}
+    additionalProperties:
+      type: object
+      oneOf: [{required: [start]}, {required: [from]}]
+      properties:
+        start: {type: string, description: "When it opens, as in cron.", example: 0 19 * * *}
+        duration: {type: string, description: How long it stays open., example: 13h}
+        timeZone: {type: string, description: Of start; UTC if left out., example: Europe/Berlin}
+        from:
+          description: The field that holds start, duration and timeZone. With [*] in it, templates get a list.
+          type: string
+          pattern: '^spec[.\[]'
+          example: spec.schedule
   protect:
     description: Fields that spec.patches may not change.
     type: array

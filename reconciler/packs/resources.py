@@ -1,7 +1,6 @@
 """Finds the pack for a document, and defaults and validates the resource as the API server would."""
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 
 from reconciler.driver import Resource
@@ -49,7 +48,6 @@ _ENVELOPE: Schema = {
         "status": _ANYTHING,
     },
 }
-_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 _SWITCHES = (names.PAUSED, names.ADOPT)
 
 
@@ -170,7 +168,7 @@ def _check_metadata(metadata: Manifest, pack: Pack) -> Iterator[Problem]:
     if metadata.get("namespace") and not names.DNS_LABEL.fullmatch(metadata["namespace"]):
         yield Problem("must be at most 63 lower-case letters, digits and '-'", ("metadata", "namespace"))
     for key, value in metadata.get("labels", {}).items():
-        if not _LABEL_VALUE.fullmatch(value):
+        if not names.LABEL_VALUE.fullmatch(value):
             rule = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
             yield Problem(f"must be {rule}", ("metadata", "labels", key))
     for key, value in metadata.get("annotations", {}).items():

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from reconciler.manifests import marks, names
-from reconciler.manifests.kinds import CLAIM
+from reconciler.manifests.kinds import CLAIM, RBAC_GROUP
 from reconciler.manifests.objects import Json, Kind, Manifest
 from reconciler.manifests.paths import FieldPath, Item
 from reconciler.manifests.secrets import as_stored
@@ -53,7 +53,7 @@ def _drop_what_controllers_fill(body: Manifest, live: Manifest) -> None:
 
 def _denies_by_being_empty(body: Manifest) -> bool:
     """In a policy or a role, an empty list means that nothing is allowed."""
-    is_rbac = Kind.of(body).group == "rbac.authorization.k8s.io"
+    is_rbac = Kind.of(body).group == RBAC_GROUP
     return body["kind"].endswith("Policy") or (is_rbac and "aggregationRule" not in body)
 
 

@@ -42,7 +42,7 @@ class Admission:
             return None, [Consequence(Concern.NOTE, "it is being deleted, so nothing is applied")]
         wanted = _new(given.manifest)
         if live:
-            wanted = applied_over(live, self.item.document.value)
+            wanted = applied_over(live, self.item.given)
             wanted["spec"] = with_defaults(wanted.get("spec", {}), pack.spec_schema)
             if pack.read_kinds and (wanted != live or self.item.neighbours):
                 await self._learn_what_it_reads(live)

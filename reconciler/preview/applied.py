@@ -1,10 +1,14 @@
-"""What the cluster would hold once a file is applied over a live object, as kubectl would do it."""
+"""What the cluster would hold once a file is applied over a live object, or a preview's changes are made."""
+
+from collections.abc import Mapping
 
 import orjson
 
-from reconciler.manifests.objects import Json, Manifest, annotation, dig
-from reconciler.manifests.secrets import LAST_APPLIED, as_stored
+from reconciler.engine.result import Result
+from reconciler.manifests.objects import Json, Manifest, ObjectId, annotation, dig
+from reconciler.manifests.secrets import LAST_APPLIED, as_stored, is_secret
 from reconciler.plan import fieldsets
+from reconciler.plan.changes import Verb
 
 
 def applied_over(live: Manifest, given: Manifest) -> Manifest:
@@ -27,6 +31,22 @@ def applied_over(live: Manifest, given: Manifest) -> Manifest:
     ]
     result: Manifest = _three_way(live, wanted, earlier)
     return result
+
+
+def live_objects_after(live_objects: Mapping[ObjectId, Manifest], result: Result) -> dict[ObjectId, Manifest]:
+    """For those that `live()` uses. A status stays as it is, and an object that is made anew is not known."""
+    objects, rendering = dict(live_objects), result.evaluation.rendering
+    rendered = {item.id: item.manifest for item in rendering.objects}
+    for change in result.changes:
+        if change.id not in objects or change.id not in rendering.sources.values():
+            continue
+        live = objects.pop(change.id)
+        if change.verb is Verb.UPDATE and change.after:
+            # A change hides a Secret's values.
+            after = applied_over(live, rendered[change.id]) if is_secret(live) else change.after
+            status = {"status": live["status"]} if "status" in live else {}
+            objects[change.id] = after | status | {"metadata": live["metadata"] | after["metadata"]}
+    return objects
 
 
 def _earlier_applies(live: Manifest) -> list[Manifest]:

@@ -7,9 +7,10 @@ from typing import Any
 from reconciler.driver import Forecast, Simulator
 from reconciler.engine.evaluate import Evaluation
 from reconciler.inputs.pack_set import driver_faults
+from reconciler.inputs.resources import InputResource
 from reconciler.manifests import marks, names
-from reconciler.manifests.kinds import CLAIM
-from reconciler.manifests.objects import Manifest, ObjectId, dig
+from reconciler.manifests.kinds import CLAIM, RBAC_GROUP
+from reconciler.manifests.objects import Manifest, dig
 from reconciler.manifests.secrets import Redactor
 from reconciler.plan import volumes
 from reconciler.plan.changes import Change, Verb
@@ -21,13 +22,13 @@ _GRANTS = ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding")
 
 
 def resource_diff(
-    id_: ObjectId, changes: Sequence[Change], consequences: Sequence[Consequence], redactor: Redactor
+    item: InputResource, changes: Sequence[Change], consequences: Sequence[Consequence], redactor: Redactor
 ) -> ResourceDiff:
     """Adds what follows from each change, and hides secret values."""
-    has_steps = any(item.steps for item in consequences)
-    implied = [item for change in changes for item in _consequences_of(change, has_steps=has_steps)]
-    hidden = [replace(item, message=redactor.text(item.message)) for item in consequences]
-    return ResourceDiff(id_, tuple(changes), tuple(dict.fromkeys(hidden + implied)))
+    has_steps = any(each.steps for each in consequences)
+    implied = [each for change in changes for each in consequences_of(change, has_steps=has_steps)]
+    hidden = [replace(each, message=redactor.text(each.message)) for each in consequences]
+    return ResourceDiff(item.id, tuple(changes), tuple(dict.fromkeys(hidden + implied)), item.ancestors)
 
 
 def forecast(evaluation: Evaluation, changes: Sequence[Change]) -> Forecast[Any] | None:
@@ -49,7 +50,7 @@ def steps_of(planned: Forecast[Any] | None) -> list[Consequence]:
     )
 
 
-def _consequences_of(change: Change, *, has_steps: bool) -> Iterator[Consequence]:
+def consequences_of(change: Change, *, has_steps: bool = False) -> Iterator[Consequence]:
     name, before, after = change.id.short, change.before or {}, change.after or {}
     has_pods = change.id.group == "apps" and change.id.kind in _WORKLOADS and _replicas(before) != 0
     # The last version's migration goes with every release, and a warning each time would be ignored.
@@ -70,7 +71,7 @@ def _consequences_of(change: Change, *, has_steps: bool) -> Iterator[Consequence
             f"{name} grows to {volumes.size_of(after)} with no restart, if its storage class allows that"
         )
         yield Consequence(Concern.NOTE, message)
-    is_grant = change.id.group == "rbac.authorization.k8s.io" and change.id.kind in _GRANTS
+    is_grant = change.id.group == RBAC_GROUP and change.id.kind in _GRANTS
     if is_grant and (
         change.verb is Verb.CREATE
         or any(field.path[0] in ("rules", "roleRef") and field.after for field in change.fields)

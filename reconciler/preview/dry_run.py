@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 
 from reconciler.driver import Resource
+from reconciler.inputs.resources import in_files
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
 from reconciler.kube.errors import DENIED
 from reconciler.manifests import names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Key, Kind, Manifest, ObjectId
+from reconciler.manifests.queries import Query
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.plan import volumes
 from reconciler.plan.ownership import owner_of_child, resource_as_owner
@@ -114,9 +117,18 @@ class DryRunCluster:
         return [item for item in self.related(kind) if ObjectId.of(item).key not in besides]
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
-        given = self._files.get(kind.object_id(self._resource.namespace, name))
-        live = await self.get(kind, name)
-        return applied_over(live, given) if live and given else live or given
+        return next(iter(await self.find(Query(kind, self._resource.namespace, name))), None)
+
+    async def find(self, query: Query) -> list[Manifest]:
+        """The files may add an object, change it, or give or withdraw its consent."""
+        found = {ObjectId.of(live): live for live in await self.client.find(query)}
+        without_consent = replace(query, reader="")
+        given = {ObjectId.of(item): item for item in in_files(self._files, without_consent)}
+        given |= {id_: self._files[id_] for id_ in found if id_ in self._files}
+        for id_, manifest in given.items():
+            live = found.get(id_)
+            found[id_] = applied_over(live, manifest) if live else manifest
+        return [found[id_] for id_ in sorted(found) if query.matches(found[id_])]
 
     async def get(self, kind: Kind, name: str, namespace: str | None = None) -> Manifest | None:
         return await self.client.get(kind, self._resource.namespace if namespace is None else namespace, name)

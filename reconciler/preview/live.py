@@ -1,8 +1,10 @@
 """`diff --live`: runs the loop's own pass over each resource, with dry runs in place of writes."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from reconciler.driver import Resource, State
 from reconciler.engine.apply import apply
@@ -14,18 +16,24 @@ from reconciler.engine.observe import observe_and_evaluate
 from reconciler.engine.patch_check import refused_patch
 from reconciler.engine.result import Result
 from reconciler.engine.stored_status import StoredStatus
+from reconciler.inputs.nesting import children_of, stored_child
 from reconciler.inputs.pack_set import PackSet, about, as_input_error, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import condition
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.secrets import Redactor
-from reconciler.plan.changes import Change
+from reconciler.packs.resources import admit_stored
+from reconciler.plan.changes import Verb
 from reconciler.preview.admission import Admission
+from reconciler.preview.applied import live_objects_after
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
+from reconciler.preview.offline import Comparison
 from reconciler.preview.progress import progress
+from reconciler.preview.renderings import Comparer, by_id
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff, from_problems
+from reconciler.preview.windows import at_other_times
 
 _AT_A_TIME = 16
 _STALE = Consequence(Concern.ERROR, "it changed or was being deleted during the preview: run it again")
@@ -36,18 +44,18 @@ async def against_cluster(
 ) -> Report:
     slots = asyncio.Semaphore(_AT_A_TIME)
 
-    async def preview(found: InputResource, advance: Callable[[], None]) -> ResourceDiff:
+    async def preview(found: InputResource, advance: Callable[[], None]) -> list[ResourceDiff]:
         async with slots:
-            diff, _ = await LivePreview(snapshot, pack_set, found).run()
+            diffs = await LivePreview(snapshot, pack_set, found).with_children()
         advance()
-        return diff
+        return diffs
 
     report = Report(f"the cluster at {(await snapshot.client.transport.credentials.access()).server}")
     for path, (resources, problems) in inputs.items():
         with progress("comparing", resources) as advance:
             in_order = sorted(resources, key=lambda found: found.id)
             diffs = await asyncio.gather(*(preview(found, advance) for found in in_order))
-        report.environments.append(Environment(path, list(diffs), from_problems(problems)))
+        report.environments.append(Environment(path, list(chain(*diffs)), from_problems(problems)))
     report.consequences += lacking_permissions(snapshot)
     return report
 
@@ -66,8 +74,40 @@ class LivePreview:
     item: InputResource
     redactor: Redactor = field(default_factory=Redactor)
 
-    async def run(self, stored: Resource | None = None) -> tuple[ResourceDiff, Sequence[Change]]:
-        """Also returns the changes that are held back. `stored` replaces the resource from the files."""
+    async def with_children(self) -> list[ResourceDiff]:
+        """The resource's own diff, and then those of the resources that it renders."""
+        own, result = await self.run()
+        problems: list[Problem] = []
+        below: list[ResourceDiff] = []
+        try:
+            with about(self.item, self.redactor):
+                below = await self._children(result, problems) if result else []
+        except InputError as error:
+            problems += error.problems
+        except ApiError as error:
+            problems.append(Problem(_cannot_tell(str(error), error).message))
+        return [replace(own, consequences=(*own.consequences, *from_problems(problems))), *below]
+
+    async def _children(self, result: Result, warnings: list[Problem]) -> list[ResourceDiff]:
+        offline, diffs = Comparison(self.pack_set, self.pack_set, self.redactor), []
+        verbs = {change.id: change.verb for change in result.changes}
+        for id_ in (id_ for id_, verb in verbs.items() if verb in (Verb.DELETE, Verb.RECREATE)):
+            pack = next(
+                (pack for pack in self.pack_set.packs if pack.kind.group_kind == id_.group_kind), None
+            )
+            if pack and (live := await self.snapshot.client.get(pack.kind, *id_.key)):
+                diffs += offline.run(stored_child(self.item, live, pack), None)
+        for id_, child in children_of(self.item, result.evaluation, self.pack_set.packs, warnings).items():
+            is_held = bool(child.rendered and child.rendered.awaited)
+            # The server would judge the placeholders, or the object that is about to be replaced.
+            if verbs.get(id_) is Verb.RECREATE or (is_held and id_ in verbs):
+                diffs += offline.run(None, child)
+            elif not is_held:
+                diffs += await replace(self, item=child).with_children()
+        return diffs
+
+    async def run(self, stored: Resource | None = None) -> tuple[ResourceDiff, Result | None]:
+        """For this resource alone. `stored` replaces the one from the files."""
         result = None
         remarks: list[Consequence] = []
         try:
@@ -86,8 +126,7 @@ class LivePreview:
             remarks.append(_STALE)
         except ApiError as error:
             remarks.append(_cannot_tell(str(error), error))
-        changes, held = (result.changes, result.held) if result else ([], [])
-        return resource_diff(self.item.id, changes, remarks, self.redactor), held
+        return resource_diff(self.item, result.changes if result else [], remarks, self.redactor), result
 
     async def _dry_run(self, resource: Resource) -> tuple[Result | None, list[Consequence]]:
         """The loop's own pass: observe, evaluate, apply."""
@@ -97,7 +136,8 @@ class LivePreview:
         )
         cluster = DryRunCluster(snapshot, resource, self.item.neighbours)
         with about(self.item, self.redactor):
-            given = Observed(resource, self.pack_set.settings, redactor=self.redactor)
+            now = time.time() if self.pack_set.now is None else self.pack_set.now
+            given = Observed(resource, self.pack_set.settings, now=now, redactor=self.redactor)
             evaluation, remarks = self._once_set_up(await observe_and_evaluate(cluster, pack, given))
             if isinstance(evaluation, Finding):
                 return None, [_why_not_evaluated(evaluation)]
@@ -106,13 +146,44 @@ class LivePreview:
             context = ApplyContext(cluster, evaluation, stored, ObjectMemory(), Mode.PREVIEW)
             if refusal := await refused_patch(context):
                 return None, [_explain(refusal)]
-            result = await apply(context)
-            return result, [
-                *remarks,
-                *_steps(result),
-                *map(_explain, result.obstacles),
-                *self._outlook(result),
-            ]
+            result = await self._with_new_values(context, await apply(context))
+            remarks += [*_steps(result), *map(_explain, result.obstacles), *self._outlook(result)]
+            return result, [*remarks, *await self._at_other_times(result)]
+
+    async def _with_new_values(self, context: ApplyContext, result: Result) -> Result:
+        """The loop takes a further pass whenever it has changed an object that `live()` uses."""
+        for _ in range(len(result.evaluation.rendering.sources)):
+            observed = result.evaluation.observed
+            predicted = live_objects_after(context.evaluation.observed.live_objects, result)
+            if predicted == observed.live_objects:
+                break
+            evaluation = evaluate(self.item.pack, replace(observed, live_objects=predicted))
+            if isinstance(evaluation, Finding):
+                raise as_input_error(evaluation)
+            cluster = DryRunCluster(self.snapshot, evaluation.resource, self.item.neighbours)
+            result = await apply(
+                replace(context, cluster=cluster, evaluation=evaluation, memory=ObjectMemory())
+            )
+        return result
+
+    async def _at_other_times(self, result: Result) -> list[Consequence]:
+        """The cluster shows only the present, so the stored resource is rendered for the other times."""
+        after, pack = result.evaluation, self.item.pack
+        if not pack.definition.windows:
+            return []
+        listing = await self.snapshot.listing(pack.kind, after.resource.namespace, selector="")
+        live = None if isinstance(listing, ApiError) else listing.by_key.get(self.item.id.key)
+        stored = (
+            admit_stored(live, pack)[0] if live and StoredStatus.of(live).pack_digest == pack.digest else None
+        )
+        if stored and stored.spec == after.resource.spec:
+            return []
+        before = evaluate(pack, replace(after.observed, resource=stored)) if stored else None
+        before = before if isinstance(before, Evaluation) else None
+        # What the two renderings differ in is already shown, as the server sees it.
+        comparer = Comparer(self.pack_set.catalog, self.redactor)
+        shown = comparer.compare(by_id(before.manifests), by_id(after.manifests)) if before else []
+        return list(at_other_times(self.item, before, after, shown, self.pack_set))
 
     def _once_set_up(
         self, evaluation: Evaluation | Finding
@@ -152,6 +223,10 @@ class LivePreview:
             yield from from_problems(self.item.explain(problem, self.redactor) for problem in certain)
         if not result.changes:
             return
+        for template, fields in result.evaluation.rendering.skipped.items():
+            yield Consequence(
+                Concern.NOTE, f"{template} is shown as it is until {next(iter(fields))} is known"
+            )
         for item in result.objects if result.evaluation.has_waves else ():
             if item.unready and item.unready.reason is Reason.OBJECT_FAILED and not item.change:
                 message = f"later waves and pruning wait while this has failed: {item.unready.message}"

@@ -3,31 +3,30 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
+from itertools import takewhile
 
 from reconciler.driver import State
 from reconciler.engine.evaluate import Evaluation, evaluate_status
 from reconciler.engine.findings import Finding
-from reconciler.inputs.pack_set import PackSet, Side, about, settled_facts
+from reconciler.inputs.nesting import children_of
+from reconciler.inputs.pack_set import PackSet, Side, about, settled_facts, uncertainties
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, same
-from reconciler.manifests.paths import remove
+from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas import cel
-from reconciler.manifests.schemas.catalog import Catalog
-from reconciler.manifests.secrets import Redactor, as_stored
-from reconciler.plan import immutable, volumes
-from reconciler.plan.changes import Change, Verb, record
-from reconciler.plan.desired import left_paths
-from reconciler.plan.normal_form import normal_form
+from reconciler.manifests.secrets import Redactor
+from reconciler.packs.render.reads import Read
+from reconciler.plan.changes import Change, Verb
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.progress import with_progress
+from reconciler.preview.renderings import Comparer, Entry, by_id, changes_in, may_come_back
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff, from_problems
+from reconciler.preview.windows import at_other_times
 
-Objects = dict[ObjectId, Manifest]
-# What the comparison of a resource gives, item by item.
-Entry = Change | Consequence
+# A nested resource, in the base and now.
+_Pair = tuple[InputResource | None, InputResource | None]
 
 
 def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
@@ -41,157 +40,177 @@ def compare_sides(path: str, base: Side, head: Side) -> Environment:
     # A resource that has an error, or no pack, is missing from `new` without having been removed.
     removed = [] if head.errors else [id_ for id_ in old if id_ not in new and id_.group_kind in served]
     diffs = [
-        _Comparison(base.pack_set, head.pack_set).run(id_, old.get(id_), new.get(id_))
+        diff
         for id_ in with_progress("comparing", sorted([*new, *removed]))
+        for diff in Comparison(base.pack_set, head.pack_set).run(old.get(id_), new.get(id_))
     ]
     return Environment(path, diffs, from_problems(head.problems) + broken_base(base.errors))
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class Comparison:
+    """For one resource and those below it, which share their secret values."""
+
     base: PackSet
     head: PackSet
     redactor: Redactor = field(default_factory=Redactor)
 
-    def run(self, id_: ObjectId, old: InputResource | None, new: InputResource | None) -> ResourceDiff:
+    def run(self, old: InputResource | None, new: InputResource | None) -> list[ResourceDiff]:
+        """The resource's own diff, and then those of the resources that it renders."""
+        item, children = new or old, list[_Pair]()
+        assert item is not None
         try:
-            entries = list(self._changed(old, new) if new else self._removed(old) if old else ())
+            entries, children = self._changed(old, new) if new else self._removed(item)
         except InputError as error:
             entries = list(from_problems(error.problems))
-        changes = [entry for entry in entries if isinstance(entry, Change)]
-        return resource_diff(
-            id_, changes, [entry for entry in entries if isinstance(entry, Consequence)], self.redactor
-        )
+        consequences = [entry for entry in entries if isinstance(entry, Consequence)]
+        own = resource_diff(item, changes_in(entries), consequences, self.redactor)
+        return [own, *(diff for pair in children for diff in self.run(*pair))]
 
-    def _removed(self, old: InputResource) -> Iterator[Entry]:
+    @cached_property
+    def _comparer(self) -> Comparer:
+        return Comparer(self.head.catalog, self.redactor)
+
+    def _removed(self, old: InputResource) -> tuple[list[Entry], list[_Pair]]:
+        entries: list[Entry] = []
+        children: dict[ObjectId, InputResource] = {}
         try:
             evaluation = self.base.evaluate(old, self.redactor, is_deleted=True)
-        except InputError as error:
-            yield from broken_base(error.problems)
-        else:
             deletion = evaluation.deletion
             assert deletion is not None
-            yield from [Consequence(Concern.DATA_AT_RISK, deletion.warning)] if deletion.warning else ()
-            yield from self._compare_all(_by_id([*deletion.objects, *evaluation.kept]), {})
-        message = "the resource is removed, and what it owns goes once it is deleted from the cluster"
-        yield Consequence(Concern.DELETE, message)
+            entries += [Consequence(Concern.DATA_AT_RISK, deletion.warning)] if deletion.warning else ()
+            entries += self._comparer.compare(by_id([*deletion.objects, *evaluation.kept]), {})
+            entries += [Consequence(Concern.NOTE, text) for text in uncertainties(evaluation.rendering)]
+            if any(pack.kind in old.pack.owns for pack in self.base.packs):
+                children = self._children(old, self.base.evaluate(old, self.redactor), self.base, entries)
+        except InputError as error:
+            entries += broken_base(error.problems)
+        if old.parent is None:
+            message = "the resource is removed, and what it owns goes once it is deleted from the cluster"
+            entries.append(Consequence(Concern.DELETE, message))
+        return entries, _pairs(children, {}, entries)
 
-    def _changed(self, old: InputResource | None, new: InputResource) -> Iterator[Entry]:
+    def _changed(self, old: InputResource | None, new: InputResource) -> tuple[list[Entry], list[_Pair]]:
         """For a resource that is new, too."""
-        before: Objects = {}
+        entries: list[Entry] = []
+        before, old_children = None, dict[ObjectId, InputResource]()
         if old:
-            yield from _reads_that_move(old, new)
             # An object that enters or leaves the files may be the same in the cluster, so that is no change.
-            old, new = (
-                replace(side, neighbours={**other.neighbours, **side.neighbours})
-                for side, other in ((old, new), (new, old))
-            )
+            if old.parent is None:
+                entries += _reads_that_move(old, new)
+                old, new = (
+                    old.beside(old.neighbours, new.neighbours),
+                    new.beside(new.neighbours, old.neighbours),
+                )
             try:
-                before = _by_id(self.base.evaluate(old, self.redactor).manifests)
+                before = self.base.evaluate(old, self.redactor)
+                old_children = self._children(old, before, self.base, [])
             except InputError as error:
-                yield from broken_base(error.problems)
-            yield from _refused_transitions(old, new)
-        entries = list(self._up_to_the_last_step(before, old, new))
-        yield from entries
-        if marks.is_set(new.resource.manifest, names.PAUSED) and any(
-            isinstance(item, Change) for item in entries
-        ):
-            yield Consequence(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
+                entries += broken_base(error.problems)
+            entries += _refused_transitions(old, new)
+        after, own = self._up_to_the_last_step(before, old, new)
+        entries += [*own, *_status_errors(after, new), *_fed_by(after, changes_in(own))]
+        if before is None or changes_in(own) or not _has_the_same_inputs(before, after):
+            entries += [Consequence(Concern.NOTE, text) for text in uncertainties(after.rendering)]
+            entries += at_other_times(new, before, after, own, self.head)
+        if marks.is_set(new.resource.manifest, names.PAUSED) and changes_in(own):
+            entries.append(
+                Consequence(Concern.NOTE, "it is paused, so these changes wait until it is resumed")
+            )
+        new_children = self._children(new, after, self.head, entries)
+        return entries, _pairs(old_children, new_children, entries)
+
+    def _children(
+        self, item: InputResource, evaluation: Evaluation, pack_set: PackSet, entries: list[Entry]
+    ) -> dict[ObjectId, InputResource]:
+        problems: list[Problem] = []
+        try:
+            with about(item, self.redactor):
+                return children_of(item, evaluation, pack_set.packs, problems)
+        except InputError as error:
+            problems += error.problems
+            return {}
+        finally:
+            entries += from_problems(problems)
 
     def _up_to_the_last_step(
-        self, before: Objects, old: InputResource | None, new: InputResource
-    ) -> Iterator[Entry]:
+        self, before: Evaluation | None, old: InputResource | None, new: InputResource
+    ) -> tuple[Evaluation, list[Entry]]:
         """The driver starts from the old resource, settled. The changes lead to where its steps end."""
         with about(new, self.redactor):
             is_alike = old and old.pack.definition.driver == new.pack.definition.driver
             facts = settled_facts(replace(new, resource=old.resource)) if old and is_alike else None
         evaluation = self.head.evaluate(new, self.redactor, facts)
-        entries, decision = self._compare_all(before, _by_id(evaluation.manifests)), evaluation.decision
-        changes = [entry for entry in entries if isinstance(entry, Change)]
+        entries, decision = self._compare(before, evaluation), evaluation.decision
+        changes = changes_in(entries)
         if decision and facts is not None and (changes or decision.state is not State.READY):
-            yield from [Consequence(Concern.REFUSED, decision.message)] * (decision.state is State.STALLED)
+            refusals = [Consequence(Concern.REFUSED, decision.message)] * (decision.state is State.STALLED)
             with about(new, self.redactor):
                 planned = forecast(evaluation, changes)
             if planned:
                 evaluation = self.head.evaluate(new, self.redactor, planned.facts)
-                entries = [*self._compare_all(before, _by_id(evaluation.manifests)), *steps_of(planned)]
-        yield from entries
-        yield from _status_errors(evaluation, new)
+                entries = [*self._compare(before, evaluation), *steps_of(planned)]
+            entries = [*refusals, *entries]
+        return evaluation, entries
 
-    def _compare_all(self, before: Objects, after: Objects) -> list[Entry]:
-        self.redactor.learn([*before.values(), *after.values()])
-        entries = {id_: list(self._compare(before.get(id_), after.get(id_))) for id_ in after | before}
-        refused = [marks.wave(after[id_]) for id_, listed in entries.items() if any(map(_is_refusal, listed))]
-
-        def is_held(id_: ObjectId) -> bool:
-            """After a refusal the loop changes no later wave, and prunes nothing."""
-            return bool(refused) and (id_ not in after or marks.wave(after[id_]) > min(refused))
-
-        return [
-            _as_held(entry) if isinstance(entry, Change) and is_held(id_) else entry
-            for id_, listed in entries.items()
-            for entry in listed
-        ]
-
-    def _compare(self, before: Manifest | None, after: Manifest | None) -> Iterator[Entry]:
-        if before and after:
-            yield from () if same(before, after) else self._update_with_claims(before, after)
-        elif after:
-            yield record(Verb.CREATE, None, as_stored(after), self.redactor)
-        elif before and marks.is_set(before, names.KEEP):
-            yield Consequence(Concern.NOTE, f"{ObjectId.of(before).short} is no longer rendered, and is kept")
-        elif before:
-            yield record(Verb.DELETE, as_stored(before), None, self.redactor)
-
-    def _update_with_claims(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
-        entries = list(self._update(before, after))
-        yield from entries
-        if not any(map(_is_refusal, entries)):
-            for claim, size in volumes.expected_claims(before, volumes.growth(before, after)):
-                yield record(Verb.UPDATE, claim, volumes.with_size(claim, size), self.redactor)
-
-    def _update(self, before: Manifest, after: Manifest) -> Iterator[Entry]:
-        catalog = self.head.catalog
-        old, new = (
-            _comparable(item, after, catalog) for item in (before, volumes.without_growth(before, after))
-        )
-        if same(old, new):
-            return
-        change = record(Verb.UPDATE, old, new, self.redactor, partial(catalog.list_keys, Kind.of(after)))
-        if marks.is_set(before, names.RUN_ONCE) and marks.is_set(after, names.RUN_ONCE):
-            message = f"{change.id.short} keeps its name, so it does not run again if it has succeeded"
-            yield Consequence(Concern.NOTE, message)
-        elif not (frozen := immutable.predict_immutable(old, new, change.fields)):
-            yield change
-        elif refusal := immutable.why_refused(old, new, frozen):
-            yield Consequence(Concern.REFUSED, refusal)
-        else:
-            yield replace(change, verb=Verb.RECREATE)
+    def _compare(self, before: Evaluation | None, after: Evaluation) -> list[Entry]:
+        old, new = by_id(before.manifests if before else ()), by_id(after.manifests)
+        undecided = may_come_back(before, after) if before else []
+        entries = self._comparer.compare({id_: old[id_] for id_ in old if id_ not in undecided}, new)
+        message = "is deleted only if it is still not rendered once the live values are known"
+        return [*entries, *(Consequence(Concern.NOTE, f"{id_.short} {message}") for id_ in undecided)]
 
 
-def _is_refusal(entry: Entry) -> bool:
-    return isinstance(entry, Consequence) and entry.concern is Concern.REFUSED
+def _pairs(
+    old: dict[ObjectId, InputResource], new: dict[ObjectId, InputResource], entries: list[Entry]
+) -> list[_Pair]:
+    """A child that is missing from `new` has gone only if it is shown as deleted."""
+    deleted = {change.id for change in changes_in(entries) if change.verb is Verb.DELETE}
+    recreated = {change.id for change in changes_in(entries) if change.verb is Verb.RECREATE}
+    gone: list[_Pair] = [(old[id_], None) for id_ in old if id_ in deleted | recreated]
+    return [*gone, *((None if id_ in recreated else old.get(id_), new[id_]) for id_ in new)]
 
 
-def _as_held(change: Change) -> Consequence:
-    return Consequence(Concern.NOTE, f"{change.id.short} is {change.verb}d only once nothing is refused")
+def _has_the_same_inputs(before: Evaluation, after: Evaluation) -> bool:
+    def inputs(evaluation: Evaluation) -> object:
+        observed = evaluation.observed
+        return evaluation.pack.digest, observed.resource.manifest, observed.settings, observed.readings
+
+    return inputs(before) == inputs(after)
 
 
-def _by_id(manifests: Iterable[Manifest]) -> Objects:
-    return {ObjectId.of(manifest): manifest for manifest in manifests}
+def _fed_by(evaluation: Evaluation, changes: list[Change]) -> Iterator[Consequence]:
+    """A placeholder reads the same on both sides, also where its value is about to change."""
+    rendering, changed = evaluation.rendering, {change.id: change for change in changes}
+    for item in (item for item in rendering.objects if item.id not in changed):
+        for awaited in item.awaited:
+            change = changed.get(rendering.sources.get(awaited.source))  # type: ignore[arg-type]
+            # Lists are keyed differently on the two sides, so only the names before the first one count.
+            start = tuple(takewhile(lambda step: isinstance(step, str), awaited.path))
+            if change and (
+                change.verb is Verb.RECREATE
+                or any(edit.path[: len(start)] == start[: len(edit.path)] for edit in change.fields)
+            ):
+                yield Consequence(Concern.NOTE, f"{item.id.short} may change too, as it uses {awaited}")
 
 
 def _reads_that_move(old: InputResource, new: InputResource) -> Iterator[Consequence]:
-    both = {**old.neighbours, **new.neighbours}
     with suppress(InputError):
-        for read in replace(new, neighbours=both).readings().keys() - new.readings().keys():
+        for read, name in _read_only_in(old, new):
+            effect = "what comes from it changes" if read.is_optional else "nothing more is applied"
+            yield Consequence(Concern.NOTE, f"{name} has left the files: if it is deleted too, {effect}")
+        for _, name in _read_only_in(new, old):
             yield Consequence(
-                Concern.NOTE, f"{read} has left the files: if it is deleted too, nothing more is applied"
+                Concern.NOTE, f"{name} is new in the files, so whether it changes anything is unknown"
             )
-        for read in replace(old, neighbours=both).readings().keys() - old.readings().keys():
-            yield Consequence(
-                Concern.NOTE, f"{read} is new in the files, so whether it changes anything is unknown"
-            )
+
+
+def _read_only_in(other: InputResource, item: InputResource) -> Iterator[tuple[Read, str]]:
+    """What the resource would read from the other side's files, and its own lack."""
+    for read, objects in item.beside(item.neighbours, other.neighbours).readings().items():
+        for id_ in map(ObjectId.of, objects):
+            if id_ not in item.neighbours:
+                yield read, id_.short if read.query.labels else str(read)
 
 
 def _refused_transitions(old: InputResource, new: InputResource) -> Iterator[Consequence]:
@@ -199,9 +218,7 @@ def _refused_transitions(old: InputResource, new: InputResource) -> Iterator[Con
     spec, earlier = new.resource.spec, old.resource.spec
     for problem in cel.check_rules(spec, new.pack.spec_schema, ("spec",), earlier) if spec != earlier else ():
         if not problem.is_warning:
-            yield Consequence(
-                Concern.REFUSED, f"the API server will not accept {new.document.locate(problem)}"
-            )
+            yield Consequence(Concern.REFUSED, f"the API server will not accept {new.locate(problem)}")
 
 
 def _status_errors(evaluation: Evaluation, item: InputResource) -> list[Consequence]:
@@ -210,11 +227,3 @@ def _status_errors(evaluation: Evaluation, item: InputResource) -> list[Conseque
     problems = failure.problems if isinstance(failure, Finding) else ()
     certain = (problem for problem in problems if problem.category is not Category.MISSING_LIVE_FIELD)
     return from_problems(item.explain(problem, evaluation.redactor) for problem in certain)
-
-
-def _comparable(manifest: Manifest, marked: Manifest, catalog: Catalog) -> Manifest:
-    """A field that is left to others keeps its live value, whatever either revision renders."""
-    result = normal_form(manifest, catalog)
-    for path in left_paths(marked):
-        remove(result, path)
-    return result

@@ -40,7 +40,8 @@ def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Con
             yield from _compare_definitions(pack, new[key])
     had, needs = needed_permissions(before), needed_permissions(after)
     for target, need in needs.items():
-        if added := [verb for verb in need.verbs if target not in had or verb not in had[target].verbs]:
+        each = (need._replace(verbs=(verb,)) for verb in need.verbs)
+        if added := [one.verbs[0] for one in each if not any(old.covers(one) for old in had.values())]:
             yield Consequence(Concern.PERMISSION, f"the reconciler now needs {', '.join(added)} on {target}")
 
 

@@ -22,6 +22,7 @@ class Concern(StrEnum):
     RECREATE = "recreate"
     RESTART = "restart"
     STEPS = "steps"
+    WINDOW = "window"
     PERMISSION = "permission"
     NOTE = "note"
 
@@ -46,6 +47,8 @@ class ResourceDiff:
     id: ObjectId
     changes: tuple[Change, ...] = ()
     consequences: tuple[Consequence, ...] = ()
+    # The resources that render this one, the outermost first.
+    ancestors: tuple[ObjectId, ...] = ()
 
 
 @dataclass

@@ -1,21 +1,24 @@
 """What a resource owns, down to pods and claims, each with its health and drift."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reconciler.driver import Resource
 from reconciler.engine.stored_status import StoredStatus
+from reconciler.inputs.nesting import pack_of, stored_child
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import CLAIM, JOB, POD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, controller_of, dig
+from reconciler.manifests.problems import InputError
+from reconciler.packs.pack import Pack
 from reconciler.plan.changes import Change, Verb, describe_field
 from reconciler.plan.health import Health, health
 from reconciler.plan.ownership import Ownership, ownership
 from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
 from reconciler.preview.live import LivePreview, lacking_permissions
-from reconciler.preview.report import Concern, Consequence
+from reconciler.preview.report import Concern, Consequence, from_problems
 
 _MAKES = {
     "Deployment": Kind("apps/v1", "ReplicaSet"),
@@ -74,11 +77,23 @@ class TreeBuilder:
         return root
 
     async def _find_drift(self, resource: Resource) -> None:
-        diff, held = await LivePreview(self._snapshot, self._pack_set, self._item).run(resource)
-        self._changes = {change.id: change for change in (*diff.changes, *held)}
-        self.remarks += [item for item in diff.consequences if item.concern in _SHOWN] + lacking_permissions(
-            self._snapshot
-        )
+        diff, result = await LivePreview(self._snapshot, self._pack_set, self._item).run(resource)
+        self._changes = {change.id: change for change in (*diff.changes, *(result.held if result else ()))}
+        about = f"{diff.id.short}: " * bool(diff.ancestors)
+        shown = (item for item in diff.consequences if item.concern in _SHOWN)
+        self.remarks += [replace(item, message=about + item.message) for item in shown]
+        self.remarks += lacking_permissions(self._snapshot)
+
+    async def _nested(self, live: Manifest, pack: Pack) -> list[Node]:
+        try:
+            child = stored_child(self._item, live, pack)
+        except InputError as error:
+            self.remarks += from_problems(error.problems)
+            return []
+        builder = TreeBuilder(self._snapshot, self._pack_set, child)
+        node = await builder.build(child.resource, is_valid=True)
+        self.remarks += [item for item in builder.remarks if item not in self.remarks]
+        return node.children
 
     async def _node(self, live: Manifest) -> Node:
         id_ = ObjectId.of(live)
@@ -88,6 +103,9 @@ class TreeBuilder:
             health(live, self._item.pack.definition.readiness),
             _drift(self._changes[id_]) if id_ in self._changes else "",
         )
+        if pack := pack_of(live, self._pack_set.packs):
+            node.children = await self._nested(live, pack)
+            return node
         below: list[Manifest] = []
         if id_.group in ("apps", "batch") and id_.kind in _MAKES:
             made = await self._all(_MAKES[id_.kind], id_.namespace)

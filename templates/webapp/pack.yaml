@@ -20,6 +20,8 @@ owns:
   - {apiVersion: networking.k8s.io/v1, kind: Ingress}
 reads:
   secrets: {apiVersion: v1, kind: Secret, nameFrom: 'spec.secrets[*].name'}
+windows:
+  schedule: {from: 'spec.schedule[*]'}
 protect:
   - {kind: Deployment, paths: [spec.selector]}
 
@@ -30,6 +32,9 @@ schema:
     - rule: '!has(self.autoscaling) || has(self.resources.requests) && "cpu" in self.resources.requests'
       fieldPath: .autoscaling
       message: The autoscaler measures against the CPU request. Set resources.requests.cpu.
+    - rule: '!has(self.autoscaling) || !has(self.schedule) || self.schedule.all(entry, entry.replicas > 0)'
+      fieldPath: .schedule
+      message: An autoscaler keeps at least one pod. Schedule 1 or more replicas, or remove autoscaling.
   properties:
     image:
       description: The image, with a tag or digest. Each one is a version, with a migration of its own.
@@ -55,6 +60,21 @@ schema:
       type: integer
       minimum: 0
       default: 1
+    schedule:
+      description: Other numbers of pods for certain times. Of the entries that are open, the first counts.
+      type: array
+      maxItems: 16
+      items:
+        type: object
+        required: [start, duration, replicas]
+        properties:
+          start: {type: string, maxLength: 500, example: 0 19 * * MON-FRI, description: "When it opens, as in cron."}
+          duration: {type: string, pattern: '^([0-9]{1,9}[dhms]){1,4}$', example: 13h, description: How long it lasts.}
+          timeZone: {type: string, maxLength: 64, example: Europe/Berlin, description: Of start; UTC if left out.}
+          replicas:
+            description: The number of pods meanwhile. With autoscaling, the fewest.
+            type: integer
+            minimum: 0
     runAsUser:
       description: The user ID that the application runs as. Never root.
       type: integer

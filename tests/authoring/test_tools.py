@@ -26,7 +26,7 @@ def edit(file, old, new):
 
 def test_the_bundled_packs_pass_their_own_checks():
     assert cli("lint", "--strict").exit_code == 0
-    assert cli("test").stderr == "5 passed\n"
+    assert cli("test").stderr == "6 passed\n"
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_init_overwrites_nothing_and_refuses_a_bad_name(pack):
         ("{{ reads.database.data }}", "the schema has no reads.database"),
         ("{% include '_nope.j2' %}", 'the pack has no template "_nope.j2"'),
         ("{{ checksum('Configmap', name) }}", 'the pack owns no Configmap; did you mean "ConfigMap"?'),
-        ("{{ live('Service', name) }}", '"live" is undefined'),
+        ("{{ live('Pod', name) }}", "the pack owns no Pod"),
     ],
 )
 def test_lint_finds_mistakes_in_branches_that_no_example_takes(pack, line, expected):

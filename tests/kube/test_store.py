@@ -46,8 +46,9 @@ def test_a_write_during_a_list_survives_it_but_a_restored_cluster_wins():
     store = Store(lambda manifest: None, lambda old, new: None)
     store.begin_list()
     store.record(version(11))
-    store.finish_list([], "10")
+    store.finish_list("10")
     assert store.get(KEY).version == 11
     store.begin_list()
-    store.finish_list([store.entry(version(3))], "4")
+    store.add_page([version(3)])
+    store.finish_list("4")
     assert store.get(KEY).version == 3

@@ -81,7 +81,7 @@ def admitted(pack, manifest):
 
 def render_spec(pack, spec=None, name="one"):
     resource = admitted(pack, sample(spec, name))
-    return [rendered.manifest for rendered in render(pack, Inputs(resource, load_settings()))]
+    return [rendered.manifest for rendered in render(pack, Inputs(resource, load_settings())).objects]
 
 
 def cli(*arguments, stdin=None):

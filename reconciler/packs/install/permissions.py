@@ -17,11 +17,22 @@ class Need(NamedTuple):
     subresource: str = ""
     # Only the objects of these names.
     names: tuple[str, ...] = ()
+    # Where, if not in the namespaces that are served. Empty for a kind that has no namespace.
+    namespace: str | None = None
 
     @property
     def target(self) -> str:
         kind = f"{self.kind.name}.{self.kind.group}" if self.kind.group else self.kind.name
-        return f"{kind}/{self.subresource}" if self.subresource else kind
+        words = [f"{kind}/{self.subresource}" if self.subresource else kind, *self.names]
+        return " ".join(words) + (f" in {self.namespace}" if self.namespace else "")
+
+    def covers(self, other: "Need") -> bool:
+        return (
+            (self.kind.group_kind, self.subresource) == (other.kind.group_kind, other.subresource)
+            and self.namespace == other.namespace
+            and self.names in ((), other.names)
+            and set(other.verbs) <= set(self.verbs)
+        )
 
 
 def needs_of(pack: Pack) -> Iterator[Need]:
@@ -40,7 +51,17 @@ def needs_of(pack: Pack) -> Iterator[Need]:
         yield Need(CLAIM, ("list", "patch"))
     yield from (Need(kind, READ + WRITE) for kind in pack.owns)
     yield from (Need(kind, (*READ, *verbs)) for kind, verbs in pack.definition.observes.items())
-    yield from (Need(kind, READ) for kind in pack.read_kinds)
+    yield from read_needs(pack)
+
+
+def read_needs(pack: Pack) -> Iterator[Need]:
+    """As narrow as the pack's literals allow. The loop watches exactly this."""
+    for rule in pack.definition.reads.values():
+        namespace = (rule.fixed_namespace or None) if rule.is_namespaced else ""
+        yield Need(rule.kind, READ, names=(rule.fixed_name,) if rule.fixed_name else (), namespace=namespace)
+        # A driver may ask for any object of these kinds in the resource's namespace.
+        if pack.driver and rule.is_namespaced:
+            yield Need(rule.kind, READ)
 
 
 def merged(needs: Iterable[Need]) -> dict[str, Need]:
@@ -48,7 +69,12 @@ def merged(needs: Iterable[Need]) -> dict[str, Need]:
     for need in needs:
         first = by_target.get(need.target, need)
         by_target[need.target] = first._replace(verbs=tuple(dict.fromkeys(first.verbs + need.verbs)))
-    return by_target
+    wide = [need for need in by_target.values() if not need.names]
+    return {
+        target: need
+        for target, need in by_target.items()
+        if not (need.names and any(other.covers(need) for other in wide))
+    }
 
 
 def needed_permissions(packs: Sequence[Pack]) -> dict[str, Need]:

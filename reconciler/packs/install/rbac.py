@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.manifests.kinds import CRD, LEASE, POD, REVISION
+from reconciler.manifests.kinds import CRD, LEASE, POD, RBAC_GROUP, REVISION
 from reconciler.manifests.names import guess_plural
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.install.permissions import READ, WRITE, Need, merged, needs_of
 from reconciler.packs.pack import Pack
-
-_GROUP = "rbac.authorization.k8s.io"
 
 
 class Feature(StrEnum):
@@ -50,13 +48,21 @@ class Grants:
                 is_warning=True,
             )
             for pack in self._packs
-            if any(kind.group == _GROUP for kind in pack.owns)
+            if any(kind.group == RBAC_GROUP for kind in pack.owns)
         ]
 
     def manifests(self, namespaces: Sequence[str]) -> list[Manifest]:
         """The roles and bindings. An empty `namespaces` means the whole cluster."""
-        serving = [need for pack in self._packs for need in self._to_serve(pack)]
-        objects = [item for place in namespaces or [""] for item in self._role("", place, serving)]
+        by_place: dict[str, list[Need]] = {place: [] for place in namespaces or [""]}
+        for need in (need for pack in self._packs for need in self._to_serve(pack)):
+            for place in (namespaces or [""]) if need.namespace is None else [need.namespace]:
+                by_place.setdefault(place, []).append(need._replace(namespace=None))
+        objects = []
+        for place, needs in by_place.items():
+            everywhere = list(merged(by_place.get("", ())).values()) if place else []
+            lacking = [need for need in needs if not any(granted.covers(need) for granted in everywhere)]
+            # Another name, so that it cannot replace the role of an installation that serves that place.
+            objects += self._role("" if place in (namespaces or [""]) else "-reads", place, lacking)
         objects += self._role("-state", self._account.namespace, list(self._in_own_namespace()))
         if Feature.INSTALL_CRDS in self._features:
             names = tuple(sorted(f"{pack.plural}.{pack.kind.group}" for pack in self._packs))
@@ -83,12 +89,17 @@ class Grants:
         metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
         subject = {"kind": "ServiceAccount", "name": self._account.name, "namespace": self._account.namespace}
         return [
-            {"apiVersion": f"{_GROUP}/v1", "kind": kind, "metadata": metadata, "rules": self._rules(needs)},
             {
-                "apiVersion": f"{_GROUP}/v1",
+                "apiVersion": f"{RBAC_GROUP}/v1",
+                "kind": kind,
+                "metadata": metadata,
+                "rules": self._rules(needs),
+            },
+            {
+                "apiVersion": f"{RBAC_GROUP}/v1",
                 "kind": f"{kind}Binding",
                 "metadata": metadata,
-                "roleRef": {"apiGroup": _GROUP, "kind": kind, "name": name},
+                "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": name},
                 "subjects": [subject],
             },
         ]

@@ -11,9 +11,9 @@ from reconciler.manifests import secrets
 from reconciler.manifests.objects import Json, Manifest, dig, digest
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.pack import Pack
-from reconciler.packs.render.rendered import Rendered
+from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.templating.fragments import as_data
-from reconciler.packs.templating.unknown import UnknownObject
+from reconciler.packs.templating.pending import LiveField, Pending, UnknownObject, placeholder
 
 PLACEHOLDER = "(generated)"
 _LENGTHS = range(8, 1025)
@@ -27,14 +27,19 @@ class Functions:
         live_secrets: Mapping[str, Manifest],
         new_value: Callable[[int], str] | None,
         redactor: secrets.Redactor,
+        on_skip: Callable[[tuple[LiveField, ...]], None],
     ) -> None:
-        self._redactor = redactor
+        self._redactor, self._on_skip = redactor, on_skip
         self._pack, self._live_secrets, self._new_value = pack, live_secrets, new_value
         # Generated values, by Secret name and key.
         self._generated: dict[tuple[str, str], str] = {}
         self._fresh: set[tuple[str, str]] = set()
         # Checksums by kind and name. They are known only after patching, so the templates run again.
         self._sibling_sums: dict[tuple[str, str], str] = {}
+        # What each held object waits for, by kind and name. Its checksum and its new values wait too.
+        self._held: dict[tuple[str, str], tuple[LiveField, ...]] = {}
+        # A template is held, and may be the one that renders a Secret.
+        self._is_incomplete = False
 
     def for_templates(self) -> dict[str, Callable[..., Any]]:
         return {"file": self._file, "generated": self._generate, "checksum": self._checksum}
@@ -46,7 +51,7 @@ class Functions:
             )
         return self._pack.files[name]
 
-    def _generate(self, secret: str, key: str, length: int = 32) -> str:
+    def _generate(self, secret: str, key: str, length: int = 32) -> str | Pending:
         if length not in _LENGTHS:
             raise TemplateRuntimeError(f"a generated value has {_LENGTHS[0]} to {_LENGTHS[-1]} characters")
         if (secret, key) not in self._generated:
@@ -61,30 +66,47 @@ class Functions:
                     f"{key} in Secret/{secret} is not text: change or remove it"
                 ) from None
             self._redactor.learn_texts([self._generated[secret, key]])
+        # A value that cannot be stored yet would be another one in the next pass.
+        if (secret, key) in self._fresh and (awaited := self._held.get(("Secret", secret))):
+            return Pending(awaited, PLACEHOLDER, self._on_skip)
         return self._generated[secret, key]
 
-    def _checksum(self, what: Any, name: str | None = None) -> str:
+    def _checksum(self, what: Any, name: str | None = None) -> str | Pending:
         if name is None:
             items = what if isinstance(what, list) else [what]
             if unknown := [str(item) for item in items if isinstance(item, UnknownObject)]:
                 return " ".join(unknown)
             return _sum_of([_content(as_data(item)) for item in items])
-        return self._sibling_sums.setdefault((what, name), "pending")
+        checksum = self._sibling_sums.setdefault((what, name), "pending")
+        if awaited := self._held.get((what, name)):
+            # The sum of its placeholders is shown, so that a preview sees the object's other changes.
+            return Pending(awaited, placeholder(f"checksum of {what}/{name}, now {checksum}"), self._on_skip)
+        return checksum
 
-    def update_checksums(self, objects: Sequence[Rendered]) -> bool:
-        """Recomputes the checksums. True if one changed, so that the templates must run again."""
-        by_name = (
-            {(item.id.kind, item.id.name): item.manifest for item in objects} if self._sibling_sums else {}
+    def update(self, rendering: Rendering) -> bool:
+        """Recomputes what depends on the rendered objects. True if the templates must run again."""
+        wanted = [*self._sibling_sums, *(("Secret", secret) for secret, _ in sorted(self._fresh))]
+        by_name = {(item.id.kind, item.id.name): item for item in rendering.objects} if wanted else {}
+        is_certain = len(rendering.held_templates) == 1
+        unsettled = tuple(
+            field._replace(is_certain=is_certain)
+            for held in rendering.held_templates
+            for field in held.awaited
         )
-        before = dict(self._sibling_sums)
-        for kind, name in before:
-            if (kind, name) not in by_name:
-                hint = did_you_mean(f"{kind}/{name}", (item.id.short for item in objects))
+        before = dict(self._sibling_sums), dict(self._held)
+        for key in wanted:
+            if awaited := by_name[key].awaited if key in by_name else unsettled:
+                self._held.setdefault(key, tuple(field._replace(through="/".join(key)) for field in awaited))
+        for kind, name in self._sibling_sums:
+            if item := by_name.get((kind, name)):
+                self._sibling_sums[kind, name] = _sum_of([_content(secrets.as_stored(item.manifest))])
+            elif not unsettled:
+                hint = did_you_mean(f"{kind}/{name}", (item.id.short for item in rendering.objects))
                 raise InputError(
                     Problem(f"checksum: {kind}/{name} is not rendered{hint}", file=self._pack.origin)
                 )
-            self._sibling_sums[kind, name] = _sum_of([_content(secrets.as_stored(by_name[kind, name]))])
-        return before != self._sibling_sums
+        self._is_incomplete = bool(unsettled)
+        return before != (self._sibling_sums, self._held)
 
     def mark_generated(self, objects: Sequence[Rendered]) -> Iterator[Rendered]:
         """Marks new generated values. Each must be stored unchanged, or every pass would renew it."""
@@ -94,7 +116,8 @@ class Functions:
             if self._generated and secrets.is_secret(item.manifest)
         }
         for (secret, key), value in self._generated.items():
-            if dig(stored.get(secret), "data", key) != secrets.encode(value):
+            is_held = ("Secret", secret) in self._held or (self._is_incomplete and secret not in stored)
+            if not is_held and dig(stored.get(secret), "data", key) != secrets.encode(value):
                 message = (
                     f"generated: render Secret/{secret} with this very value under {key}, where it is kept"
                 )
@@ -103,7 +126,7 @@ class Functions:
             keys = frozenset(
                 key
                 for secret, key in self._fresh
-                if secret == item.id.name and secrets.is_secret(item.manifest)
+                if secret == item.id.name and secrets.is_secret(item.manifest) and not item.awaited
             )
             yield replace(item, fresh_keys=keys) if keys else item
 

@@ -1,7 +1,7 @@
 """A resource in, the objects that it owns out. The loop, `render` and `diff` all come through here."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reconciler.driver import Resource
@@ -10,16 +10,28 @@ from reconciler.manifests.objects import Json, Manifest, ObjectId
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import LAST_APPLIED, Redactor
+from reconciler.packs import windows
 from reconciler.packs.pack import Pack
 from reconciler.packs.render import reads
+from reconciler.packs.render.dependencies import with_order
 from reconciler.packs.render.functions import Functions
+from reconciler.packs.render.live import LiveObjects
 from reconciler.packs.render.patches import apply_patches
 from reconciler.packs.render.reads import Readings
-from reconciler.packs.render.rendered import Rendered, check_object, with_owner_metadata
+from reconciler.packs.render.rendered import (
+    HeldTemplate,
+    Rendered,
+    Rendering,
+    check_object,
+    has_identity,
+    with_owner_metadata,
+)
 from reconciler.packs.settings import Settings
 from reconciler.packs.templating import budget, tracing
 from reconciler.packs.templating.engine import TooSlow
+from reconciler.packs.templating.pending import NotKnown
 from reconciler.packs.templating.sandbox import with_declared_fields
+from reconciler.packs.windows import Window
 
 # What templates see, for `lint`.
 VARIABLES = (
@@ -28,12 +40,13 @@ VARIABLES = (
     "spec",
     "lastReady",
     "reads",
+    "windows",
     "resource",
     "cluster",
     "ownerLabels",
     "driver",
 )
-FUNCTIONS = ("file", "generated", "checksum")
+FUNCTIONS = ("file", "generated", "checksum", "live")
 # Each level of checksums over objects that hold checksums takes one more round.
 _MAX_ROUNDS = 5
 
@@ -49,51 +62,78 @@ class Inputs:
     # The owned Secrets by name, which hold the values that were generated.
     live_secrets: Mapping[str, Manifest] = field(default_factory=dict)
     last_ready: Manifest | None = None
+    # The resource's own objects, for `live()`.
+    live_objects: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+    windows: Sequence[Window] = ()
     # Makes a random text of a length. Without it, a value that is still to be generated is a placeholder.
     new_value: Callable[[int], str] | None = None
     # Learns what templates make of Secrets' values.
     redactor: Redactor = field(default_factory=Redactor)
 
 
-def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> list[Rendered]:
+def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> Rendering:
     """Raises InputError, or TooSlow after `seconds` of processor time."""
-    functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor)
-    variables = template_variables(pack, inputs) | functions.for_templates()
     with budget.limited(seconds), tracing.traced_by(inputs.redactor):
-        for _ in range(_MAX_ROUNDS):
-            objects = apply_patches(_run_templates(pack, inputs.resource, variables), pack, inputs.resource)
-            if not functions.update_checksums(objects):
-                return list(functions.mark_generated(objects))
+        if not pack.uses_live:
+            return _render(pack, inputs, ())
+        from_nothing = _render(pack, replace(inputs, live_objects={}, live_secrets={}, new_value=None), ())
+        return with_order(_render(pack, inputs, [item.id for item in from_nothing.objects]), from_nothing)
+
+
+def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Rendering:
+    guesses: dict[str, None] = {}
+    live = LiveObjects(pack, inputs.resource, inputs.live_objects, expected)
+    functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, live.on_skip)
+    variables = template_variables(pack, inputs, guesses.setdefault) | functions.for_templates()
+    variables["live"] = live.live
+    for _ in range(_MAX_ROUNDS * (1 + pack.uses_live)):
+        objects, held = _run_templates(pack, inputs.resource, variables, live)
+        rendering = Rendering(objects, held, live.named, live.skipped, guesses=guesses)
+        rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
+        if not functions.update(rendering):
+            objects = list(functions.mark_generated(rendering.objects))
+            return replace(rendering, objects=objects, used_values=live.used_values())
     raise InputError(Problem("checksum: an object holds a checksum that depends on itself", file=pack.origin))
 
 
-def _run_templates(pack: Pack, resource: Resource, variables: Mapping[str, Any]) -> list[Rendered]:
+def _run_templates(
+    pack: Pack, resource: Resource, variables: Mapping[str, Any], live: LiveObjects
+) -> tuple[list[Rendered], list[HeldTemplate]]:
     objects: dict[ObjectId, Rendered] = {}
+    held: list[HeldTemplate] = []
     problems: list[Problem] = []
     for template in pack.templates:
+        live.template = label = pack.engine.label(template)
         try:
             outputs = pack.engine.run(template, variables)
+        except NotKnown as error:
+            held.append(HeldTemplate(label, error.awaited, error.place))
+            continue
         except TooSlow:
             raise
         except InputError as error:
             problems += error.problems
             continue
+        if nameless := [item for item in outputs if item.awaited and not has_identity(item.value)]:
+            place = nameless[0].locate(Problem(""))
+            held.append(HeldTemplate(label, nameless[0].awaited, (place.file, place.line)))
+            continue
         for output in outputs:
             if mistakes := list(check_object(output.value, pack, resource)):
                 problems += map(output.locate, mistakes)
                 continue
-            rendered = Rendered(with_owner_metadata(output.value, resource), output.locate)
+            manifest = with_owner_metadata(output.value, resource)
+            rendered = Rendered(manifest, output.locate, template=label, awaited=output.awaited)
             if objects.setdefault(rendered.id, rendered) is not rendered:
-                problems.append(
-                    output.locate(
-                        Problem(f"{rendered.id.short} is rendered twice: rename one", ("metadata", "name"))
-                    )
-                )
+                message = f"{rendered.id.short} is rendered twice: rename one"
+                problems.append(output.locate(Problem(message, ("metadata", "name"))))
     raise_errors(dict.fromkeys(problems))
-    return list(objects.values())
+    return list(objects.values()), held
 
 
-def template_variables(pack: Pack, inputs: Inputs) -> dict[str, Any]:
+def template_variables(
+    pack: Pack, inputs: Inputs, on_guess: Callable[[str], None] = lambda _: None
+) -> dict[str, Any]:
     resource = inputs.resource
     spec = with_declared_fields(resource.spec, pack.spec_schema)
     last_ready = inputs.last_ready
@@ -111,7 +151,8 @@ def template_variables(pack: Pack, inputs: Inputs) -> dict[str, Any]:
         "namespace": resource.namespace or None,
         "spec": spec,
         "lastReady": last_ready,
-        "reads": reads.for_templates(pack, resource, inputs.readings),
+        "reads": reads.for_templates(pack, resource, inputs.readings, on_guess),
+        "windows": windows.for_templates(pack.definition.windows, inputs.windows),
         "resource": {
             "apiVersion": pack.kind.api_version,
             "kind": pack.kind.name,

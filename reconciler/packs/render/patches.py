@@ -1,6 +1,6 @@
 """`spec.patches`: a resource's own changes to the objects that its pack renders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.driver import Resource
@@ -11,7 +11,7 @@ from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.merging import MergeError, merge
-from reconciler.packs.render.rendered import MAX_OBJECT_BYTES, Rendered, check_object
+from reconciler.packs.render.rendered import MAX_OBJECT_BYTES, Rendered, Rendering, check_object
 
 _IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.ownerReferences")
 
@@ -33,9 +33,9 @@ def _nulls(value: Json, path: FieldPath) -> Iterator[FieldPath]:
             yield from _nulls(item, (*path, step))
 
 
-def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -> list[Rendered]:
+def apply_patches(rendering: Rendering, pack: Pack, resource: Resource) -> list[Rendered]:
     """Applies `spec.patches` in order. Errors name no file, as they are about the resource."""
-    result = list(objects)
+    result = list(rendering.objects)
     for index, patch in enumerate(resource.spec.get("patches", ())):
         place, target = ("spec", "patches", index), patch["target"]
         matched = [
@@ -43,7 +43,8 @@ def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -
             for at, item in enumerate(result)
             if item.id.kind == target["kind"] and target.get("name") in (None, item.id.name)
         ]
-        if not matched and not patch.get("optional"):
+        # The target may be among the objects that wait for a live value.
+        if not (matched or patch.get("optional") or rendering.unsettled):
             shorts = [item.id.short for item in result]
             wanted = "/".join(target.get(key, "") for key in ("kind", "name"))
             hint = did_you_mean(wanted, shorts) or f"; the objects are {', '.join(shorts) or 'none'}"
@@ -51,7 +52,12 @@ def apply_patches(objects: Sequence[Rendered], pack: Pack, resource: Resource) -
                 Problem(f"matches no object{hint} (to allow that, set optional: true)", (*place, "target"))
             )
         for at in matched:
-            result[at] = _patched(result[at], patch, place, pack, resource)
+            try:
+                result[at] = _patched(result[at], patch, place, pack, resource)
+            except InputError:
+                # It may fail on a placeholder. The object is held, and is patched again with the real value.
+                if not result[at].awaited:
+                    raise
     return result
 
 

@@ -1,7 +1,7 @@
-"""Checks what a template made, and marks it as the resource's."""
+"""What templates made: checked, and marked as the resource's."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import orjson
@@ -14,6 +14,7 @@ from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, di
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
+from reconciler.packs.templating.pending import LiveField, has_placeholder
 
 # The API server refuses a larger request.
 MAX_OBJECT_BYTES = 3 << 20
@@ -28,6 +29,13 @@ class Rendered:
     locate: Callable[[Problem], Problem]
     # The keys of this Secret whose values were generated just now.
     fresh_keys: frozenset[str] = frozenset()
+    # The label of the template that made it.
+    template: str = ""
+    # The live fields that are pending. With any, it has placeholders, and is held.
+    awaited: tuple[LiveField, ...] = ()
+    # The objects that it cannot be made without, and the length of the longest such chain.
+    needs: tuple[ObjectId, ...] = ()
+    depth: int = 0
 
     @cached_property
     def id(self) -> ObjectId:
@@ -36,6 +44,41 @@ class Rendered:
     @cached_property
     def digest(self) -> str:
         return digest(self.manifest)
+
+
+@dataclass(frozen=True)
+class HeldTemplate:
+    """It branches or computes on a pending value, so even the names of its objects are unknown."""
+
+    template: str
+    awaited: tuple[LiveField, ...]
+    # The file and line that does so.
+    place: tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Rendering:
+    objects: Sequence[Rendered] = ()
+    held_templates: Sequence[HeldTemplate] = ()
+    # By template: the objects that it gave to `live()`, and the pending fields that it went on without.
+    named: Mapping[str, Collection[LiveField]] = field(default_factory=dict)
+    skipped: Mapping[str, Collection[LiveField]] = field(default_factory=dict)
+    # The rendered object that each of those names stands for.
+    sources: Mapping[LiveField, ObjectId] = field(default_factory=dict)
+    # The values that the templates took from each live object.
+    used_values: Mapping[str, Json] = field(default_factory=dict)
+    # The reads that are unknown offline, and that a template branched on.
+    guesses: Collection[str] = ()
+
+    @property
+    def unsettled(self) -> dict[str, Collection[LiveField]]:
+        """The templates that may render other objects once these fields are known."""
+        return {**self.skipped, **{held.template: held.awaited for held in self.held_templates}}
+
+    @cached_property
+    def awaited(self) -> list[LiveField]:
+        groups = [*(item.awaited for item in self.objects), *self.unsettled.values()]
+        return list(dict.fromkeys(awaited for group in groups for awaited in group))
 
 
 def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Problem]:
@@ -58,6 +101,17 @@ def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Proble
             yield Problem(f"the object is larger than {MAX_OBJECT_BYTES >> 20} MiB: split it")
     except TypeError as error:
         yield Problem(f"the object cannot be written as JSON: {error}")
+
+
+def has_identity(value: Json) -> bool:
+    """False if a placeholder stands in its name, or in anything else that says how it is treated."""
+    metadata = dig(value, "metadata")
+    if not isinstance(metadata, dict):
+        return False
+    annotations = metadata.get("annotations") or {}
+    texts = [dig(value, *path) for path in _IDENTITY] + [metadata.get("namespace"), metadata.get("labels")]
+    texts += [annotations, *(dig(annotations, mark) for mark in marks.MARKS)]
+    return not any(map(has_placeholder, texts))
 
 
 def _check_namespace(value: Manifest, resource: Resource) -> Iterator[Problem]:
@@ -91,11 +145,11 @@ def _check_job(value: Manifest) -> Iterator[Problem]:
 def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]:
     if metadata["name"] in (".", "..") or {"/", "%", "\\", "\0"} & set(metadata["name"]):
         yield Problem("is not a name that Kubernetes allows: remove any /, \\ or %", ("metadata", "name"))
-    for field in _SET_BY_THE_SERVER:
-        if field in metadata:
-            yield Problem("is not for a template to set: remove it", ("metadata", field))
-    maps = [field for field in ("labels", "annotations") if not isinstance(metadata.get(field) or {}, dict)]
-    yield from (Problem("must be a map", ("metadata", field)) for field in maps)
+    for key in _SET_BY_THE_SERVER:
+        if key in metadata:
+            yield Problem("is not for a template to set: remove it", ("metadata", key))
+    maps = [key for key in ("labels", "annotations") if not isinstance(metadata.get(key) or {}, dict)]
+    yield from (Problem("must be a map", ("metadata", key)) for key in maps)
     if not maps:
         yield from check_marks(metadata.get("annotations") or {})
         for key, value in (metadata.get("labels") or {}).items():

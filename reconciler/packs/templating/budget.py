@@ -13,6 +13,8 @@ from typing import Any
 
 from jinja2 import TemplateRuntimeError
 
+from reconciler.packs.templating.pending import Pending
+
 MAX_SECONDS = 2.0
 MAX_VALUE_BYTES = 4 << 20
 MAX_TOTAL_BYTES = 64 << 20
@@ -82,6 +84,8 @@ def size_of(value: Any) -> int:
             pending += item.values()
         elif isinstance(item, list | tuple):
             pending += item
+        elif isinstance(item, Pending):
+            size += len(item.text) + ITEM_BYTES * len(item.awaited)
         elif isinstance(item, range):
             size += ITEM_BYTES * len(item)
         elif isinstance(item, int) and item.bit_length() > MAX_INTEGER_BITS:

@@ -15,6 +15,19 @@ _TAG = re.compile(
     re.DOTALL,
 )
 _RAW_ALONE = re.compile(r"^([ \t]*\{%\s*raw)\s*%\}\n", re.MULTILINE)
+# The shell's ${#NAME}, or such an opening whose comment only ends with a later one.
+_FALSE_COMMENT = re.compile(r"(?<=\$)\{#[\w@*}]|\{#\w(?:(?!#\}).)*\{#", re.DOTALL)
+OTHER_BRACES = "put another language's braces in {% raw %}, or in files/ for file()"
+
+
+def refuse_false_comments(source: str) -> None:
+    """Jinja would drop all up to the end of the next comment, and say nothing."""
+    for tag in _TAG.finditer(source) if "{#" in source else ():
+        if _FALSE_COMMENT.match(source, tag.start()):
+            line = source.count("\n", 0, tag.start()) + 1
+            raise TemplateSyntaxError(
+                f"{{# opens a Jinja comment, which hides what follows: {OTHER_BRACES}", line
+            )
 
 
 def _mask(match: re.Match[str]) -> str:
@@ -91,6 +104,8 @@ class Instrumenter(NodeTransformer):
 
 class HoleGenerator(CodeGenerator):
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        used = {name.name for name in node.find_all(nodes.Name)}
+        self.environment.variables[self.name] = used  # type: ignore[attr-defined]
         super().visit_Template(Instrumenter().visit(node).set_environment(self.environment), frame)
 
     def visit_Output(self, node: nodes.Output, frame: Frame) -> None:

@@ -18,7 +18,8 @@ from reconciler.manifests.schemas.constraints import compile_pattern
 from reconciler.manifests.yaml import output
 from reconciler.manifests.yaml.documents import parse_documents
 from reconciler.packs.templating.budget import require_fits
-from reconciler.packs.templating.fragments import as_data, to_text
+from reconciler.packs.templating.fragments import as_data, as_data_but_pending, to_text
+from reconciler.packs.templating.pending import Pending
 
 _MAX_PARSED_BYTES = 1 << 20
 
@@ -49,11 +50,15 @@ def from_base64(value: Any) -> str:
 def merge(*maps: Any) -> Json:
     """Later maps win. Maps within them are merged, and lists are replaced."""
     result: dict[str, Json] = {}
-    for other in map(as_data, maps):
+    for given in maps:
+        other = as_data_but_pending(given, lambda pending: pending)
+        if isinstance(other, Pending):
+            other.refuse()
         if not isinstance(other, dict | None):
             raise TemplateRuntimeError("merge takes maps")
         for key, value in (other or {}).items():
-            both = isinstance(result.get(key), dict) and isinstance(value, dict)
+            # A pending value may turn out to be a map.
+            both = isinstance(result.get(key), dict | Pending) and isinstance(value, dict)
             result[key] = merge(result[key], value) if both else value
     return result
 

@@ -10,8 +10,10 @@ from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxErro
 
 from reconciler.manifests.problems import Category, InputError, Problem, did_you_mean
 from reconciler.packs.templating import budget
+from reconciler.packs.templating.compiler import OTHER_BRACES
 from reconciler.packs.templating.fragments import Hole, Literal, parts_of
 from reconciler.packs.templating.operations import STRING_METHODS
+from reconciler.packs.templating.pending import NotKnown
 from reconciler.packs.templating.sandbox import MissingLiveField, Sandbox
 from reconciler.packs.templating.skeleton import CLOSE, OPEN, Output, Skeleton
 
@@ -45,8 +47,8 @@ class Engine:
             if unknown := re.match(r"No filter named '(.*)'", message):
                 method = f": it is a method, as in text.{unknown[1]}()" * (unknown[1] in STRING_METHODS)
                 message = message.rstrip(".") + (method or did_you_mean(unknown[1], self._sandbox.filters))
-            elif re.match(r"unexpected (char )?'[.$]'", message):
-                message += ": put another language's braces in {% raw %}, or in files/ for file()"
+            elif re.match(r"unexpected (char )?'[.$]'|Missing end of comment", message):
+                message += f": {OTHER_BRACES}"
             return Problem(message, file=label, line=error.lineno)
         except (RecursionError, SyntaxError, MemoryError):
             return Problem("blocks or expressions are nested too deeply: split them into macros", file=label)
@@ -55,15 +57,15 @@ class Engine:
     def syntax_trees(self) -> dict[str, nodes.Template]:
         return {name: self._sandbox.parse(source) for name, source in self._sources.items()}
 
-    def uses_variable(self, name: str) -> bool:
-        trees = self.syntax_trees().values()
-        return any(node.name == name for tree in trees for node in tree.find_all(nodes.Name))
+    def uses_variable(self, name: str, besides: str = "") -> bool:
+        """In any template but the one that `besides` names."""
+        return any(name in used for template, used in self._sandbox.variables.items() if template != besides)
 
     def label(self, name: str) -> str:
         return self._labels[name]
 
     def run(self, name: str, variables: Mapping[str, Any]) -> list[Output]:
-        """Call this inside `budget.limited`."""
+        """Call this inside `budget.limited`. Raises InputError or NotKnown."""
         template = self._templates[name]
         try:
             parts = parts_of(template.root_render_func(template.new_context(dict(variables))))
@@ -73,7 +75,11 @@ class Engine:
                 for part in parts
             )
             skeleton = _shared_skeleton(shape) if len(shape) <= _MAX_SHARED_PARTS else Skeleton(shape)
-            return skeleton.fill([part.value for part in parts if type(part) is Hole])
+            return skeleton.fill([part for part in parts if type(part) is Hole])
+        except NotKnown as error:
+            problem = self._where(error, Problem("", file=self._labels[name]))
+            error.place = problem.file, problem.line
+            raise
         except InputError as error:
             if all(problem.file for problem in error.problems):
                 raise

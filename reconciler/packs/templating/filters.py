@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from jinja2 import TemplateRuntimeError, Undefined
+from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined
 from jinja2 import filters as jinja
 
 from reconciler.packs.templating import fragments, operations
 from reconciler.packs.templating.budget import ITEM_BYTES, require_fits
 from reconciler.packs.templating.conversions import CONVERSIONS
-from reconciler.packs.templating.fragments import Fragment, to_text
+from reconciler.packs.templating.fragments import Fragment, PendingFragment, to_text
+from reconciler.packs.templating.pending import Pending, UnknownObject
 
 _MAX_DIGITS = 20
 _AS_IN_JINJA = (
@@ -19,17 +20,34 @@ _AS_IN_JINJA = (
 
 
 def default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
-    """Also replaces none, which is how a field that the resource leaves out reads."""
+    """Also replaces none, which is how a field that the resource leaves out reads, and a pending value."""
+    if isinstance(value, Pending):
+        value.skip()
+        return fallback
     return fallback if value is None or isinstance(value, Undefined) or (boolean and not value) else value
 
 
-def indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> str:
+def is_known(value: Any) -> bool:
+    if isinstance(value, Pending):
+        value.skip()
+    elif isinstance(value, UnknownObject):
+        value.guess()
+    # A misspelt name is an error here too. A live field that the status template lacks is merely unknown.
+    elif isinstance(value, StrictUndefined):
+        value._fail_with_undefined_error()
+    return not isinstance(value, Pending | UnknownObject | Undefined)
+
+
+def indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> str | Pending:
     if not isinstance(width, int):
         raise TemplateRuntimeError("indent takes a number of spaces")
+    value = value.fragment if type(value) is PendingFragment else value
     text = to_text(value)
     require_fits(width * (len(text.splitlines()) + 1))
     indented = jinja.do_indent(text, width, first, blank)
-    return fragments.indent_literals(value, indented, width, first) if type(value) is Fragment else indented
+    if type(value) is not Fragment:
+        return indented
+    return fragments.or_pending(fragments.indent_literals(value, indented, width, first))
 
 
 def join(items: Any, d: str = "", attribute: str | None = None) -> str:

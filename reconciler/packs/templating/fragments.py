@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from jinja2.runtime import Macro
 from reconciler.manifests.objects import Json
 from reconciler.manifests.yaml.scalars import as_text
 from reconciler.packs.templating import budget
-from reconciler.packs.templating.unknown import UnknownObject
+from reconciler.packs.templating.pending import LiveField, NotKnown, Pending, UnknownObject
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,7 +27,9 @@ class Literal:
 
 @dataclass(slots=True)
 class Hole:
+    # It has a placeholder for each of the pending values.
     value: Json
+    pending: tuple[Pending, ...] = ()
 
 
 Part = Literal | Hole
@@ -41,33 +43,68 @@ class Fragment(str):
     _is_indented = False
 
 
+class PendingFragment(Pending):
+    """A Fragment with a pending value in it. It can be written out, but is no text to compute with."""
+
+    __slots__ = ("fragment",)
+
+    def __init__(self, fragment: Fragment, pending: list[Pending]) -> None:
+        super().__init__(awaited_by(pending), as_data(fragment), pending[0].on_skip)
+        self.fragment = fragment
+
+
+def awaited_by(pending: Iterable[Pending]) -> tuple[LiveField, ...]:
+    return tuple(dict.fromkeys(field for value in pending for field in value.awaited))
+
+
 def parts_of(output: Iterable[Any]) -> list[Part]:
     parts: list[Part] = []
     for piece in output:
+        if type(piece) is PendingFragment:
+            piece = piece.fragment
         if type(piece) is Literal or type(piece) is Hole:
             parts.append(piece)
         elif type(piece) is Fragment:
             column = 0 if piece._is_indented else _column(parts)
             parts += _shifted(piece._parts, column) if column else piece._parts
         else:
-            parts.append(Hole(as_data(budget.charged(piece))))
+            parts.append(hole(budget.charged(piece)))
     return parts
 
 
 def expression(value: Any) -> Fragment | Hole:
     """What `{{ value }}` puts in the output."""
+    value = value.fragment if type(value) is PendingFragment else value
     budget.charged(value)
     if type(value) is Fragment:
         budget.spend(budget.ITEM_BYTES * len(value._parts))
         return value
-    return Hole(as_data(value))
+    return hole(value)
 
 
-def join(output: Iterable[Any]) -> Fragment:
+def hole(value: Any) -> Hole:
+    try:
+        return Hole(as_data(value))
+    except NotKnown:
+        pending: list[Pending] = []
+
+    def as_placeholder(item: Pending) -> str:
+        pending.append(item)
+        return item.text
+
+    return Hole(as_data_but_pending(value, as_placeholder), tuple(pending))
+
+
+def join(output: Iterable[Any]) -> Fragment | PendingFragment:
     parts = parts_of(output)
     texts = [part.text if isinstance(part, Literal) else to_text(part.value) for part in parts]
     budget.require_fits(sum(map(len, texts)))
-    return _fragment("".join(texts), parts)
+    return or_pending(_fragment("".join(texts), parts))
+
+
+def or_pending(fragment: Fragment) -> Fragment | PendingFragment:
+    pending = [value for part in fragment._parts if type(part) is Hole for value in part.pending]
+    return PendingFragment(fragment, pending) if pending else fragment
 
 
 def _column(parts: list[Part]) -> int:
@@ -115,8 +152,19 @@ def to_text(value: Any) -> str:
     return orjson.dumps(data).decode() if isinstance(data, dict | list) else as_text(data)
 
 
+def as_data_but_pending(value: Any, replace: Callable[[Pending], Any]) -> Json:
+    """`as_data`, with what `replace` gives for each pending value."""
+    if isinstance(value, Pending):
+        return replace(value)
+    if isinstance(value, dict) and not isinstance(value, UnknownObject):
+        return {to_text(key): as_data_but_pending(item, replace) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_data_but_pending(item, replace) for item in value]
+    return as_data(value)
+
+
 def as_data(value: Any) -> Json:
-    """A copy made of JSON's types alone."""
+    """A copy made of JSON's types alone. Raises NotKnown."""
     if value is None or type(value) in (str, bool, int):
         return value
     if isinstance(value, str):
@@ -129,6 +177,8 @@ def as_data(value: Any) -> Json:
         return [as_data(item) for item in value]
     if isinstance(value, float) and math.isfinite(value):
         return int(value) if value.is_integer() and abs(value) < 2**63 else value
+    if isinstance(value, Pending):
+        value.refuse()
     if type(value) is Undefined:
         return None  # `x if condition` with no else, or a field that a live object lacks
     if isinstance(value, Undefined):

@@ -9,7 +9,8 @@ from typing import Any
 from jinja2 import TemplateRuntimeError
 
 from reconciler.packs.templating.budget import MAX_INTEGER_BITS, require_fits, size_of
-from reconciler.packs.templating.fragments import to_text
+from reconciler.packs.templating.fragments import awaited_by, hole, to_text
+from reconciler.packs.templating.pending import Pending
 
 _FORMAT_SIZES = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?")
 _MAX_STRIPPED_CHARACTERS = 256
@@ -37,9 +38,13 @@ def modulo(left: Any, right: Any) -> Any:
     return left % right
 
 
-def concat(*values: Any) -> str:
+def concat(*values: Any) -> str | Pending:
+    """With a pending value in it, the text is pending too."""
     require_fits(sum(map(size_of, values)))
-    return "".join(map(to_text, values))
+    holes = [hole(value) for value in values]
+    text = "".join(to_text(item.value) for item in holes)
+    pending = [value for item in holes for value in item.pending]
+    return Pending(awaited_by(pending), text, pending[0].on_skip) if pending else text
 
 
 def join(separator: str, items: Any) -> str:

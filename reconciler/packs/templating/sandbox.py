@@ -14,9 +14,13 @@ from reconciler.manifests.objects import Json, Schema
 from reconciler.manifests.problems import did_you_mean
 from reconciler.manifests.schemas.validation import field_schema
 from reconciler.packs.templating import budget, fragments, operations, tracing
-from reconciler.packs.templating.compiler import HoleGenerator, keep_space_around_inline_tags
-from reconciler.packs.templating.filters import FILTERS
-from reconciler.packs.templating.unknown import UnknownObject
+from reconciler.packs.templating.compiler import (
+    HoleGenerator,
+    keep_space_around_inline_tags,
+    refuse_false_comments,
+)
+from reconciler.packs.templating.filters import FILTERS, default, is_known
+from reconciler.packs.templating.pending import Pending, PendingField, UnknownObject
 
 
 class Fields(dict[str, Any]):
@@ -41,6 +45,13 @@ def with_declared_fields(value: Json, schema: Schema) -> Any:
     )
     fields.declared = schema.get("properties", {})
     return fields
+
+
+class PartialMap(dict[str, Any]):
+    """A map that gives a pending value for a key that it lacks."""
+
+    def __contains__(self, key: Any) -> bool:
+        return is_known(self[key])
 
 
 class MissingLiveField(UndefinedError):
@@ -86,12 +97,18 @@ def _fail(message: str) -> NoReturn:
     raise TemplateRuntimeError(fragments.to_text(message))
 
 
-def _metered(function: Callable[..., Any], *, stays_unknown: bool = False) -> Callable[..., Any]:
+def _metered(
+    function: Callable[..., Any], *, stays_unknown: bool = False, takes_pending: bool = False
+) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
         budget.check_clock()
+        # A test such as `is none` would otherwise answer for the stand-in.
+        for argument in () if takes_pending else args:
+            if isinstance(argument, Pending):
+                argument.refuse()
         if stays_unknown and args and isinstance(args[0], UnknownObject):
-            return args[0]
+            return args[0][""]
         result = function(*args, **named)
         result = budget.charged(list(result) if isinstance(result, Iterator) else result)
         tracing.note(args[0], result)
@@ -110,7 +127,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = HoleGenerator
     namespace_class = Variables
     intercepted_binops = frozenset(operations.OPERATORS)
-    concat = staticmethod(fragments.join)
+    concat = staticmethod(fragments.join)  # type: ignore[assignment]
     expression = staticmethod(fragments.expression)
 
     def __init__(self, sources: Mapping[str, str]) -> None:
@@ -125,19 +142,27 @@ class Sandbox(ImmutableSandboxedEnvironment):
             cache_size=-1,
         )
         self.literals: list[fragments.Literal] = []
+        # The names that each compiled template reads.
+        self.variables: dict[str, set[str]] = {}
         self.globals = {"range": safe_range, "dict": dict, "fail": _fail}
         self.tests = {name: _metered(test) for name, test in self.tests.items()}  # type: ignore[arg-type]
+        self.tests["known"] = _metered(is_known, takes_pending=True)
         self.filters = {
-            name: _metered(function, stays_unknown=name not in ("length", "count"))
+            name: _metered(
+                function,
+                stays_unknown=name not in ("length", "count"),
+                takes_pending=name in ("d", "default", "indent"),
+            )
             for name, function in FILTERS.items()
         } | {
             ".charged": budget.charged,
-            ".concat": _metered(operations.concat),
+            ".concat": _metered(operations.concat, takes_pending=True),
             ".method": self._method,
             ".stepping": budget.stepping,
         }
 
     def preprocess(self, source: str, name: str | None = None, filename: str | None = None) -> str:
+        refuse_false_comments(source)
         return keep_space_around_inline_tags(source)
 
     def _load_template(self, name: str, globals: Any) -> Template:
@@ -160,11 +185,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
                     return None
                 if isinstance(obj, tuple) and argument in getattr(obj, "_fields", ()):
                     return getattr(obj, argument)
+        elif isinstance(obj, Pending):
+            return obj.field(argument)
         return self.undefined(obj=obj, name=argument)
 
     def _method(self, obj: Any, name: str) -> Any:
         if isinstance(obj, UnknownObject):
-            return lambda *_, **__: obj
+            return lambda *_, **__: obj[name]
+        if name == "get" and isinstance(obj, PartialMap | PendingField):
+            return lambda key, fallback=None: default(self.getitem(obj, key), fallback)
+        if isinstance(obj, Pending):
+            obj.refuse()
         for type_, methods in operations.METHODS.items():
             if isinstance(obj, type_):
                 if name not in methods:

@@ -10,6 +10,8 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.yaml import tree
 from reconciler.manifests.yaml.scalars import as_text
 from reconciler.manifests.yaml.values import OMITTED, construct
+from reconciler.packs.templating.fragments import Hole, awaited_by
+from reconciler.packs.templating.pending import LiveField, NotKnown, Pending
 
 # Unicode reserves these for a program's own use. A template may not contain them.
 OPEN, CLOSE = "\ufdd0", "\ufdd1"
@@ -32,12 +34,21 @@ class Skeleton:
             raise InputError(*problems)
         self._nodes = [item for item in parsed if not isinstance(item, Problem)]
 
-    def fill(self, values: Sequence[Json]) -> list["Output"]:
+    def fill(self, holes: Sequence[Hole]) -> list["Output"]:
+        """Raises InputError, or NotKnown if a pending value stands where a placeholder cannot."""
         problems: list[Problem] = []
+        values = [hole.value for hole in holes]
+        has_pending = any(hole.pending for hole in holes)
+        # Those in the document that is being filled.
+        pending: list[Pending] = []
 
         def fill_scalar(scalar: tree.Scalar, is_key: bool) -> Json:
             if OPEN not in scalar.value:
                 return scalar.value
+            if has_pending:
+                pending.extend(
+                    item for at in _MARKER.findall(scalar.value) for item in holes[int(at)].pending
+                )
             if (number := self._whole_holes.get(scalar.value)) is not None and type(values[number]) is str:
                 return values[number]
             pieces = _MARKER.split(scalar.value)
@@ -52,10 +63,18 @@ class Skeleton:
             pieces[1::2] = map(as_text, hole_values)
             return "".join(pieces)
 
-        documents = [(construct(node, problems, fill_scalar), node) for node in self._nodes]
+        outputs = []
+        for node in self._nodes:
+            earlier_problems = len(problems)
+            value = construct(node, problems, fill_scalar)
+            if pending and len(problems) > earlier_problems:
+                raise NotKnown(awaited_by(pending))
+            if value not in (None, OMITTED):
+                outputs.append(Output(value, node, self, awaited_by(pending) if pending else ()))
+            pending.clear()
         if problems:
             raise InputError(*map(self.trace, problems))
-        return [Output(value, node, self) for value, node in documents if value not in (None, OMITTED)]
+        return outputs
 
     def trace(self, problem: Problem) -> Problem:
         """From a line of the parsed text to the template file and line that wrote it."""
@@ -86,6 +105,8 @@ class Output:
     value: Json
     node: tree.Node
     skeleton: Skeleton
+    # The live fields for which it has placeholders.
+    awaited: tuple[LiveField, ...] = ()
 
     def locate(self, problem: Problem) -> Problem:
         return self.skeleton.trace(replace(problem, line=tree.line_of(self.node, problem.path)))

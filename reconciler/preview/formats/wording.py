@@ -20,6 +20,7 @@ LABELS = {
     Concern.RECREATE: "Recreate",
     Concern.RESTART: "Restart",
     Concern.STEPS: "Steps",
+    Concern.WINDOW: "Window",
     Concern.PERMISSION: "Permission",
     Concern.NOTE: "Note",
 }

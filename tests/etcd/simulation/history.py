@@ -28,7 +28,7 @@ _BACKUP = {"claim": {"name": "backups"}, "startEmpty": True}
 RESOURCE = admitted(PACK, etcd_cluster(version="3.4.37", backup=_BACKUP) | {"metadata": {"name": "demo"}})
 DESIRED = [
     item.manifest
-    for item in render(PACK, Inputs(RESOURCE, load_settings(), PACK.driver.values(RESOURCE, Facts())))
+    for item in render(PACK, Inputs(RESOURCE, load_settings(), PACK.driver.values(RESOURCE, Facts()))).objects
     if item.id.kind == "StatefulSet"
 ]
 _PASS_FAULTS = ["stale", "delayed", "crash before the step", "crash in the step", "lost reply", "held back"]

@@ -1,0 +1,135 @@
+"""`live()` in the templates that make objects: the resource's own objects, as the cluster has them."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from jinja2 import TemplateRuntimeError
+
+from reconciler.driver import Resource
+from reconciler.manifests.objects import Json, Manifest, ObjectId, is_being_deleted
+from reconciler.manifests.paths import FieldPath, format_path
+from reconciler.manifests.problems import did_you_mean
+from reconciler.manifests.secrets import as_stored
+from reconciler.packs.pack import Pack
+from reconciler.packs.templating.fragments import to_text
+from reconciler.packs.templating.pending import LiveField, PendingField
+from reconciler.packs.templating.sandbox import PartialMap
+
+# These change with every write, so an object that used them could never come to rest.
+_HIDDEN_METADATA = ("resourceVersion", "managedFields")
+
+
+def refers_to(field: LiveField, id_: ObjectId) -> bool:
+    return (field.kind, field.name) == (id_.kind, id_.name) and field.namespace in (None, id_.namespace)
+
+
+def ambiguity(field: LiveField) -> str:
+    return f'live: several objects are called {field.source}: say which, with namespace="..."'
+
+
+class LiveObjects:
+    """For one render. It notes what the templates use, and what they go on without."""
+
+    def __init__(
+        self,
+        pack: Pack,
+        resource: Resource,
+        objects: Mapping[ObjectId, Manifest],
+        expected: Collection[ObjectId],
+    ) -> None:
+        """`expected` are the objects that are rendered whatever the live values are."""
+        self._pack, self._resource, self._objects, self._expected = pack, resource, objects, expected
+        self._views: dict[LiveField, Any] = {}
+        self._values: dict[LiveField, dict[FieldPath, Json]] = {}
+        # The template that is running, and by template what it has named and what it has skipped.
+        self.template = ""
+        self.named: dict[str, dict[LiveField, None]] = {}
+        self.skipped: dict[str, dict[LiveField, None]] = {}
+
+    def live(self, kind: Any, name: Any, namespace: Any = None) -> Any:
+        field = LiveField(to_text(kind), to_text(name), None if namespace is None else to_text(namespace))
+        owned = [kind.name for kind in self._pack.owns]
+        if field.kind not in owned:
+            hint = did_you_mean(field.kind, owned) or ": for an object of others, use reads in pack.yaml"
+            raise TemplateRuntimeError(f"live: the pack owns no {field.kind}{hint}")
+        self.named.setdefault(self.template, {})[field] = None
+        if field not in self._views:
+            manifest = self._find(field)
+            is_there = manifest is not None and not is_being_deleted(manifest)
+            self._views[field] = (
+                self.view(_shown(manifest), field) if manifest and is_there else self.at(field)
+            )
+        return self._views[field]
+
+    def at(self, field: LiveField) -> PendingField:
+        return PendingField.at(field, self.on_skip)
+
+    def on_skip(self, awaited: tuple[LiveField, ...]) -> None:
+        self.skipped.setdefault(self.template, {}).update(dict.fromkeys(awaited))
+
+    def view(self, value: Json, field: LiveField) -> Any:
+        def below(key: str | int) -> Any:
+            return self.view(value[key], field._replace(path=(*field.path, key)))
+
+        if isinstance(value, dict):
+            return _LiveMap({key: below(key) for key in sorted(value)}).located(self, field)
+        if isinstance(value, list):
+            return _LiveList(map(below, range(len(value)))).located(self, field)
+        return value
+
+    def note_use(self, parent: LiveField, key: str | int, value: Json) -> None:
+        values = self._values.setdefault(parent.source, {})
+        values.pop(parent.path, None)
+        # Status keeps a digest of these. A Secret's UID goes into it, so that nobody can test guesses.
+        values[(*parent.path, key)] = [self._views[parent.source].get("metadata").get("uid"), value]
+
+    def used_values(self) -> dict[str, dict[str, Json]]:
+        """By object and field. An Event names the object when one of these has changed."""
+        return {
+            str(source): {format_path(path): value for path, value in self._values.get(source, {}).items()}
+            for source in self._views
+        }
+
+    def _find(self, field: LiveField) -> Manifest | None:
+        ids = [id_ for id_ in self._expected if refers_to(field, id_)]
+        if not ids and (namespace := self._resource.namespace):
+            ids = [kind.object_id(namespace, field.name) for kind in self._pack.owns]
+        ids = [id_ for id_ in dict.fromkeys(ids or self._objects) if refers_to(field, id_)]
+        found = [self._objects[id_] for id_ in ids if id_ in self._objects]
+        if len(found) > 1:
+            raise TemplateRuntimeError(ambiguity(field))
+        return found[0] if found else None
+
+
+class _Located:
+    """A part of a live object. What it lacks is pending, as a controller may yet fill that in."""
+
+    _objects: LiveObjects
+    _field: LiveField
+
+    def located(self, objects: LiveObjects, field: LiveField) -> Any:
+        self._objects, self._field = objects, field
+        return self
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            value = super().__getitem__(key)  # type: ignore[misc]
+        except LookupError:
+            return self._objects.at(self._field).field(key)
+        if isinstance(key, str | int):
+            self._objects.note_use(self._field, key, value)
+        return value
+
+
+class _LiveMap(_Located, PartialMap):
+    pass
+
+
+class _LiveList(_Located, list[Any]):
+    pass
+
+
+def _shown(manifest: Manifest) -> Manifest:
+    stored = as_stored(manifest)
+    metadata = {key: value for key, value in stored["metadata"].items() if key not in _HIDDEN_METADATA}
+    return stored | {"metadata": metadata}
