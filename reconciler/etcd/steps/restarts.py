@@ -58,8 +58,20 @@ def _can_restart_unhealthy(state: ClusterState, ordinal: int) -> bool:
     is_idle = not pods[ordinal].is_ready and not (
         ordinal in state.answers and state.answers[ordinal].leader_id
     )
-    others_run = all(at in pods and pods[at].runs_etcd and not pods[at].has_failed for at in updated)
+    others_run = all(_is_seen_running(state, at) and not pods[at].has_failed for at in updated)
     return is_idle and others_run and not is_quorum_lost(state)
+
+
+def _is_seen_running(state: ClusterState, ordinal: int) -> bool:
+    """A pod's status still says that etcd runs for a while after it has died, so only a reply counts.
+
+    A member that started without quorum answers no request, but does serve its metrics.
+    """
+    if ordinal in state.answers:
+        return True
+    metrics, record = state.facts.metrics.get(ordinal), state.records.get(ordinal)
+    # A pod's address can pass to another cluster's pod.
+    return metrics is not None and (record is None or record.member_id in (None, metrics.member_id))
 
 
 def restart_healthy(state: ClusterState) -> Step | None:

@@ -106,10 +106,12 @@ class History:
         """Either cache may lag, but the members are asked afresh."""
         old = self.random.choice(self.past[-3:])
         pods = self.random.choice([fresh.pods, old.pods])
-        answers = {at: answer for at, answer in fresh.answers.items() if at in pods and pods[at].runs_etcd}
-        return replace(
-            fresh, pods=pods, answers=answers, volumes=self.random.choice([fresh.volumes, old.volumes])
+        answers, metrics = (
+            {at: reply for at, reply in replies.items() if at in pods and pods[at].runs_etcd}
+            for replies in (fresh.answers, fresh.metrics)
         )
+        volumes = self.random.choice([fresh.volumes, old.volumes])
+        return replace(fresh, pods=pods, answers=answers, metrics=metrics, volumes=volumes)
 
     def edit_the_spec(self):
         change = self.random.choice(["size", "size", "version", "template", "restore"])

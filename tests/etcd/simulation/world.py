@@ -7,7 +7,7 @@ from itertools import count
 from reconciler.etcd.state import jobs as job_results
 from reconciler.etcd.state.claims import Storage, Volume
 from reconciler.etcd.state.evidence import DAMAGED, NOT_EXAMINED, Empty, HasData, Unknown
-from reconciler.etcd.state.facts import Answer, Facts, Member
+from reconciler.etcd.state.facts import Answer, Facts, Member, MemberMetrics
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.workload import Workload
 from tests.etcd.simulation import jobs
@@ -240,17 +240,19 @@ class World:
 
     def facts(self):
         running = self.running()
-        # A member that has never had a leader does not serve.
-        answering = {
-            at: data
-            for at, data in running.items()
-            if at not in self.unreachable and data.group.members[at].has_started
-        }
+        reachable = {at: data for at, data in running.items() if at not in self.unreachable}
+        # A member that has never had a leader serves only its metrics.
+        answering = {at: data for at, data in reachable.items() if data.group.members[at].has_started}
         lists = {data.group: tuple(data.group.members.values()) for data in answering.values()}
         return Facts(
             volumes=dict(sorted(self.volumes.items())),
             pods={at: self._pod_facts(at, running.get(at)) for at in sorted(self.pods)},
             answers={at: self._answer(at, data, lists[data.group]) for at, data in answering.items()},
+            metrics={
+                at: MemberMetrics(data.member_id, data.revision, has_leader=data.group.leader is not None)
+                for at, data in reachable.items()
+                if at not in answering
+            },
             workload=self.workload,
             runs=tuple(run for _, run in self.jobs.values()),
             now=self.clock,

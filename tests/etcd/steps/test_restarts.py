@@ -1,5 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.facts import MemberMetrics
+from reconciler.etcd.steps.restarts import restart_unhealthy
+from tests.etcd.simulation.history import RESOURCE, History
 from tests.support.etcd import NEW
 from tests.support.packs import ETCD
 from tests.support.waiting import eventually, steadily
@@ -47,6 +53,28 @@ def test_a_cluster_that_a_bad_flag_took_down_is_repaired_by_reverting(kube, etcd
     eventually(lambda: kube.condition("EtcdCluster", "demo")["message"].count("keeps failing") == 3)
     etcd.change(etcdOptions=None)
     etcd.assert_keys_are_there()
+
+
+@pytest.mark.parametrize(
+    ("reply", "restarted"),
+    [("none", []), ("another member's metrics", []), ("metrics", [1]), ("an answer", [1])],
+)
+def test_without_a_leader_a_restart_waits_for_a_reply_from_each_updated_member(reply, restarted):
+    history = History(seed=0)
+    history.spec = RESOURCE.spec | {"size": 2}
+    history.settle()
+    settled = history.world.facts()
+    # By its status, the pod of the updated member 0 runs etcd in every case.
+    pods = {at: replace(pod, is_ready=False, is_outdated=at == 1) for at, pod in settled.pods.items()}
+    answers = {at: replace(answer, leader_id=None) for at, answer in settled.answers.items()}
+    member_id = {"metrics": answers[0].member_id, "another member's metrics": "other"}.get(reply)
+    facts = replace(
+        settled,
+        pods=pods,
+        answers=answers if reply == "an answer" else {1: answers[1]},
+        metrics={0: MemberMetrics(member_id, revision=1, has_leader=False)} if member_id else {},
+    )
+    assert [step.ordinal for step in restart_unhealthy(ClusterState(history.resource(), facts))] == restarted
 
 
 def test_deleting_two_pods_or_all_is_not_taken_for_a_disaster(kube, etcd, loop):
