@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from reconciler.etcd.actions.objects import CreateClaims, WriteRecords
+from reconciler.etcd.actions.objects import CreateClaims, DiscardVolume, WriteRecords
 from reconciler.etcd.names import claim_name, owner_name, pod_names
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.records import ClaimRecord, Stage
 from reconciler.manifests.objects import Manifest, dig, without_nulls
 
@@ -53,4 +54,16 @@ def write_records(
         message=message,
         records={at: (state.facts.volumes[at], record) for at, record in records.items()},
         labels=state.resource.labels,
+    )
+
+
+def discard_volume(state: ClusterState, ordinal: int, why: str, pod: Pod | None = None) -> DiscardVolume:
+    what = f"the claim {claim_name(state.resource, ordinal)}, {why}"
+    return DiscardVolume(
+        reason="VolumeDiscarded",
+        message=f"deleted {what}",
+        preview=f"delete {what}",
+        ordinal=ordinal,
+        volume=state.facts.volumes[ordinal],
+        pod=pod,
     )

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from reconciler.driver import State
 from reconciler.etcd import diagnosis, versions
-from reconciler.etcd.actions.claims import create_claims, new_record, write_records
-from reconciler.etcd.actions.objects import Annotate, DiscardVolume, Step
+from reconciler.etcd.actions.claims import create_claims, discard_volume, new_record, write_records
+from reconciler.etcd.actions.objects import Annotate, Step
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters.restoring import new_cluster_details, store_of
 from reconciler.etcd.names import claim_name, pod_name, pod_names
@@ -165,15 +165,7 @@ def _make_a_claim_for_the_backup(state: ClusterState, desired: Sequence[Manifest
     elif not volume.is_being_deleted and (
         volume.is_gone or not (volume.record and volume.record.snapshot == mark)
     ):
-        what = f"the claim {claim_name(state.resource, ordinal)}, which is empty"
-        yield DiscardVolume(
-            reason="VolumeDiscarded",
-            message=f"deleted {what}",
-            preview=f"delete {what}",
-            ordinal=ordinal,
-            volume=volume,
-            pod=None,
-        )
+        yield discard_volume(state, ordinal, "which is empty")
 
 
 def _record_the_new_cluster(state: ClusterState, snapshot: str | None) -> Step:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reconciler.etcd.actions.claims import create_claims, new_record, write_records
-from reconciler.etcd.actions.objects import DiscardVolume, Step
+from reconciler.etcd.actions.claims import create_claims, discard_volume, new_record, write_records
+from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.disasters import restoring
-from reconciler.etcd.names import claim_name, pod_names
+from reconciler.etcd.names import pod_names
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import Stage
@@ -67,16 +67,8 @@ def discard_unfit(state: ClusterState) -> Iterator[Step]:
     if state.facts.pods or (state.facts.workload and state.facts.workload.replicas):
         return
     for at, why in _unfit(state).items():
-        if not (volume := state.facts.volumes[at]).is_being_deleted:
-            what = f"the claim {claim_name(state.resource, at)}, on which no member has started, {why}"
-            yield DiscardVolume(
-                reason="VolumeDiscarded",
-                message=f"deleted {what}",
-                preview=f"delete {what}",
-                ordinal=at,
-                volume=volume,
-                pod=None,
-            )
+        if not state.facts.volumes[at].is_being_deleted:
+            yield discard_volume(state, at, f"on which no member has started, {why}")
 
 
 def are_claims_settled(state: ClusterState) -> bool:

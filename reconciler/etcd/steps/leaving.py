@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from reconciler.etcd.actions.claims import discard_volume
 from reconciler.etcd.actions.commands import RemoveMember
-from reconciler.etcd.actions.objects import DiscardVolume, Step
-from reconciler.etcd.names import claim_name, pod_name
+from reconciler.etcd.actions.objects import Step
+from reconciler.etcd.names import pod_name
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
 from reconciler.etcd.state.records import Stage
@@ -26,15 +27,7 @@ def discard_volumes(state: ClusterState) -> Iterator[Step]:
         pod = state.facts.pods.get(at) if is_in_the_set or volume.storage.is_ephemeral else None
         pod = None if pod and pod.is_being_deleted else pod
         if pod or not volume.is_being_deleted:
-            what = f"the claim {claim_name(state.resource, at)}, which no member uses"
-            yield DiscardVolume(
-                reason="VolumeDiscarded",
-                message=f"deleted {what}",
-                preview=f"delete {what}",
-                ordinal=at,
-                volume=volume,
-                pod=pod,
-            )
+            yield discard_volume(state, at, "which no member uses", pod)
 
 
 def remove_lost(state: ClusterState) -> Iterator[Step | None]:
