@@ -1,7 +1,6 @@
 """Gathers the facts: objects from Kubernetes, and then each member's own answer."""
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from reconciler.etcd.state.jobs import read_runs
 from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
 from reconciler.etcd.state.pods import read_pod
 from reconciler.etcd.state.records import ClaimRecord
-from reconciler.etcd.state.secrets import find_secret, own_secret, text_in
+from reconciler.etcd.state.secrets import find_secret, own_secret, text_in, texts_in
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
@@ -81,8 +80,7 @@ async def _passwords(resource: Resource, cluster: Cluster) -> Passwords:
     store = own_secret(cluster, password_store_name(resource))
     # `echo` and editors add a final line break, which is not meant as part of the password.
     wanted = text_in(source, "password").rstrip("\r\n")
-    tried = tuple(json.loads(text_in(store, "tried") or "[]"))
-    return Passwords(wanted or None, text_in(store, "password") or None, tried, store)
+    return Passwords(wanted or None, text_in(store, "password") or None, texts_in(store, "tried"), store)
 
 
 async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, running: list[int]) -> Facts:

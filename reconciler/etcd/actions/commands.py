@@ -155,9 +155,8 @@ class SetRootPassword(Command):
 
     async def carry_out(self, cluster: Cluster) -> None:
         """The new password is stored before etcd has it, so no crash can lock the driver out."""
-        tried = json.dumps(
-            [*dict.fromkeys([self.endpoint.passwords.wanted, *self.endpoint.passwords.tried])][:_MAX_TRIED]
-        )
+        passwords = self.endpoint.passwords
+        tried = json.dumps([*dict.fromkeys([passwords.wanted, *(passwords.tried or ())])][:_MAX_TRIED])
         stored = await replace(self.store, make_entries=lambda: {"tried": tried}, annotations={}).carry_out(
             cluster
         )

@@ -69,13 +69,14 @@ class Passwords:
     wanted: str | None = None
     in_use: str | None = None
     # Passwords that etcd may have: each is stored before it is set, as the reply may be lost.
-    tried: tuple[str, ...] = ()
+    # None if that list cannot be read, so that etcd may have any password.
+    tried: tuple[str, ...] | None = ()
     # The Secret that holds `in_use` and `tried`.
     store: Manifest | None = None
 
     @property
     def candidates(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [self.in_use, self.wanted, *self.tried])))
+        return list(dict.fromkeys(filter(None, [self.in_use, self.wanted, *(self.tried or ())])))
 
 
 @dataclass(frozen=True)

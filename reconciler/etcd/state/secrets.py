@@ -1,5 +1,6 @@
 """Reads Secrets: the user's, and those that the driver makes."""
 
+import json
 from contextlib import suppress
 
 from reconciler.driver import ApiError, Cluster
@@ -10,6 +11,15 @@ from reconciler.manifests.secrets import decode
 
 def text_in(secret: Manifest | None, key: str) -> str:
     return decode(dig(secret, "data", key, default=""))
+
+
+def texts_in(secret: Manifest | None, key: str) -> tuple[str, ...] | None:
+    """The JSON list of strings under a key. Empty without the key, and None if it holds anything else."""
+    try:
+        texts = json.loads(text_in(secret, key) or "[]")
+    except (ValueError, RecursionError):
+        return None
+    return tuple(texts) if isinstance(texts, list) and all(isinstance(text, str) for text in texts) else None
 
 
 def own_secret(cluster: Cluster, name: str) -> Manifest | None:

@@ -22,7 +22,7 @@ def authenticate(state: ClusterState) -> Step | None:
         message, endpoint = "turned authentication off", leader_endpoint(state)
         return DisableAuth(reason="AuthDisabled", message=message, endpoint=endpoint, store=passwords.store)
     is_on = state.answers[state.leader].is_auth_on
-    is_in_force = passwords.in_use == passwords.wanted and not passwords.tried
+    is_in_force = passwords.in_use == passwords.wanted and passwords.tried == ()
     if passwords.wanted is None or (is_on and is_ours and is_in_force):
         return None
     entries = {"password": passwords.wanted, "tried": None}

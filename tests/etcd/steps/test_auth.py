@@ -68,3 +68,8 @@ def test_a_password_that_etcd_took_unnoticed_is_not_lost_to_the_next_change(kube
     start_loop(ETCD)
     etcd.password = "third"
     etcd.assert_keys_are_there()
+
+    # A list that cannot be read proves nothing, so the password is set once more.
+    kube.patch("Secret", "demo-auth-in-use", {"stringData": {"tried": '["cut sho'}})
+    eventually(lambda: "tried" not in kube.get("Secret", "demo-auth-in-use")["data"])
+    etcd.assert_keys_are_there()
