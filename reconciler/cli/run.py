@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from reconciler.cli import options
 from reconciler.cli.logs import log_to_stderr
@@ -43,6 +44,10 @@ def command(**given: Any) -> None:
     credentials = Credentials(flags.kubeconfig, flags.context)
     is_for_machines = credentials.in_cluster and not sys.stderr.isatty()
     log_to_stderr(as_json=flags.log_format == "json" if flags.log_format else is_for_machines)
+    timeout_source = click.get_current_context().get_parameter_source("timeout")
+    # Not an error, as command lines that an earlier release took must keep working.
+    if timeout_source is ParameterSource.COMMANDLINE and not flags.once:
+        log.warning("--timeout has no effect without --once: add --once, or remove --timeout")
     with ExitStack() as stack:
         checkouts = [Checkout(item, Path(stack.enter_context(TemporaryDirectory()))) for item in repositories]
         feed = Feed(flags.pack_folders, flags.resource_folders(), checkouts)
