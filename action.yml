@@ -4,7 +4,10 @@ description: Shows in a pull request what its resources and packs would change.
 inputs:
   paths:
     description: One file, folder or kustomization a line. Each is an environment, with a comment of its own.
-    required: true
+    default: ""
+  environments:
+    description: An environments file, in place of paths or beside them. All its environments share one comment.
+    default: ""
   arguments:
     description: Further arguments of reconciler diff, such as --packs packs, split as a shell would.
     default: ""
@@ -45,6 +48,7 @@ runs:
       shell: bash
       env:
         INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_ENVIRONMENTS: ${{ inputs.environments }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_TOKEN: ${{ inputs.token }}

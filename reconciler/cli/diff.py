@@ -14,6 +14,7 @@ from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource, find_resources
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.preview.base import DiffRequest, against_packs, against_revision
+from reconciler.preview.environments import offline as offline_environments
 from reconciler.preview.formats.as_json import as_json
 from reconciler.preview.formats.as_markdown import as_markdown
 from reconciler.preview.formats.as_text import as_text
@@ -23,7 +24,15 @@ _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 
 
 @click.command("diff")
-@options.inputs
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option(
+    "--environments",
+    "environments_file",
+    cls=options.WarnsIfRepeated,
+    type=options.FILE,
+    help="In place of PATH: a YAML list of {name, path, values, context}, previewed in one report.",
+)
+@options.input_flags
 @click.option(
     "--base", "ref", metavar="REF", help="Compare with the merge base of this git revision. Needs no cluster."
 )
@@ -43,6 +52,7 @@ _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 @options.cluster
 def command(
     paths: tuple[str, ...],
+    environments_file: Path | None,
     namespace: str | None,
     build: str | None,
     crd_paths: tuple[str, ...],
@@ -63,6 +73,10 @@ def command(
     """
     if live == bool(ref is not None or base_pack_folders):
         raise click.UsageError("give either --base REF (or --base-packs DIR) or --live")
+    if bool(paths) == bool(environments_file):
+        raise click.UsageError("give either PATH or --environments FILE")
+    if environments_file and context is not None:
+        raise click.UsageError("--context does not go with --environments: give each its context in the file")
     request = DiffRequest(
         list(dict.fromkeys(paths)),
         namespace or "default",
@@ -73,7 +87,9 @@ def command(
     )
     try:
         pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
-        if live:
+        if environments_file:
+            preview = _of_environments(environments_file, ref, request, pack_set, namespace, kubeconfig)
+        elif live:
             preview = _against_cluster(request, pack_set, namespace, kubeconfig, context)
         else:
             preview = (
@@ -92,6 +108,23 @@ def command(
         print_coloured(_FORMATS[format_](preview))
         report(preview.errors() if format_ != "text" or not sys.stdout.isatty() else [])
     raise click.exceptions.Exit(preview.exit_status)
+
+
+def _of_environments(
+    file: Path,
+    ref: str | None,
+    request: DiffRequest,
+    pack_set: PackSet,
+    namespace: str | None,
+    kubeconfig: Path | None,
+) -> Report:
+    if ref is not None:
+        return offline_environments.against_revision(ref, file, request, pack_set)
+    if request.base_pack_folders:
+        return offline_environments.against_packs(file, request, pack_set)
+    from reconciler.preview.environments.live import against_clusters  # it loads the network libraries
+
+    return against_clusters(file, request, pack_set, namespace, kubeconfig)
 
 
 def _against_cluster(

@@ -113,13 +113,16 @@ def crds(command: Command) -> Command:
 
 def inputs(command: Command) -> Command:
     """PATH, and how it is read and checked."""
+    return click.argument("paths", metavar="PATH...", nargs=-1, required=True)(input_flags(command))
+
+
+def input_flags(command: Command) -> Command:
     for option in reversed(_INPUT_OPTIONS):
         command = option(command)
     return command
 
 
 _INPUT_OPTIONS: list[Callable[[Any], Any]] = [
-    click.argument("paths", metavar="PATH...", nargs=-1, required=True),
     click.option(
         "-n", "--namespace", cls=WarnsIfRepeated, type=namespace, help="For resources that name none."
     ),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from reconciler.github.comments import Comments, ReadOnly
 
@@ -16,8 +17,23 @@ def _append(variable: str, text: str) -> None:
         file.write(text)
 
 
-def _preview(path: str) -> tuple[str, set[str], int]:
-    """The Markdown, the concerns and the exit status."""
+class _Preview(NamedTuple):
+    markdown: str
+    concerns: set[str]
+    # Also when an error, such as one cluster that cannot be reached, leaves the preview incomplete.
+    has_changes: bool
+
+
+def _subjects() -> dict[str, list[str]]:
+    """What is previewed: the arguments for each comment, by that comment's name."""
+    paths = filter(None, map(str.strip, os.environ["INPUT_PATHS"].splitlines()))
+    subjects = {path: ["--", path] for path in paths}
+    if file := os.environ["INPUT_ENVIRONMENTS"].strip():
+        subjects[f"--environments={file}"] = [f"--environments={file}"]
+    return subjects
+
+
+def _preview(subject: list[str]) -> _Preview:
     arguments = shlex.split(os.environ["INPUT_ARGUMENTS"])
     arguments += [f"--base={base}"] if (base := os.environ["INPUT_BASE"]) else []
     # kustomize and --build run what the pull request says, and have no use for the token.
@@ -34,15 +50,15 @@ def _preview(path: str) -> tuple[str, set[str], int]:
             f"--json-file={data}",
         ]
         result = subprocess.run(
-            [*command, *arguments, "--", path], env=environment, stdout=subprocess.PIPE, encoding="utf-8"
+            [*command, *arguments, *subject], env=environment, stdout=subprocess.PIPE, encoding="utf-8"
         )
         if not data.exists():
-            return "### The preview failed\n\nSee the job's log.\n", {"error"}, 2
-        return (
-            result.stdout,
-            {item["concern"] for item in json.loads(data.read_bytes())["consequences"]},
-            result.returncode,
-        )
+            return _Preview("### The preview failed\n\nSee the job's log.\n", {"error"}, has_changes=False)
+        report = json.loads(data.read_bytes())
+    concerns = {item["concern"] for item in report["consequences"]}
+    return _Preview(
+        result.stdout, concerns, any(report["counts"].values()) or bool(concerns - {"error", "note"})
+    )
 
 
 def _comments() -> Comments | None:
@@ -56,18 +72,21 @@ def _comments() -> Comments | None:
 
 
 def main() -> int:
+    if not (subjects := _subjects()):
+        print("::error::There is nothing to preview: give the input paths or environments.")
+        return 1
     comments, fatal = _comments(), set(os.environ["INPUT_FAIL_ON"].split())
     has_failed = has_changes = False
-    for path in filter(None, map(str.strip, os.environ["INPUT_PATHS"].splitlines())):
-        text, concerns, status = _preview(path)
+    for subject, arguments in subjects.items():
+        text, concerns, is_changed = _preview(arguments)
         _append("GITHUB_STEP_SUMMARY", text + "\n")
         has_failed |= bool(concerns & fatal)
-        has_changes |= status == 1
+        has_changes |= is_changed
         try:
             if comments:
                 # One path may be previewed twice, against the base and against the cluster.
-                name = path if os.environ["INPUT_BASE"] else f"{path} live"
-                comments.keep(name, text, is_worth_a_new_one=status != 0)
+                name = subject if os.environ["INPUT_BASE"] else f"{subject} live"
+                comments.keep(name, text, is_worth_a_new_one=is_changed or "error" in concerns)
         except ReadOnly:
             print("::notice::The token may not comment, so the preview is only in the job summary.")
             comments = None

@@ -1,4 +1,4 @@
-"""Keeps one comment for each environment on a pull request."""
+"""Keeps one comment for each path or environments file on a pull request."""
 
 import hashlib
 import json

@@ -60,7 +60,8 @@ def read_context(files: Sequence[Path], name: str | None) -> Context:
     name = name or next(filter(None, (item.value.get("current-context") for item in documents)), None)
     contexts = _sections(documents, "context")
     if name is None or str(name) not in contexts:
-        hint = did_you_mean(str(name or ""), contexts) or ": choose one with --context"
+        remedy = ": see kubectl config get-contexts" if name else ": choose one with --context"
+        hint = did_you_mean(str(name or ""), contexts) or remedy
         message = f'has no context "{name}"' if name else "has no current context"
         raise InputError(Problem(message + hint, file=str(files[0])))
     context = contexts[str(name)]

@@ -64,7 +64,7 @@ def against_revision(ref: str, request: DiffRequest, head: PackSet) -> Report:
     with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch:
         tree = BaseTree(ref, Path(request.paths[0]), Path(scratch).resolve())
         report = Report(f"{ref} at {tree.commit[:12]}")
-        base = _base_pack_set(tree, request, head, report)
+        base = base_pack_set(tree, request, head, report)
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         for path, origin in _origins(tree, request.paths).items():
@@ -94,24 +94,24 @@ def _origins(tree: BaseTree, paths: Sequence[str]) -> dict[str, Path | None]:
     }
 
 
-def _in_base(tree: BaseTree, path: Path) -> Path | None:
+def in_base(tree: BaseTree, path: Path) -> Path | None:
     """The path's place in the base. A path that git does not track is the same on both sides."""
     return path if not tree.contains(path) or tree.is_ignored(path) else tree.find(path)
 
 
-def _base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: Report) -> PackSet:
+def base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: Report) -> PackSet:
     if request.base_pack_folders:
         folders = list(request.base_pack_folders)
     elif request.pack_folders:
         folders = [
-            old for folder in request.pack_folders if (old := _in_base(tree, folder)) and find_packs(old)
+            old for folder in request.pack_folders if (old := in_base(tree, folder)) and find_packs(old)
         ]
     else:
         tracked = tree.contains(bundled_folder()) and find_packs(tree.same_place(bundled_folder()))
         folders = [tree.same_place(bundled_folder()) if tracked else bundled_folder()]
     packs, problems = load_packs(folders, inside=tree.root) if folders else ([], [])
     try:
-        settings = load_settings(*filter(None, (_in_base(tree, file) for file in request.values_files)))
+        settings = load_settings(*filter(None, (in_base(tree, file) for file in request.values_files)))
     except InputError as error:
         settings = head.settings
         report.consequences.append(

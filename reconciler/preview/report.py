@@ -50,11 +50,25 @@ class ResourceDiff:
 
 @dataclass
 class Environment:
-    """The resources under one PATH."""
+    """The resources under one PATH, or of one entry of an environments file."""
 
     path: str
     resources: list[ResourceDiff] = field(default_factory=list)
     consequences: list[Consequence] = field(default_factory=list)
+    # The rest is set only for an entry of an environments file.
+    name: str = ""
+    further_paths: tuple[str, ...] = ()
+    # The kubeconfig context, in a live preview.
+    context: str | None = None
+    # False if nothing was compared, so that its resources are unknown.
+    is_previewed: bool = True
+
+    @property
+    def label(self) -> str:
+        return self.name or self.path
+
+    def all_consequences(self) -> list[Consequence]:
+        return self.consequences + [item for resource in self.resources for item in resource.consequences]
 
     def count(self) -> Counter[Verb]:
         return Counter(change.verb for resource in self.resources for change in resource.changes)
@@ -71,18 +85,27 @@ class Report:
     def count(self) -> Counter[Verb]:
         return sum((environment.count() for environment in self.environments), Counter())
 
-    def _all_consequences(self) -> list[Consequence]:
-        consequences = list(self.consequences)
-        for environment in self.environments:
-            consequences += environment.consequences
-            consequences += [item for resource in environment.resources for item in resource.consequences]
-        return consequences
+    @property
+    def has_named_environments(self) -> bool:
+        return any(environment.name for environment in self.environments)
 
     def concerns(self) -> set[Concern]:
-        return {consequence.concern for consequence in self._all_consequences()}
+        listed = (item for environment in self.environments for item in environment.all_consequences())
+        return {consequence.concern for consequence in (*self.consequences, *listed)}
 
     def errors(self) -> list[Problem]:
-        return [Problem(item.message) for item in self._all_consequences() if item.concern is Concern.ERROR]
+        """Each begins with the names of the environments that have it, if they have names."""
+        names: dict[str, list[str]] = {}
+        parts = [
+            ("", self.consequences),
+            *((item.name, item.all_consequences()) for item in self.environments),
+        ]
+        for name, consequences in parts:
+            for message in dict.fromkeys(
+                item.message for item in consequences if item.concern is Concern.ERROR
+            ):
+                names.setdefault(message, []).extend(filter(None, [name]))
+        return [Problem(message, file=", ".join(where)) for message, where in names.items()]
 
     @property
     def exit_status(self) -> int:

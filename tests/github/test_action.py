@@ -79,7 +79,7 @@ def run_action(repo, github, tmp_path):
     )
     (tmp_path / "event").write_text(json.dumps({"pull_request": {"number": 7}}))
 
-    def run(token="write", install=False, drivers=""):
+    def run(token="write", install=False, **chosen):
         inputs = {name: given.get("default") for name, given in ACTION["inputs"].items()}
         inputs |= {
             "paths": "dev\nprod\n",
@@ -87,8 +87,7 @@ def run_action(repo, github, tmp_path):
             "base": "main",
             "token": token,
             "python": sys.executable,
-            "drivers": drivers,
-        }
+        } | chosen
         runner = {
             "RUNNER_TEMP": tmp_path,
             "GITHUB_ACTION_PATH": ROOT,
@@ -165,6 +164,24 @@ def test_one_comment_for_each_environment_is_kept_up_to_date(repo, github, run_a
         True,
         False,
     ]
+
+
+def test_an_environments_file_gets_one_comment_though_one_environment_fails(
+    repo, github, run_action, tmp_path
+):
+    repo.commit({"all.yaml": [{"name": name, "path": name} for name in ("dev", "prod", "lost")]})
+    change(repo, "dev")
+    change(repo, "prod")
+    assert run_action(paths="", environments="all.yaml").returncode == 1
+    assert github.writes == ["POST"]
+    body = github.comments[-1]["body"]
+    assert "#### `dev`, `prod`\n" in body
+    assert "| `lost` | Not previewed |" in body
+    assert (tmp_path / "output").read_text() == "changed=true\n"
+
+    result = run_action(paths="")
+    assert (result.returncode, github.writes) == (1, ["POST"])
+    assert "give the input paths or environments" in result.stdout
 
 
 def test_a_read_only_token_still_gets_the_job_summary(repo, github, run_action, tmp_path):

@@ -7,7 +7,7 @@ from reconciler.manifests.paths import format_path
 from reconciler.manifests.yaml.output import dump_json
 from reconciler.plan.changes import Change, Verb
 from reconciler.plan.differences import Edit, FieldChange
-from reconciler.preview.report import Concern, Consequence, Report
+from reconciler.preview.report import Concern, Consequence, Environment, Report
 
 FORMAT_VERSION = 1
 
@@ -16,6 +16,7 @@ def as_json(report: Report) -> str:
     environments = [
         {
             "path": environment.path,
+            **_entry(environment),
             "resources": [
                 resource.id._asdict() | {"changes": list(map(_change, resource.changes))}
                 for resource in environment.resources
@@ -25,9 +26,9 @@ def as_json(report: Report) -> str:
     ]
     consequences = _consequences(report.consequences, None, None)
     for environment in report.environments:
-        consequences += _consequences(environment.consequences, environment.path, None)
+        consequences += _consequences(environment.consequences, environment, None)
         for resource in environment.resources:
-            consequences += _consequences(resource.consequences, environment.path, resource.id._asdict())
+            consequences += _consequences(resource.consequences, environment, resource.id._asdict())
     counts = report.count()
     document = {
         "version": FORMAT_VERSION,
@@ -39,11 +40,24 @@ def as_json(report: Report) -> str:
     return dump_json(document, pretty=True) + "\n"
 
 
+def _entry(environment: Environment) -> Manifest:
+    if not environment.name:
+        return {}
+    return {
+        "name": environment.name,
+        "paths": [environment.path, *environment.further_paths],
+        "context": environment.context,
+        "previewed": environment.is_previewed,
+    }
+
+
 def _consequences(
-    consequences: Iterable[Consequence], path: str | None, resource: Manifest | None
+    consequences: Iterable[Consequence], environment: Environment | None, resource: Manifest | None
 ) -> list[Manifest]:
+    path, name = (environment.path, environment.name) if environment else (None, "")
     return [
         {"concern": item.concern, "message": item.message, "path": path, "resource": resource}
+        | ({"environment": name} if name else {})
         | ({"steps": [step._asdict() for step in item.steps]} if item.steps else {})
         for item in consequences
     ]

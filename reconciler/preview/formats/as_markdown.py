@@ -10,8 +10,8 @@ from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import printable
 from reconciler.plan.changes import Verb
 from reconciler.preview.formats import wording
-from reconciler.preview.formats.grouping import Alert, ChangeGroup, alerts, group_changes
-from reconciler.preview.report import Concern, Report
+from reconciler.preview.formats.grouping import Alert, ChangeGroup, Places, alerts, sections
+from reconciler.preview.report import Concern, Environment, Report
 
 # GitHub takes 65,536 characters. The rest is for what a caller adds.
 MAX_LENGTH = 65_000
@@ -64,9 +64,28 @@ def _code(text: str, length: int = _ALL) -> str:
     return f"{_ticks(text, 1)}{padding}{text}{padding}{_ticks(text, 1)}"
 
 
-def _names(resources: Sequence[ObjectId], most: int) -> str:
-    names = ", ".join(_code(resource.place) for resource in resources[:most])
-    return f"{names} and {len(resources) - most:,} more" if len(resources) > most else names
+def _names(names: Sequence[str], most: int, length: int = _ALL) -> str:
+    shown = ", ".join(_code(name, length) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def _resources(resources: Sequence[ObjectId], most: int) -> str:
+    return _names([resource.place for resource in resources], most)
+
+
+def _places(places: Places, most_environments: int, most_resources: int) -> str:
+    merged = places.merged()
+    parts = [
+        [_names(labels, most_environments, 200) if any(labels) else "", _resources(resources, most_resources)]
+        for labels, resources in merged[:most_environments]
+    ]
+    more = sum(len(labels) for labels, _ in merged[most_environments:])
+    rest = [f"and {wording.counted(more, 'more environment')}"] * bool(more)
+    return "; ".join([*(": ".join(filter(None, part)) for part in parts), *rest])
+
+
+def _cell(text: str) -> str:
+    return _code(text, 200).replace("|", "\\|")
 
 
 class _Page:
@@ -74,9 +93,9 @@ class _Page:
         self._report = report
         self._alerts = alerts(report)
         self._groups = [
-            (environment.path, group, wording.diff_lines(group.change))
-            for environment in report.environments
-            for group in group_changes(environment)
+            (labels, group, wording.diff_lines(group.change))
+            for labels, groups in sections(report).items()
+            for group in groups
         ]
 
     def lines(self, detail: _Detail) -> Iterator[str]:
@@ -89,9 +108,9 @@ class _Page:
         yield from self._warnings(detail)
         yield from self._table(_ALL if detail.groups else 20)
         heading = None
-        for path, group, lines in self._groups[: detail.groups]:
-            if path != heading:
-                yield from ("", f"#### {_code(heading := path)}")
+        for labels, group, lines in self._groups[: detail.groups]:
+            if labels != heading:
+                yield from ("", f"#### {_names(heading := labels, detail.names)}")
             yield from _folded(group, lines, detail)
         if detail is not _MOST_TO_LEAST[0]:
             yield from ("", _CUT)
@@ -111,15 +130,24 @@ class _Page:
         yield from [""] * bool(self._alerts)
 
     def _table(self, rows: int) -> Iterator[str]:
-        yield f"| Path | Resources | {' | '.join(verb.capitalize() for verb in Verb)} |"
-        yield "| --- |" + " ---: |" * (1 + len(Verb))
-        for environment in self._report.environments[:rows]:
-            counts, changed = environment.count(), sum(bool(item.changes) for item in environment.resources)
-            cells = [
-                _code(environment.path, 200).replace("|", "\\|"),
-                f"{changed} of {len(environment.resources)}",
-            ]
-            yield f"| {' | '.join([*cells, *(str(counts[verb]) for verb in Verb)])} |"
+        environments = self._report.environments
+        has_contexts = any(environment.context for environment in environments)
+        titles = [
+            "Environment" if self._report.has_named_environments else "Path",
+            *["Context"] * has_contexts,
+        ]
+        yield f"| {' | '.join([*titles, 'Resources', *(verb.capitalize() for verb in Verb)])} |"
+        yield "|" + " --- |" * len(titles) + " ---: |" * (1 + len(Verb))
+        for environment in environments[:rows]:
+            context = [_cell(environment.context) if environment.context else ""] * has_contexts
+            yield f"| {' | '.join([_cell(environment.label), *context, *_counts(environment)])} |"
+
+
+def _counts(environment: Environment) -> list[str]:
+    if not environment.is_previewed:
+        return [wording.NOT_PREVIEWED, *[""] * len(Verb)]
+    counts, changed = environment.count(), sum(bool(item.changes) for item in environment.resources)
+    return [f"{changed} of {len(environment.resources)}", *(str(counts[verb]) for verb in Verb)]
 
 
 def _warning(alert: Alert, detail: _Detail) -> str:
@@ -127,16 +155,17 @@ def _warning(alert: Alert, detail: _Detail) -> str:
         wording.LABELS[alert.consequence.concern],
         _code(alert.consequence.message, detail.line_length),
     )
-    place = ": ".join(
-        filter(None, [alert.path and _code(alert.path, 200), _names(alert.resources, min(detail.names, 10))])
-    )
+    place = _places(alert.places, detail.names, min(detail.names, 10))
     return f"- **{label}:** {message}" + (f" in {place}" if place else "")
 
 
 def _folded(group: ChangeGroup, lines: Sequence[str], detail: _Detail) -> Iterator[str]:
-    change, count = group.change, len(group.resources)
+    change, places = group.change, group.places
+    (_, resources), *differing = places.merged()
+    # Where all its environments have the same resources, the heading is enough to name them.
+    count = places.count if differing else len(resources)
     name, owner = (
-        f"<code>{html.escape(printable(text))}</code>" for text in (change.id.short, str(group.resources[0]))
+        f"<code>{html.escape(printable(text))}</code>" for text in (change.id.short, str(places.first))
     )
     others = f", the same in {count:,} resources" * (count > 1)
     if not lines and count == 1:
@@ -144,7 +173,8 @@ def _folded(group: ChangeGroup, lines: Sequence[str], detail: _Detail) -> Iterat
         return
     yield from ("", f"<details><summary>{change.verb} {name} of {owner}{others}</summary>", "")
     if count > 1:
-        yield from (_names(group.resources, detail.names), "")
+        most = detail.names
+        yield from (_places(places, most, most) if differing else _resources(resources, most), "")
     shown = [_clip(line, detail.line_length) for line in lines[: detail.diff_lines]]
     shown += [f"  ... {len(lines) - len(shown):,} more lines"] * (len(lines) > len(shown))
     if shown:

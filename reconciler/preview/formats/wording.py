@@ -9,7 +9,7 @@ from reconciler.manifests.problems import printable
 from reconciler.manifests.yaml.output import dump
 from reconciler.plan.changes import Change, Verb
 from reconciler.plan.differences import Edit, FieldChange
-from reconciler.preview.report import Concern, Report
+from reconciler.preview.report import Concern, Environment, Report
 
 LABELS = {
     Concern.ERROR: "Error",
@@ -23,6 +23,7 @@ LABELS = {
     Concern.PERMISSION: "Permission",
     Concern.NOTE: "Note",
 }
+NOT_PREVIEWED = "Not previewed"
 _CONTEXT_LINES = 2
 # difflib takes quadratic time.
 _MAX_LINES_TO_ALIGN = 2000
@@ -42,6 +43,10 @@ def headline(report: Report) -> str:
     else:
         text = f"No object changes in {of_all}"
     return f"Incomplete, because of errors. {text}" if Concern.ERROR in report.concerns() else text
+
+
+def outcome(environment: Environment) -> str:
+    return headline(Report("", [environment])) if environment.is_previewed else NOT_PREVIEWED
 
 
 def diff_lines(change: Change) -> list[str]:

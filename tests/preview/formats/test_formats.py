@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.secrets import Redactor
 from reconciler.plan.changes import Verb, record
+from reconciler.preview.environments.file import MAX_ENVIRONMENTS
 from reconciler.preview.formats.as_markdown import as_markdown
 from reconciler.preview.formats.as_text import as_text
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
@@ -65,6 +66,41 @@ def test_text_from_a_resource_stays_text(name, key, value, path):
     assert "@" not in page.prose
     assert not {"\r", "\u202e"} & set(as_text(report))
     assert "\x1b[2J" not in as_text(report) + as_markdown(report)
+
+
+@given(hostile, hostile)
+def test_the_names_of_environments_stay_text(name, context):
+    environments = [
+        Environment(
+            "apps",
+            [resource_diff(resource, config_map(), config_map(key="a"), Consequence(Concern.REFUSED, "no"))],
+            name=f"{name}{at}",
+            context=context,
+        )
+        for at, resource in enumerate(["one", "one", "two"])
+    ]
+    report = Report("main", environments)
+    page = Page(as_markdown(report))
+    assert (page.tags <= OUR_TAGS, page.open, "@" in page.prose) == (True, [], False)
+    assert not {"\r", "\u202e"} & set(as_text(report))
+    assert "\x1b[2J" not in as_text(report) + as_markdown(report)
+
+
+def test_markdown_fits_a_comment_with_the_most_environments_and_the_longest_names():
+    def resources(at):
+        consequences = [
+            Consequence(concern, f"danger {number}") for concern in Concern for number in range(6)
+        ]
+        return [ResourceDiff(ObjectId("a.test", "Thing", "ns", f"r{at}"), (), tuple(consequences))]
+
+    environments = [
+        Environment("apps", resources(at), name=f"{at:🌍>100}", context="🌍" * 999)
+        for at in range(MAX_ENVIRONMENTS)
+    ]
+    text = as_markdown(Report("main", environments))
+    assert len(text.encode()) <= 65_000
+    assert text.count("**Data at risk:**") == 6
+    assert "and 199 more environments" in text
 
 
 def many(count, text, message):

@@ -1,0 +1,138 @@
+"""Compares each environment with a git revision, or with other packs."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reconciler.inputs.pack_set import PackSet, Side
+from reconciler.manifests.problems import InputError, raise_errors
+from reconciler.packs.loader import load_packs
+from reconciler.packs.settings import load_settings
+from reconciler.preview import base
+from reconciler.preview.base import DiffRequest
+from reconciler.preview.environments.file import Entry, read_environments
+from reconciler.preview.environments.pairing import in_work_tree, pair
+from reconciler.preview.environments.sides import named, not_previewed, own_pack_set, read_side
+from reconciler.preview.git import BaseTree
+from reconciler.preview.offline import compare_sides
+from reconciler.preview.report import Concern, Consequence, Environment, Report
+
+
+def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
+    entries = read_environments(file, str(file))
+    report = base.against_packs(request, shared)
+    old_packs, _ = load_packs(request.base_pack_folders)
+
+    def compare(entry: Entry) -> Environment:
+        try:
+            head = own_pack_set(entry, request, shared)
+        except InputError as error:
+            return not_previewed(error.problems)
+        old, new = (
+            read_side(pack_set, request.reader, entry.path_arguments, request.namespace)
+            for pack_set in (replace(head, packs=old_packs, checks_objects=False), head)
+        )
+        return compare_sides("", old, new)
+
+    return replace(report, environments=[named(entry, compare(entry)) for entry in entries])
+
+
+def against_revision(ref: str, file: Path, request: DiffRequest, shared: PackSet) -> Report:
+    entries = read_environments(file, str(file))
+    with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch:
+        tree = BaseTree(ref, file, Path(scratch).resolve())
+        report = Report(f"{ref} at {tree.commit[:12]}")
+        # Values are loaded for each environment.
+        old = base.base_pack_set(tree, replace(request, values_files=()), shared, report)
+        revisions, pairing = _Revisions(tree, request, old, shared), pair(tree, file, entries)
+        report.consequences += [_note(pairing.remark)] if pairing.remark else []
+        report.environments += [
+            named(entry, revisions.compare(pairing.earlier.get(entry.name), entry)) for entry in entries
+        ]
+        report.environments += [revisions.compare_removed(entry, entries) for entry in pairing.removed]
+        return report
+
+
+def _note(message: str) -> Consequence:
+    return Consequence(Concern.NOTE, message)
+
+
+def _changes_of_the_entry(old: Entry | None, new: Entry) -> Iterator[Consequence]:
+    if old is None:
+        yield _note("the environment is new, so all its objects are shown as new")
+        return
+    if old.name != new.name:
+        yield _note(f'the environment was called "{old.name}"')
+    if old.context and new.context and old.context != new.context:
+        yield _note(
+            f'its context changes from "{old.context}" to "{new.context}": '
+            "if that is another cluster, only --live shows what changes there"
+        )
+
+
+@dataclass(frozen=True)
+class _Revisions:
+    tree: BaseTree
+    request: DiffRequest
+    base: PackSet
+    head: PackSet
+
+    def compare(self, old: Entry | None, new: Entry) -> Environment:
+        try:
+            head = own_pack_set(new, self.request, self.head)
+            raise_errors(
+                new.problem(f"{path} is outside the git repository: move it there", at)
+                for at, path in new.files()
+                if not self.tree.contains(path)
+            )
+        except InputError as error:
+            return not_previewed(error.problems)
+        notes = list(_changes_of_the_entry(old, new))
+        before = self._base_side(old, head, notes) if old else Side(self.base)
+        return self._compare(before, head, new, notes)
+
+    def compare_removed(self, old: Entry, listed: Sequence[Entry]) -> Environment:
+        """Leaving the list deletes nothing in a cluster. Deleting the environment's files does."""
+        paths = filter(os.path.exists, (path for entry in listed for path in entry.paths))
+        moved = {self.tree.find(path): path for path in paths if self.tree.contains(path)}
+        now = replace(
+            old, paths=tuple(moved.get(path) or in_work_tree(self.tree, path) for path in old.paths)
+        )
+        left = replace(now, paths=tuple(filter(os.path.exists, now.paths)))
+        if left.paths == now.paths:
+            note = _note("the environment has left the list, which deletes nothing in its cluster")
+            return named(now, Environment("", consequences=[note], is_previewed=False))
+        notes = [_note("the environment has left the list, and a path of it is deleted too")]
+        before = self._base_side(old, self.head, notes)
+        return named(
+            now, self._compare(before, replace(self.head, settings=before.pack_set.settings), left, notes)
+        )
+
+    def _compare(self, before: Side, head: PackSet, entry: Entry, notes: list[Consequence]) -> Environment:
+        after = read_side(head, self.request.reader, entry.path_arguments, self.request.namespace)
+        environment = compare_sides("", before, after)
+        return replace(environment, consequences=environment.consequences + notes)
+
+    def _base_side(self, old: Entry, head: PackSet, notes: list[Consequence]) -> Side:
+        tree, request = self.tree, self.request
+        shared = filter(None, (base.in_base(tree, file) for file in request.values_files))
+        try:
+            settings = load_settings(*shared, *map(self._values_in_base, old.values))
+        except InputError as error:
+            settings = head.settings
+            why = error.problems[0].message
+            notes.append(_note(f"the base's values do not load, so the new ones are used: {why}"))
+        folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
+        folder.mkdir(parents=True, exist_ok=True)
+        relative = replace(old, paths=tuple(Path(os.path.relpath(path, folder)) for path in old.paths))
+        reader = replace(request.reader, folder=folder)
+        return read_side(
+            replace(self.base, settings=settings), reader, relative.path_arguments, request.namespace
+        )
+
+    def _values_in_base(self, old: Path) -> Path:
+        """A file that git ignores is the same on both sides."""
+        now = in_work_tree(self.tree, old)
+        return now if self.tree.is_ignored(now) else old
