@@ -9,15 +9,18 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import print_coloured, report
+from reconciler.inputs.environments import environments_in
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
-from reconciler.inputs.resources import InputResource, find_resources
+from reconciler.inputs.parts import Scope
+from reconciler.inputs.resources import InputResource
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.preview.base import DiffRequest, against_packs, against_revision
 from reconciler.preview.formats.as_json import as_json
 from reconciler.preview.formats.as_markdown import as_markdown
 from reconciler.preview.formats.as_text import as_text
 from reconciler.preview.report import Report, from_problems
+from reconciler.preview.revisions import side_of
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 
@@ -112,12 +115,10 @@ def _against_cluster(
     credentials = Credentials(kubeconfig, context)
     inputs: dict[str, tuple[Sequence[InputResource], list[Problem]]] = {}
     for path in request.paths:
-        problems: list[Problem] = []
-        documents = request.reader.read(path, problems)
-        inputs[path] = (
-            find_resources(documents, pack_set.packs, namespace or credentials.namespace, problems),
-            problems,
-        )
+        scope = Scope(request.reader, path, pack_set.packs, namespace or credentials.namespace)
+        for files in environments_in(scope, is_live=True):
+            side = side_of(pack_set, files, scope.namespace)
+            inputs[files.name] = (side.resources, side.problems)
 
     async def compare() -> Report:
         async with connect(credentials) as client:

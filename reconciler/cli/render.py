@@ -1,20 +1,30 @@
 """reconciler render"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests, report_and_stop_on_errors
+from reconciler.inputs.environments import InputEnvironment, environments_in_all
 from reconciler.inputs.files import STDIN, DocumentReader, is_kustomization
 from reconciler.inputs.pack_set import PackSet, Side, caveats
+from reconciler.inputs.parts import Scope
 from reconciler.inputs.resources import find_resources
 from reconciler.manifests.objects import Manifest, ObjectId
-from reconciler.manifests.problems import Problem
+from reconciler.manifests.problems import InputError, Problem, printable
 from reconciler.manifests.yaml.documents import write_file
 from reconciler.packs.loader import bundled_folder, load_packs
 from reconciler.preview.progress import with_progress
+
+
+class Rendering(NamedTuple):
+    environment: InputEnvironment
+    side: Side
+    manifests: list[Manifest]
 
 
 @click.command("render")
@@ -42,45 +52,74 @@ def command(
     PATH is a file, a folder, a kustomization, or - for standard input.
     """
 
-    def load() -> tuple[Side, list[Manifest]]:
+    def load() -> list[Rendering]:
         pack_set = PackSet.load(pack_folders, values_files, crd_paths, check)
-        return _render(pack_set, DocumentReader(build), paths, namespace or "default")
+        scopes = [
+            Scope(DocumentReader(build), path, pack_set.packs, namespace or "default") for path in paths
+        ]
+        return _render_all(pack_set, environments_in_all(scopes), namespace or "default")
 
-    def emit(manifests: Sequence[Manifest], is_first: bool = True) -> None:
+    def emit(renderings: Sequence[Rendering], is_first: bool = True) -> None:
+        filled = [item for item in renderings if item.manifests]
         if out_dir:
-            _write_files(manifests, out_dir, output)
+            for item in filled:
+                _write_files(
+                    item.manifests, out_dir / _folder_name(item) if len(filled) > 1 else out_dir, output
+                )
+        elif is_first and len(filled) > 1 and output == "yaml":
+            for item in filled:
+                click.echo(f"---\n# {printable(item.environment.name)}")
+                print_manifests(item.manifests, output)
         elif is_first:
-            print_manifests(manifests, output)
+            print_manifests([manifest for item in filled for manifest in item.manifests], output)
 
     if not watch:
-        side, manifests = load()
-        report_and_stop_on_errors(side.problems)
-        emit(manifests)
+        renderings = load()
+        problems = [problem for item in renderings for problem in item.side.problems]
+        if any(item.environment.is_discovered and item.manifests for item in renderings):
+            # In a repository, an overlay that fails hides no other.
+            emit(renderings)
+            report_and_stop_on_errors(problems)
+        else:
+            report_and_stop_on_errors(problems)
+            emit(renderings)
     elif STDIN in paths:
         raise click.UsageError("--watch needs files: stdin cannot be read again")
     else:
         from reconciler.cli import watching
 
-        watching.watch(
-            _inputs_of(paths, pack_folders, values_files, is_built=bool(build)), load, emit, out_dir
-        )
+        places = _inputs_of(paths, pack_folders, values_files, is_built=bool(build))
+        with suppress(InputError):
+            places += [file for item in load() for file in item.environment.files]
+
+        def load_sides() -> tuple[dict[str, Side], list[Rendering]]:
+            own, *discovered = renderings = load()
+            return {"": own.side} | {item.environment.name: item.side for item in discovered}, renderings
+
+        watching.watch(places, load_sides, emit, out_dir)
 
 
-def _render(
-    pack_set: PackSet, reader: DocumentReader, paths: Sequence[str], namespace: str
-) -> tuple[Side, list[Manifest]]:
-    problems: list[Problem] = []
-    documents = [document for path in paths for document in reader.read(path, problems)]
-    resources = find_resources(documents, pack_set.packs, namespace, problems)
+def _render_all(
+    pack_set: PackSet, environments: Sequence[InputEnvironment], namespace: str
+) -> list[Rendering]:
+    renderings = [_render(pack_set, environment, namespace) for environment in environments]
+    if not any(item.side.resources or item.side.errors for item in renderings):
+        kinds = " or ".join(pack.kind.name for pack in pack_set.packs)
+        message = f"found no {kinds}: pass other kinds' packs with --packs"
+        renderings[0].side.problems.append(Problem(message, is_warning=True))
+    return renderings
+
+
+def _render(pack_set: PackSet, environment: InputEnvironment, namespace: str) -> Rendering:
+    problems = list(environment.problems)
+    resources = find_resources(environment.documents, pack_set.packs, namespace, problems)
+    problems += environment.caveats if resources else ()
     manifests: list[Manifest] = []
     for item in with_progress("rendering", resources):
         if (evaluation := pack_set.try_evaluate(item, problems)) and evaluation.objects:
             problems += caveats(item, evaluation.objects)
             manifests += evaluation.manifests
-    if not resources and not problems:
-        kinds = " or ".join(pack.kind.name for pack in pack_set.packs)
-        problems.append(Problem(f"found no {kinds}: pass other kinds' packs with --packs", is_warning=True))
-    return Side(pack_set, resources, problems), manifests
+    return Rendering(environment, Side(pack_set, resources, problems), manifests)
 
 
 def _inputs_of(
@@ -90,6 +129,12 @@ def _inputs_of(
     places += [folder for pack in load_packs(pack_folders)[0] for folder in pack.library_folders]
     # A build may read anything nearby, such as ../base.
     return places + [Path()] * (is_built or any(is_kustomization(Path(path)) for path in paths))
+
+
+def _folder_name(rendering: Rendering) -> str:
+    """A name may hold `..`, and must not lead out of --out-dir."""
+    steps = [step for step in rendering.environment.name.split("/") if step not in ("", ".")]
+    return "/".join("_" if step == ".." else step for step in steps)
 
 
 def _write_files(manifests: Sequence[Manifest], folder: Path, output: str) -> None:

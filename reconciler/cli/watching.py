@@ -4,13 +4,13 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import click
 import watchfiles
 
 from reconciler.cli.output import print_coloured, report
 from reconciler.inputs.pack_set import Side
-from reconciler.manifests.objects import Manifest
 from reconciler.manifests.problems import InputError
 from reconciler.preview.formats.as_text import as_text
 from reconciler.preview.offline import compare_sides
@@ -19,18 +19,23 @@ from reconciler.preview.report import Report
 # How long to wait for a save, before going round again.
 _QUIET_MILLISECONDS = 200
 
+# By environment.
+Sides = dict[str, Side]
+Output = TypeVar("Output")
+
 
 def watch(
     places: Sequence[Path],
-    load: Callable[[], tuple[Side, list[Manifest]]],
-    emit: Callable[[Sequence[Manifest], bool], None],
+    load: Callable[[], tuple[Sides, Output]],
+    emit: Callable[[Output, bool], None],
     ignored: Path | None,
 ) -> None:
     """`emit` gets each good render, and whether it is the first. It runs until interrupted."""
-    last_good: Side | None = None
+    last_good: Sides | None = None
     is_first = True
     # Editors save by replacing a file, which only a watch on its folder sees.
     folders = {place.resolve() if place.is_dir() else place.resolve().parent for place in places}
+    folders -= {folder for folder in folders if not folders.isdisjoint(folder.parents)}
     is_input = _input_filter(ignored)
     for saved in watchfiles.watch(
         *filter(Path.exists, folders),
@@ -62,19 +67,25 @@ def _identity(file: int | str) -> tuple[int, int] | None:
 
 
 def _render_again(
-    load: Callable[[], tuple[Side, list[Manifest]]],
-    emit: Callable[[Sequence[Manifest], bool], None],
-    last_good: Side | None,
-) -> Side | None:
+    load: Callable[[], tuple[Sides, Output]],
+    emit: Callable[[Output, bool], None],
+    last_good: Sides | None,
+) -> Sides | None:
     try:
-        side, manifests = load()
-        report(side.problems if last_good is None else side.errors)
-        if side.errors:
+        sides, output = load()
+        errors = [problem for side in sides.values() for problem in side.errors]
+        report(errors if last_good else [problem for side in sides.values() for problem in side.problems])
+        if errors:
             return last_good
-        emit(manifests, last_good is None)
+        emit(output, last_good is None)
     except InputError as error:
         report(error.problems)
         return last_good
     if last_good:
-        print_coloured("\n" + as_text(Report("the last good save", [compare_sides("", last_good, side)])))
-    return side
+        empty = Side(sides[""].pack_set)
+        environments = [
+            compare_sides(name, last_good.get(name, empty), sides.get(name, empty))
+            for name in last_good | sides
+        ]
+        print_coloured("\n" + as_text(Report("the last good save", environments)))
+    return sides

@@ -1,4 +1,7 @@
-"""Reads the documents of a PATH: a file, a folder, a kustomization, stdin, or what a command prints."""
+"""Reads the documents of a PATH: a file, a folder, a kustomization, stdin, or what a command prints.
+
+`DocumentReader` takes a PATH literally, as the loop's sources must. Previews go further, in `environments`.
+"""
 
 import os
 import re
@@ -7,9 +10,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from reconciler.inputs import unread
 from reconciler.manifests.objects import Json, dig
@@ -18,8 +22,9 @@ from reconciler.manifests.yaml.documents import Document, parse_documents, read_
 
 STDIN = "-"
 MAX_BUILD_SECONDS = 300
-_SUFFIXES = (".yaml", ".yml", ".json")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+SUFFIXES = (".yaml", ".yml", ".json")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -60,38 +65,54 @@ class DocumentReader:
             yield "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
         elif self.build:
             yield self._output_of(self.build.replace("{}", shlex.quote(path)), path)
-        elif place.name in _KUSTOMIZATIONS and place.is_file():
-            yield self._output_of([*_kustomize(path), str(place.parent.absolute())], path)
+        elif place.name in KUSTOMIZATIONS and place.is_file():
+            yield self._output_of([*kustomize_command(path), str(place.parent.absolute())], path)
         elif is_kustomization(place):
-            yield self._output_of([*_kustomize(path), str(place.absolute())], path)
+            yield self._output_of([*kustomize_command(path), str(place.absolute())], path)
         elif place.is_dir():
-            yield from (
-                (str(path / file.relative_to(place)), file) for file in _files_in(place, path, problems)
-            )
+            listing = list_folder(place, path)
+            if names := [str(path / folder.relative_to(place)) for folder in listing.kustomizations]:
+                more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+                message = f"holds kustomizations: name one to build, of {', '.join(names[:_NAMES_SHOWN])}"
+                raise InputError(Problem(message + more, file=path))
+            problems += listing.unread.values()
+            yield from ((str(path / file.relative_to(place)), file) for file in listing.manifests)
         else:
             yield path, place
 
     def _output_of(self, command: str | list[str], path: str) -> tuple[str, bytes]:
-        """The command's own stderr passes through, and stays out of reports: it may quote a Secret."""
-        name = "the --build command" if isinstance(command, str) else "kustomize"
-        with tempfile.TemporaryFile() as output:
-            try:
-                status = subprocess.run(
-                    command,
-                    shell=isinstance(command, str),
-                    cwd=self.folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    timeout=MAX_BUILD_SECONDS,
-                ).returncode
-            except subprocess.TimeoutExpired:
-                raise InputError(Problem(f"{name} took more than {MAX_BUILD_SECONDS} s", file=path)) from None
-            if status:
-                raise InputError(
-                    Problem(f"{name} failed with status {status}: see its message on stderr", file=path)
-                )
-            output.seek(0)
-            return f"{path} (built)", read_stream(output, path)
+        return f"{path} (built)", run_build(command, path, self.folder)
+
+
+def run_build(
+    command: str | list[str],
+    label: str,
+    folder: Path,
+    environment: Mapping[str, str] | None = None,
+    stderr: IO[bytes] | None = None,
+) -> bytes:
+    """What the command prints. Its stderr stays out of reports, as it may quote a Secret."""
+    name = "the --build command" if isinstance(command, str) else "kustomize"
+    with tempfile.TemporaryFile() as output:
+        try:
+            status = subprocess.run(
+                command,
+                shell=isinstance(command, str),
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=stderr,
+                timeout=MAX_BUILD_SECONDS,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            raise InputError(Problem(f"{name} took more than {MAX_BUILD_SECONDS} s", file=label)) from None
+        if status:
+            raise InputError(
+                Problem(f"{name} failed with status {status}: see its message on stderr", file=label)
+            )
+        output.seek(0)
+        return read_stream(output, label)
 
 
 def parse_manifests(
@@ -111,49 +132,83 @@ def parse_manifests(
         problems += error.problems
 
 
-def _kustomize(path: str) -> list[str]:
+def kustomize_command(path: str) -> list[str]:
     for command in (["kustomize", "build"], ["kubectl", "kustomize"]):
         if shutil.which(command[0]):
             return command
     raise InputError(Problem("is a kustomization: install kustomize or kubectl to build it", file=path))
 
 
+def kustomization_file(folder: Path) -> Path | None:
+    # Unlike Path.is_file, this takes a name that is too long for one that is not there.
+    return next((folder / name for name in KUSTOMIZATIONS if os.path.isfile(folder / name)), None)  # noqa: PTH113
+
+
 def is_kustomization(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in _KUSTOMIZATIONS)
+    return kustomization_file(folder) is not None
 
 
-def _files_in(folder: Path, label: str, problems: list[Problem]) -> list[Path]:
-    manifests: list[Path] = []
-    others: list[Path] = []
+def real(path: Path) -> Path:
+    """Unlike Path.resolve, it does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+@dataclass
+class Listing:
+    """What is in a folder, at any depth, apart from hidden names and packs."""
+
+    manifests: list[Path] = field(default_factory=list)
+    kustomizations: list[Path] = field(default_factory=list)
+    # Files of other types, and folders.
+    others: list[Path] = field(default_factory=list)
+    # A warning for each path that may hide manifests.
+    unread: dict[Path, Problem] = field(default_factory=dict)
+
+
+def list_folder(folder: Path, label: str, links_within: Path | None = None) -> Listing:
+    """Follows the links to folders that are inside `links_within`. It lists each folder once."""
+    listing = Listing()
     read_folders: set[str] = set()
-    kustomizations: list[str] = []
+    try:
+        _list_tree(folder, listing, read_folders)
+        # Following a link adds to `others`, so this loop also reaches the links behind it.
+        for path in listing.others:
+            if links_within and _leads_to_more(path, real(folder), links_within):
+                _list_tree(path, listing, read_folders)
+            if problem := unread.unread_entry(path, str(label / path.relative_to(folder)), read_folders):
+                listing.unread[path] = problem
+    except OSError as error:
+        raise InputError(Problem(f"cannot be read: {error.strerror}", file=error.filename)) from None
+    return listing
 
+
+def _leads_to_more(path: Path, start: Path, boundary: Path) -> bool:
+    """A link to a folder above the start would bring in the whole repository."""
+    if not (path.is_symlink() and path.is_dir()):
+        return False
+    return real(path).is_relative_to(boundary) and not start.is_relative_to(real(path))
+
+
+def _list_tree(folder: Path, listing: Listing, read_folders: set[str]) -> None:
     def refuse(error: OSError) -> None:
-        raise InputError(Problem(f"cannot be read: {error.strerror}", file=error.filename))
+        raise error
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
+        if os.path.realpath(parent) in read_folders:
+            folders.clear()
+            continue
+        read_folders.add(os.path.realpath(parent))
         if is_kustomization(Path(parent)):
-            kustomizations.append(str(label / Path(parent).relative_to(folder)))
+            listing.kustomizations.append(Path(parent))
         # A pack's own examples are not resources to be applied.
         folders[:] = sorted(
             name for name in folders if name[0] != "." and not Path(parent, name, "pack.yaml").exists()
         )
-        read_folders.add(os.path.realpath(parent))
-        others += [Path(parent, name) for name in folders]
+        listing.others += [Path(parent, name) for name in folders]
         for name in sorted(files):
             if name[0] != ".":
-                (manifests if name.lower().endswith(_SUFFIXES) else others).append(Path(parent, name))
-    if kustomizations:
-        raise InputError(
-            Problem(f"holds kustomizations: name those to build, of {', '.join(kustomizations)}", file=label)
-        )
-    try:
-        for path in others:
-            if problem := unread.unread_entry(path, str(label / path.relative_to(folder)), read_folders):
-                problems.append(problem)
-    except OSError as error:
-        refuse(error)
-    return manifests
+                is_manifest = name.lower().endswith(SUFFIXES)
+                (listing.manifests if is_manifest else listing.others).append(Path(parent, name))
 
 
 def _is_garbled_manifest(value: Json) -> bool:

@@ -12,6 +12,7 @@ from reconciler.manifests.problems import Category, InputError, Problem, did_you
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.schemas.validation import (
     EMBEDDED_RESOURCE,
+    INT_OR_STRING,
     PRESERVE_UNKNOWN,
     field_schema,
     validate,
@@ -119,6 +120,8 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
     """The resource with its defaults, unless there are errors among the problems."""
     if _is_deeper(manifest.get("spec"), MAX_DEPTH):
         return None, [Problem(f"is nested more than {MAX_DEPTH} levels deep: flatten it", ("spec",))]
+    if isinstance(manifest.get("sops"), dict):
+        return None, [Problem("only previews read what SOPS has encrypted: decrypt the file", ("sops",))]
     manifest = with_defaults(manifest, _ENVELOPE)
     spec = with_defaults(manifest.get("spec", {}), pack.spec_schema)
     problems = list(validate(manifest, _ENVELOPE))
@@ -138,6 +141,26 @@ def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem
         return None, problems
     labels = names.owner_labels(pack.kind.group, pack.kind.name, manifest["metadata"]["name"])
     return Resource(manifest | {"spec": spec}, labels), problems
+
+
+def refused_nulls(manifest: Manifest, pack: Pack) -> Iterator[Problem]:
+    """Warns of the nulls that `admit` drops, as a create does, but that a server-side apply refuses."""
+    message = "is null, which server-side apply refuses, as in Flux: remove the key, or give it a value"
+    # A bare `spec:` gets the CRD's default.
+    for path in _refused_nulls(manifest.get("spec") or {}, pack.spec_schema, ("spec",)):
+        yield Problem(message, path, is_warning=True)
+
+
+def _refused_nulls(value: Json, schema: Schema, path: FieldPath) -> Iterator[FieldPath]:
+    is_typed = "type" in schema or INT_OR_STRING in schema
+    if value is None and is_typed and not schema.get("nullable") and "default" not in schema:
+        yield path
+    if isinstance(value, list) and "items" in schema:
+        for index, item in enumerate(value):
+            yield from _refused_nulls(item, schema["items"], (*path, index)) if item is not None else ()
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if not isinstance(item, str | int) and (field := field_schema(schema, key)):
+            yield from _refused_nulls(item, field, (*path, key))
 
 
 def _marks_in_spec(value: Json, schema: Schema, path: FieldPath) -> Iterator[Problem]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from reconciler.inputs.environments import environments_in
 from reconciler.inputs.files import STDIN, DocumentReader
-from reconciler.inputs.pack_set import PackSet, Side
-from reconciler.inputs.resources import find_resources
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.parts import Scope
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.loader import bundled_folder, find_packs, load_packs
 from reconciler.packs.settings import load_settings
@@ -16,6 +17,7 @@ from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import broken_base, compare_sides
 from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Report
+from reconciler.preview.revisions import Revision, compare_path, side_of
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,6 @@ class DiffRequest:
     values_files: Sequence[Path]
 
 
-def _side(pack_set: PackSet, reader: DocumentReader, path: str | None, namespace: str) -> Side:
-    if path is None:
-        return Side(pack_set)
-    problems: list[Problem] = []
-    return Side(
-        pack_set, find_resources(reader.read(path, problems), pack_set.packs, namespace, problems), problems
-    )
-
-
 def against_packs(request: DiffRequest, head: PackSet) -> Report:
     """Compares the same files rendered with the base packs and with the current ones."""
     packs, problems = load_packs(request.base_pack_folders)
@@ -44,17 +37,11 @@ def against_packs(request: DiffRequest, head: PackSet) -> Report:
     report = Report(f"the packs in {', '.join(map(str, request.base_pack_folders))}")
     report.consequences += [*broken_base(problems), *compare_packs(packs, head.packs)]
     for path in request.paths:
-        read: list[Problem] = []
-        documents = request.reader.read(path, read)
-        sides = [
-            Side(
-                pack_set,
-                find_resources(documents, pack_set.packs, request.namespace, side_problems),
-                side_problems,
+        for files in environments_in(Scope(request.reader, path, head.packs, request.namespace)):
+            old = side_of(base, replace(files, problems=[]), request.namespace)
+            report.environments.append(
+                compare_sides(files.name, old, side_of(head, files, request.namespace))
             )
-            for pack_set, side_problems in ((base, []), (head, read))
-        ]
-        report.environments.append(compare_sides(path, *sides))
     return report
 
 
@@ -68,14 +55,15 @@ def against_revision(ref: str, request: DiffRequest, head: PackSet) -> Report:
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         for path, origin in _origins(tree, request.paths).items():
-            old = _side(
-                base,
+            new = Scope(request.reader, path, head.packs, request.namespace)
+            old = Scope(
                 replace(request.reader, folder=folder),
-                os.path.relpath(origin, folder) if origin else None,
+                os.path.relpath(origin or tree.same_place(Path(path)), folder),
+                base.packs,
                 request.namespace,
+                copy=(tree.root, tree.work_tree),
             )
-            new = _side(head, request.reader, path if Path(path).exists() else None, request.namespace)
-            report.environments.append(compare_sides(path, old, new))
+            report.environments += compare_path(tree, Revision(base, old), Revision(head, new))
         return report
 
 

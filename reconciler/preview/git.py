@@ -62,6 +62,12 @@ class BaseTree:
     def same_place(self, path: Path) -> Path:
         return self.root / path.resolve().relative_to(self.work_tree)
 
+    def files_under(self, folder: Path) -> set[Path]:
+        """Those in the base or in the work tree, as the work tree's paths. Ignored files are left out."""
+        now = _git(folder, "ls-files", "--cached", "--others", "--exclude-standard", "-z")
+        earlier = _run(folder, "ls-tree", "-r", "--name-only", "-z", self.commit).stdout
+        return {folder / name for name in f"{now}\0{earlier}".split("\0") if name}
+
     def find(self, path: Path) -> Path | None:
         """Where the file or folder was, also if it has been renamed since."""
         if self.same_place(path).exists():

@@ -192,7 +192,7 @@ def test_the_example_repository_keeps_its_overlays_apart(repo, clients):
     ]
     assert preview.fields == ["spec.template.spec.containers[name=etcd].args"]
     assert '"replicas": 3' in cli("render", "prod/kustomization.yaml", "-o", "json").stdout
-    assert "holds kustomizations: name those to build, of base, dev, prod" in cli("render", ".").stderr
+    assert Preview(cli("diff", ".", "--base=main", "--format=json")).records == preview.records
 
     repo.write({"dev/kustomization.yaml": "resources: [nothing]"})
     assert "dev: kustomize failed with status 1" in cli("diff", "dev", "--base=main").stderr

@@ -8,6 +8,7 @@ import pytest
 from reconciler.daemon.sources import feed, git_source, manifest_reader
 from reconciler.daemon.sources.git_remote import Checkout, Repository
 from reconciler.inputs import files
+from tests.support.gitops import flux
 from tests.support.packs import cli, pack_files, sample, write_files, write_pack
 from tests.support.repo import Repo
 
@@ -76,8 +77,9 @@ def test_what_cannot_be_read_is_an_error_and_is_not_pruned(kube, remote, start_l
         assert expected in loop.log
 
 
-def test_a_preview_warns_of_what_it_does_not_read(remote):
-    link_to_hidden(remote)
+def test_a_preview_warns_of_what_it_does_not_read(remote, tmp_path):
+    (remote.folder / "apps/team").rename(tmp_path / "outside")
+    (remote.folder / "apps/team").symlink_to(tmp_path / "outside")
     result = cli("render", remote.folder / "apps", "--packs", remote.folder / "apps/pack")
     assert (result.exit_code, "apps/team: is a link to a folder" in result.stderr) == (0, True)
 
@@ -136,6 +138,25 @@ async def test_what_hides_nothing_is_no_error(remote, tmp_path):
     for name, target in {"alias": "team", "same-pack": "pack", "notes": "a.yaml", ".old": "gone"}.items():
         (remote.folder / "apps" / name).symlink_to(target)
     remote.commit({"apps/logo.png": POINTER})
+    content = await (await reader_of(remote, tmp_path))()
+    assert (content.problems, names(content)) == ([], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"apps/tool.yaml": "token: !from_env TOKEN"}, "apps/tool.yaml:1: this tag is unknown"),
+        ({"apps/team/kustomization.yaml": "resources: []"}, "apps: holds kustomizations"),
+    ],
+)
+async def test_what_a_preview_passes_over_or_discovers_is_still_an_error(remote, tmp_path, more, expected):
+    remote.commit(more)
+    content = await (await reader_of(remote, tmp_path))()
+    assert [(expected in str(problem), problem.is_warning) for problem in content.problems] == [(True, False)]
+
+
+async def test_a_flux_kustomization_is_not_followed(remote, tmp_path):
+    remote.commit({"apps/ks.yaml": flux("./more"), "more/c.yaml": sample(name="c")})
     content = await (await reader_of(remote, tmp_path))()
     assert (content.problems, names(content)) == ([], ["a", "b"])
 

@@ -1,0 +1,68 @@
+"""Reads a file that was found in a folder, where other tools keep their YAML too."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from reconciler.inputs import unread
+from reconciler.inputs.files import parse_manifests, real
+from reconciler.inputs.parts import DEPLOYERS, EnvironmentId, Part, Scope
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.yaml.documents import decode, read_file
+
+CHART = "Chart.yaml"
+_IS_CHART = "is a Helm chart that may hold a resource: preview it with --build 'helm template {}'"
+_TEMPLATE_TAG = re.compile(r"\{[{%]")
+_MANIFEST_KEY = re.compile(r"\bapiVersion\b|^\W*(kind|metadata|spec)\b", re.MULTILINE)
+_KIND = re.compile(r"^kind:[ \t]*(.*)", re.MULTILINE)
+_ANY_KEY = re.compile(r"""\w["']?[ \t]*:""")
+
+
+def read_found_file(scope: Scope, file: Path, environment: EnvironmentId) -> Part:
+    """A file that does not parse is passed over if it is plainly not a resource."""
+    label, files = scope.label(file), frozenset([real(file)])
+    try:
+        data = read_file(file, label)
+    except InputError as error:
+        return Part(file, environment, problems=error.problems, files=files)
+    if data.startswith(unread.LFS_POINTER.encode()):
+        warning = Problem(unread.IS_LFS_POINTER, file=label, is_warning=True)
+        return Part(file, environment, problems=[warning], files=files, is_read=False)
+    problems: list[Problem] = []
+    documents = list(parse_manifests(data, label, problems, is_in_folder=True))
+    if problems and (chart := _chart_of(file, scope.root)):
+        # A template may take a whole manifest from the values.
+        is_foreign = not any(
+            scope.mentions_resources(text_of(path)) for path in (file, chart / "values.yaml")
+        )
+        documents, problems = [], [] if is_foreign else [Problem(_IS_CHART, file=scope.label(chart))]
+    elif problems and _is_foreign(text_of(file), scope):
+        documents, problems = [], []
+    return Part(file, environment, documents, problems, files)
+
+
+def text_of(file: Path) -> str:
+    """For searching. It is empty if the file cannot be read."""
+    data = b""
+    with suppress(InputError):
+        data = read_file(file, "") if file.is_file() else b""
+        return decode(data, "")
+    return data.replace(b"\0", b"").decode(errors="replace")
+
+
+def _chart_of(file: Path, root: Path) -> Path | None:
+    templates = (folder for folder in file.parents if folder.name == "templates")
+    charts = (folder.parent for folder in templates if (folder.parent / CHART).is_file())
+    return next((chart for chart in charts if chart.is_relative_to(root)), None)
+
+
+def _is_foreign(text: str, scope: Scope) -> bool:
+    """It takes evidence: a file that was cut short or garbled names no kind either."""
+    if scope.mentions_resources(text):
+        return False
+    if not _MANIFEST_KEY.search(text):
+        return bool(_ANY_KEY.search(text))
+    kinds = [kind.strip("\"' ") for kind in _KIND.findall(text)]
+    deployers = {kind for _, kind in DEPLOYERS}
+    are_others = bool(kinds) and all(kind.isalnum() and kind not in deployers for kind in kinds)
+    return are_others and bool(_TEMPLATE_TAG.search(text))

@@ -1,0 +1,1 @@
+"""Finds what Flux, Argo CD and kustomize make of a repository."""
