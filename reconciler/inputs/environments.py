@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reconciler.inputs import placeholders
 from reconciler.inputs.files import KUSTOMIZATIONS, STDIN
-from reconciler.inputs.parts import DEPLOYERS, EnvironmentId, Part, Scope, group_kind
+from reconciler.inputs.parts import DEPLOYERS, OTHER_CLUSTER, EnvironmentId, Part, Scope, group_kind
 from reconciler.manifests.objects import dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.yaml.documents import Document
@@ -166,6 +166,9 @@ def _prepared(
         document = placeholders.without_ciphertext(document)
     if pack:
         environment.problems += part.remarks
+        if is_live and part.environment.qualifier.startswith(OTHER_CLUSTER):
+            message = "is compared with the cluster of the context: check that this is the same one"
+            environment.problems.append(Problem(message, file=environment.name, is_warning=True))
         if variables:
             message = placeholders.unknown_variables_message(variables)
             environment.problems.append(document.problem(message, is_warning=True))

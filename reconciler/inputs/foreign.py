@@ -12,6 +12,7 @@ from reconciler.manifests.yaml.documents import decode, read_file
 
 CHART = "Chart.yaml"
 _IS_CHART = "is a Helm chart that may hold a resource: preview it with --build 'helm template {}'"
+_IS_DEPLOYING_CHART = "is a Helm chart, so the Applications or Kustomizations in it are not followed"
 _TEMPLATE_TAG = re.compile(r"\{[{%]")
 _MANIFEST_KEY = re.compile(r"\bapiVersion\b|^\W*(kind|metadata|spec)\b", re.MULTILINE)
 _KIND = re.compile(r"^kind:[ \t]*(.*)", re.MULTILINE)
@@ -31,14 +32,25 @@ def read_found_file(scope: Scope, file: Path, environment: EnvironmentId) -> Par
     problems: list[Problem] = []
     documents = list(parse_manifests(data, label, problems, is_in_folder=True))
     if problems and (chart := _chart_of(file, scope.root)):
-        # A template may take a whole manifest from the values.
-        is_foreign = not any(
-            scope.mentions_resources(text_of(path)) for path in (file, chart / "values.yaml")
-        )
-        documents, problems = [], [] if is_foreign else [Problem(_IS_CHART, file=scope.label(chart))]
-    elif problems and _is_foreign(text_of(file), scope):
-        documents, problems = [], []
+        problems = _of_chart(chart, file, scope)
+        return Part(file, environment, problems=problems, files=files, is_read=not problems)
+    if problems and _is_foreign(text_of(file), scope):
+        return Part(file, environment, files=files)
     return Part(file, environment, documents, problems, files)
+
+
+def _of_chart(chart: Path, template: Path, scope: Scope) -> list[Problem]:
+    # A template may take a whole manifest from the values.
+    text = text_of(template) + text_of(chart / "values.yaml")
+    if scope.mentions_resources(text):
+        return [Problem(_IS_CHART, file=scope.label(chart))]
+    if any(kind in _kinds_in(text) for _, kind in DEPLOYERS):
+        return [Problem(_IS_DEPLOYING_CHART, file=scope.label(chart), is_warning=True)]
+    return []
+
+
+def _kinds_in(text: str) -> list[str]:
+    return [kind.strip("\"' ") for kind in _KIND.findall(text)]
 
 
 def text_of(file: Path) -> str:
@@ -62,7 +74,7 @@ def _is_foreign(text: str, scope: Scope) -> bool:
         return False
     if not _MANIFEST_KEY.search(text):
         return bool(_ANY_KEY.search(text))
-    kinds = [kind.strip("\"' ") for kind in _KIND.findall(text)]
+    kinds = _kinds_in(text)
     deployers = {kind for _, kind in DEPLOYERS}
     are_others = bool(kinds) and all(kind.isalnum() and kind not in deployers for kind in kinds)
     return are_others and bool(_TEMPLATE_TAG.search(text))

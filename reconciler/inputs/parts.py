@@ -19,6 +19,8 @@ APPLICATION = ("argoproj.io", "Application")
 APPLICATION_SET = ("argoproj.io", "ApplicationSet")
 # The kinds that have a controller apply further manifests.
 DEPLOYERS = (FLUX_KUSTOMIZATION, APPLICATION, APPLICATION_SET)
+# Starts the qualifier of an environment that a deployer sends to a cluster other than its own.
+OTHER_CLUSTER = "cluster "
 
 
 def group_kind(value: Json) -> tuple[str, str]:

@@ -109,7 +109,8 @@ def _variables(document: Document, index: Index, namespace: str) -> _Variables |
             for key, value in data.items() if isinstance(data, dict) else ():
                 given[key] = (value, kind == "Secret" or placeholders.is_ciphertext(value))
     for key in typed(document, dict, "spec", "postBuild", "substitute"):
-        given[key] = (typed(document, str, "spec", "postBuild", "substitute", key), False)
+        value = typed(document, str, "spec", "postBuild", "substitute", key)
+        given[key] = (value, placeholders.is_ciphertext(value))
     if not (given or is_open or dig(document.value, "spec", "postBuild", "substituteStrategy") == "Always"):
         return None
     return _Variables(

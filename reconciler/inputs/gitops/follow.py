@@ -17,6 +17,7 @@ from reconciler.inputs.parts import (
     APPLICATION,
     APPLICATION_SET,
     DEPLOYERS,
+    OTHER_CLUSTER,
     EnvironmentId,
     Part,
     Scope,
@@ -87,7 +88,9 @@ class Follower:
         kind = group_kind(document.value)
         place = (dig(document.value, "metadata", key) for key in ("namespace", "name"))
         name = f"{kind[1]} {'/'.join(map(str, filter(None, place)))}"
-        blank = Part(parent.part.entry, parent.part.environment, deployer=name)
+        # A deployer may pass on a variable that was unknown when it was read.
+        unknown = parent.part.unknown_variables
+        blank = Part(parent.part.entry, parent.part.environment, deployer=name, unknown_variables=unknown)
         if kind == APPLICATION_SET:
             return [_unread(blank, document, "its Applications are made in the cluster")]
         try:
@@ -108,7 +111,7 @@ class Follower:
     ) -> Followed | None:
         if target.cluster:
             blank = replace(
-                blank, environment=blank.environment._replace(qualifier=f"cluster {target.cluster}")
+                blank, environment=blank.environment._replace(qualifier=OTHER_CLUSTER + target.cluster)
             )
         is_ours, folder = self._is_ours(target, index), self._folder(target.path or "")
         # The root of any repository is here too, so finding it is no evidence.
@@ -119,7 +122,8 @@ class Follower:
             why = (
                 f"this repository has no folder {target.path}: correct its path, if it is meant for this one"
             )
-            return _unread(blank, document, why, is_error=bool(is_ours) and not target.revision)
+            is_certain = bool(is_ours) and not target.revision and "${" not in target.path
+            return _unread(blank, document, why, is_error=is_certain)
         if folder in trail:
             return None
         if tool := target.tool or _tool_of(folder, target):
@@ -134,7 +138,12 @@ class Follower:
         pinned = f"{blank.deployer} deploys {target.revision}, but the files are shown as they are here"
         remarks = [*target.remarks, *[document.problem(pinned, is_warning=True)] * bool(target.revision)]
         part = replace(
-            built, entry=blank.entry, environment=blank.environment, deployer=blank.deployer, remarks=remarks
+            built,
+            entry=blank.entry,
+            environment=blank.environment,
+            deployer=blank.deployer,
+            remarks=remarks,
+            unknown_variables=built.unknown_variables | blank.unknown_variables,
         )
         return Followed(part, (*trail, folder), folder)
 

@@ -16,7 +16,7 @@ from reconciler.inputs.files import (
     real,
     run_build,
 )
-from reconciler.inputs.foreign import text_of
+from reconciler.inputs.foreign import CHART, text_of
 from reconciler.inputs.parts import EnvironmentId, Part, Scope
 from reconciler.manifests.objects import Json, Manifest, canonical, dig
 from reconciler.manifests.problems import InputError, Problem, printable
@@ -153,14 +153,16 @@ class Kustomize:
             (references.with_plugins, "needs Helm or a plugin: preview this with --build"),
         ]:
             if files:
-                message = f"is not built, as {self._scope.label(files[0])} {why}"
-                return replace(part, problems=[Problem(message, file=label, is_warning=True)], is_read=False)
+                return _not_built(part, f"is not built, as {self._scope.label(files[0])} {why}", label)
         with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch, tempfile.TemporaryFile() as stderr:
             try:
                 place = self._edited_copy(folder, edits, Path(scratch)) if edits else folder
                 command = [*kustomize_command(label), _ANY_FILE, str(place)]
                 return _parsed(part, run_build(command, label, place, os.environ | _OFFLINE, stderr), label)
             except InputError as error:
+                if (folder / CHART).is_file():
+                    message = "does not build by itself, and is a Helm chart too: preview it with --build"
+                    return _not_built(part, message, label)
                 stderr.seek(0)
                 text = stderr.read(_MAX_MESSAGE_BYTES).decode(errors="replace")
                 self._messages[error.problems[0]] = text.replace(scratch, str(self._scope.root))
@@ -168,9 +170,10 @@ class Kustomize:
 
     def print_messages(self, parts: list[Part]) -> None:
         """Prints kustomize's messages about those parts. Other builds were only tried, to find the roots."""
+        revision = " in the base" * bool(self._scope.copy)
         for problem in dict.fromkeys(problem for part in parts for problem in part.problems):
             for line in self._messages.get(problem, "").splitlines():
-                print(printable(f"{problem.file}: {line}"), file=sys.stderr)
+                print(printable(f"{problem.file}{revision}: {line}"), file=sys.stderr)
 
     def _outside(self, references: References) -> bool:
         return not all(file.is_relative_to(self._scope.root) for file in references.files)
@@ -191,6 +194,10 @@ class Kustomize:
                 copy.mkdir()
         (copy / KUSTOMIZATIONS[0]).write_text(dump_json(_edited(self._settings_of(folder), edits)), "utf-8")
         return copy
+
+
+def _not_built(part: Part, message: str, label: str) -> Part:
+    return replace(part, problems=[Problem(message, file=label, is_warning=True)], is_read=False)
 
 
 def _parsed(part: Part, output: bytes, label: str) -> Part:

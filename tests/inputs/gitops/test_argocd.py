@@ -116,7 +116,24 @@ def test_without_a_remote_a_path_that_exists_is_followed(gitops):
 
 def test_the_live_preview_follows_too(gitops, kube):
     install_crds(kube, gitops.folder / "pack")
-    app = application("shop", destination={"name": "in-cluster", "namespace": kube.namespace})
+    app = application("shop", destination={"name": "far", "namespace": kube.namespace})
     gitops.write({"argo/app.yaml": app, "shop/one.yaml": resource()})
     result = cli("diff", ".", "--live", "--packs=pack", "--format=json", *kube.flags)
-    assert changes(Preview(result)) == [f"argo: create {kube.namespace}/one"]
+    assert changes(Preview(result)) == [f"argo (cluster far): create {kube.namespace}/one"]
+    assert "is compared with the cluster of the context" in result.stdout
+
+
+def test_charts_that_stand_in_the_way_are_named_and_fail_nothing(gitops):
+    gitops.write(
+        {
+            "one.yaml": resource(),
+            "apps/Chart.yaml": "name: apps",
+            "apps/templates/all.yaml": "{{ range .Values.apps }}\nkind: Application\n{{ end }}",
+            "mixed/Chart.yaml": "name: mixed",
+            "mixed/kustomization.yaml": kustomization("made-by-a-plugin.yaml"),
+        }
+    )
+    rendered = Rendered()
+    assert (rendered.exit_code, rendered.names) == (0, ["default/one"])
+    assert "apps: is a Helm chart, so the Applications" in rendered.stderr
+    assert "mixed: does not build by itself" in rendered.stderr

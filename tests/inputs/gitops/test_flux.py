@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.gitops import Rendered, changes, flux, git_repository, kustomization, resource, stream
 from tests.support.objects import config_map, secret
+from tests.support.packs import cli
 
 
 def test_a_change_behind_a_flux_kustomization_is_previewed(gitops):
@@ -251,3 +252,18 @@ def test_kustomizations_that_deploy_each_other_are_read_once(gitops):
         }
     )
     assert sorted(Rendered().names) == ["default/a", "default/b"]
+
+
+def test_an_unknown_variable_that_is_passed_on_is_not_compared_with_the_cluster(gitops, kube):
+    gitops.write(
+        {
+            "cluster/ks.yaml": flux(
+                "./middle", postBuild={"substituteFrom": [{"kind": "Secret", "name": "a"}]}
+            ),
+            "middle/ks.yaml": flux("./apps", "inner", postBuild={"substitute": {"INNER": "${OUTER}"}}),
+            "apps/one.yaml": resource(text="${INNER}"),
+        }
+    )
+    result = cli("diff", ".", "--live", "--packs=pack", *kube.flags)
+    assert result.exit_code == 2
+    assert "cannot be compared with the cluster, as it uses ${OUTER}" in result.stderr
