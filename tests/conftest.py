@@ -14,7 +14,7 @@ from testbed.shell import locked
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet  # noqa: E402
-from tests.support.gitops import gitops  # noqa: E402, F401
+from tests.support.gitops import gitops, live_gitops  # noqa: E402, F401
 from tests.support.house_rules import house_rules  # noqa: E402, F401
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.loop import Loop  # noqa: E402

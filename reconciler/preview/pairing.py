@@ -34,7 +34,7 @@ def pair_up(
     """The base's paths must be given as the work tree's. `was_at` tells where a renamed path was."""
     base, notes = _following_renames(scope, head, base, was_at)
     head, orphans = _without_orphans(head, base)
-    gaps = _gaps(head, base)
+    gaps = gaps_in(head, base)
     pairs = {id_: Pair(parts, notes=notes.get(id_, [])) for id_, parts in by_environment(head).items()}
     counterparts, readers = {_key(part): part for part in head}, _readers(head)
     old_environments = {part.environment for part in base}
@@ -93,7 +93,7 @@ def _inherits(new: Part, old: Part) -> bool:
     return old.entry.parent in new.entry.parents and not old.files.isdisjoint(new.files)
 
 
-def _gaps(head: Sequence[Part], base: Sequence[Part]) -> list[Part]:
+def gaps_in(head: Sequence[Part], base: Sequence[Part]) -> list[Part]:
     """The parts that may hide a resource of the base. What was unread there too hid none of them."""
     was_read = {_key(part): part.is_read for part in base}
     old_warnings = {(_key(part), problem.file, problem.message) for part in base for problem in part.problems}
@@ -119,7 +119,7 @@ def _may_hide(gap: Part, old: Part, id_: EnvironmentId) -> bool:
 def _without_orphans(head: Sequence[Part], base: Sequence[Part]) -> tuple[list[Part], list[Part]]:
     """Splits off what has become a root only because its user is gone. That is not a new environment."""
     readers, old_entries = _readers(base), {part.entry for part in base}
-    unread = {gap.entry for gap in _gaps(head, base)}
+    unread = {gap.entry for gap in gaps_in(head, base)}
 
     def carries_on(part: Part, user: Part) -> bool:
         if _has_lost_its_kustomization(user):

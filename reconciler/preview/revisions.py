@@ -64,12 +64,16 @@ def _compare_pair(id_: EnvironmentId, pair: Pair, base: Revision, head: Revision
     if pair.in_doubt or pair.taken_over or pair.heirs:
         shown = _ids(base.side(id_, pair.base)) - _ids(head.side(id_, pair.heirs)) | _ids(new)
         notes += [
-            Problem(f"whether {item.id} is removed is unknown, as not all could be read", is_warning=True)
+            may_be_removed(item.id)
             for item in base.side(id_, pair.in_doubt).resources
             if item.id not in shown and not new.errors
         ]
         old = replace(old, resources=[item for item in old.resources if item.id in shown])
     return compare_sides(head.scope.name_of(id_), old, replace(new, problems=new.problems + notes))
+
+
+def may_be_removed(id_: ObjectId) -> Problem:
+    return Problem(f"whether {id_} is removed is unknown, as not all could be read", is_warning=True)
 
 
 def _ids(side: Side) -> set[ObjectId]:

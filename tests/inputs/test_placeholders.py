@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.support.gitops import Rendered, resource, stream
-from tests.support.loop import install_crds
 from tests.support.packs import cli
 from tests.support.repo import Preview
 
@@ -56,12 +55,11 @@ def test_a_field_that_no_placeholder_fits_says_how_to_decrypt(gitops):
     assert "spec.count: is encrypted: decrypt it with --build" in Rendered().stderr
 
 
-def test_a_placeholder_is_never_compared_with_the_cluster_or_applied(gitops, kube, start_loop):
-    install_crds(kube, gitops.folder / "pack")
-    gitops.write({"apps/one.yaml": resource(text=encrypted("b2xk"), namespace=kube.namespace) | SOPS})
+def test_a_placeholder_is_never_compared_with_the_cluster_or_applied(live_gitops, kube, start_loop):
+    live_gitops.write({"apps/one.yaml": resource(text=encrypted("b2xk"), namespace=kube.namespace) | SOPS})
     preview = Preview(cli("diff", "apps", "--live", "--packs=pack", "--format=json", *kube.flags))
     assert (preview.exit_code, preview.changes) == (2, [])
     assert "is encrypted" in json.dumps(preview.consequences)
-    loop = start_loop(gitops.folder / "pack", flags=[f"--resources={gitops.folder}/apps", "--once"])
+    loop = start_loop(live_gitops.folder / "pack", flags=[f"--resources={live_gitops.folder}/apps", "--once"])
     assert (loop.wait(), kube.list("Sample")) == (2, [])
     assert "sops: only previews read what SOPS has encrypted" in loop.log

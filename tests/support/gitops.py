@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from tests.support.loop import install_crds
 from tests.support.packs import cli, sample
 
 URL = "https://git.example.test/team/fleet.git"
@@ -26,6 +27,14 @@ def gitops(repo, clients):
     repo.git("remote", "add", "origin", "git@git.example.test:team/fleet")
     repo.commit()
     return repo
+
+
+@pytest.fixture
+def live_gitops(gitops, kube):
+    """With the schema that every other test's Sample has, as they share one cluster and so one CRD."""
+    gitops.write_pack(_TEMPLATE.replace("spec.count", "1"))
+    install_crds(kube, gitops.folder / "pack")
+    return gitops
 
 
 def resource(name="one", namespace=None, **spec):

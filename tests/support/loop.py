@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN
 from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
 from tests.support.forks import Fork
@@ -15,6 +16,8 @@ _PYTHONPATH = os.environ.get("PYTHONPATH")
 
 def install_crds(kube, *folders):
     for pack in load_packs(folders)[0]:
+        # Another schema would prune the fields of the tests that run meanwhile.
+        assert pack.kind.name != "Sample" or pack.spec_schema.get(PRESERVE_UNKNOWN), "use a kind of its own"
         kube.install(build_crd(pack))
 
 

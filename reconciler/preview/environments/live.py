@@ -14,7 +14,7 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.preview.base import DiffRequest
 from reconciler.preview.dry_run import Snapshot
 from reconciler.preview.environments.file import Entry, read_environments
-from reconciler.preview.environments.sides import named, not_previewed, own_pack_set, read_side
+from reconciler.preview.environments.sides import named, not_previewed, own_pack_set, read_side, scopes_of
 from reconciler.preview.live import against_cluster
 from reconciler.preview.report import Environment, Report
 
@@ -46,8 +46,8 @@ def against_clusters(
             )
         except InputError as error:
             return not_previewed(error.problems)
-        side = read_side(pack_set, request.reader, entry.path_arguments, namespace or credentials.namespace)
-        return _Target(entry.context, credentials, side)
+        scopes = scopes_of(entry, request.reader, pack_set, namespace or credentials.namespace)
+        return _Target(entry.context, credentials, read_side(pack_set, scopes, is_live=True))
 
     entries = read_environments(file, str(file))
     # Builds block, so they all run before any cluster's deadline does.

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reconciler.inputs.pack_set import PackSet, Side
+from reconciler.inputs.pack_set import PackSet
+from reconciler.inputs.parts import Scope
 from reconciler.manifests.problems import InputError, raise_errors
 from reconciler.packs.loader import load_packs
 from reconciler.packs.settings import load_settings
@@ -14,10 +15,20 @@ from reconciler.preview import base
 from reconciler.preview.base import DiffRequest
 from reconciler.preview.environments.file import Entry, read_environments
 from reconciler.preview.environments.pairing import in_work_tree, pair
-from reconciler.preview.environments.sides import named, not_previewed, own_pack_set, read_side
+from reconciler.preview.environments.sides import (
+    named,
+    not_previewed,
+    own_pack_set,
+    read_side,
+    read_sides,
+    scopes_of,
+)
 from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import compare_sides
 from reconciler.preview.report import Concern, Consequence, Environment, Report
+
+# What an environment rendered from in the base.
+_Base = tuple[PackSet, list[Scope]]
 
 
 def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
@@ -31,7 +42,7 @@ def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
         except InputError as error:
             return not_previewed(error.problems)
         old, new = (
-            read_side(pack_set, request.reader, entry.path_arguments, request.namespace)
+            read_side(pack_set, scopes_of(entry, request.reader, pack_set, request.namespace))
             for pack_set in (replace(head, packs=old_packs, checks_objects=False), head)
         )
         return compare_sides("", old, new)
@@ -90,7 +101,7 @@ class _Revisions:
         except InputError as error:
             return not_previewed(error.problems)
         notes = list(_changes_of_the_entry(old, new))
-        before = self._base_side(old, head, notes) if old else Side(self.base)
+        before = self._in_base(old, head, notes) if old else (self.base, [])
         return self._compare(before, head, new, notes)
 
     def compare_removed(self, old: Entry, listed: Sequence[Entry]) -> Environment:
@@ -105,17 +116,16 @@ class _Revisions:
             note = _note("the environment has left the list, which deletes nothing in its cluster")
             return named(now, Environment("", consequences=[note], is_previewed=False))
         notes = [_note("the environment has left the list, and a path of it is deleted too")]
-        before = self._base_side(old, self.head, notes)
-        return named(
-            now, self._compare(before, replace(self.head, settings=before.pack_set.settings), left, notes)
-        )
+        base_set, scopes = self._in_base(old, self.head, notes)
+        head = replace(self.head, settings=base_set.settings)
+        return named(now, self._compare((base_set, scopes), head, left, notes))
 
-    def _compare(self, before: Side, head: PackSet, entry: Entry, notes: list[Consequence]) -> Environment:
-        after = read_side(head, self.request.reader, entry.path_arguments, self.request.namespace)
-        environment = compare_sides("", before, after)
+    def _compare(self, before: _Base, head: PackSet, entry: Entry, notes: list[Consequence]) -> Environment:
+        scopes = scopes_of(entry, self.request.reader, head, self.request.namespace)
+        environment = compare_sides("", *read_sides(self.tree, *before, head, scopes))
         return replace(environment, consequences=environment.consequences + notes)
 
-    def _base_side(self, old: Entry, head: PackSet, notes: list[Consequence]) -> Side:
+    def _in_base(self, old: Entry, head: PackSet, notes: list[Consequence]) -> _Base:
         tree, request = self.tree, self.request
         shared = filter(None, (base.in_base(tree, file) for file in request.values_files))
         try:
@@ -127,10 +137,9 @@ class _Revisions:
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         relative = replace(old, paths=tuple(Path(os.path.relpath(path, folder)) for path in old.paths))
-        reader = replace(request.reader, folder=folder)
-        return read_side(
-            replace(self.base, settings=settings), reader, relative.path_arguments, request.namespace
-        )
+        scopes = scopes_of(relative, replace(request.reader, folder=folder), self.base, request.namespace)
+        copy = (tree.root, tree.work_tree)
+        return replace(self.base, settings=settings), [replace(scope, copy=copy) for scope in scopes]
 
     def _values_in_base(self, old: Path) -> Path:
         """A file that git ignores is the same on both sides."""

@@ -7,7 +7,7 @@ from reconciler.manifests.paths import format_path
 from reconciler.manifests.yaml.output import dump_json
 from reconciler.plan.changes import Change, Verb
 from reconciler.plan.differences import Edit, FieldChange
-from reconciler.preview.report import Concern, Consequence, Environment, Report
+from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
 
 FORMAT_VERSION = 1
 
@@ -17,10 +17,7 @@ def as_json(report: Report) -> str:
         {
             "path": environment.path,
             **_entry(environment),
-            "resources": [
-                resource.id._asdict() | {"changes": list(map(_change, resource.changes))}
-                for resource in environment.resources
-            ],
+            "resources": list(map(_resource, environment.resources)),
         }
         for environment in report.environments
     ]
@@ -49,6 +46,11 @@ def _entry(environment: Environment) -> Manifest:
         "context": environment.context,
         "previewed": environment.is_previewed,
     }
+
+
+def _resource(resource: ResourceDiff) -> Manifest:
+    parent = {"parent": resource.ancestors[-1]._asdict()} if resource.ancestors else {}
+    return resource.id._asdict() | parent | {"changes": list(map(_change, resource.changes))}
 
 
 def _consequences(

@@ -69,14 +69,17 @@ def _names(names: Sequence[str], most: int, length: int = _ALL) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-def _resources(resources: Sequence[ObjectId], most: int) -> str:
-    return _names([resource.place for resource in resources], most)
+def _resources(places: Places, resources: Sequence[ObjectId], most: int) -> str:
+    return _names([places.title(item) if item in places.roots else item.place for item in resources], most)
 
 
 def _places(places: Places, most_environments: int, most_resources: int) -> str:
     merged = places.merged()
     parts = [
-        [_names(labels, most_environments, 200) if any(labels) else "", _resources(resources, most_resources)]
+        [
+            _names(labels, most_environments, 200) if any(labels) else "",
+            _resources(places, resources, most_resources),
+        ]
         for labels, resources in merged[:most_environments]
     ]
     more = sum(len(labels) for labels, _ in merged[most_environments:])
@@ -165,7 +168,8 @@ def _folded(group: ChangeGroup, lines: Sequence[str], detail: _Detail) -> Iterat
     # Where all its environments have the same resources, the heading is enough to name them.
     count = places.count if differing else len(resources)
     name, owner = (
-        f"<code>{html.escape(printable(text))}</code>" for text in (change.id.short, str(places.first))
+        f"<code>{html.escape(printable(text))}</code>"
+        for text in (change.id.short, places.title(places.first))
     )
     others = f", the same in {count:,} resources" * (count > 1)
     if not lines and count == 1:
@@ -174,7 +178,7 @@ def _folded(group: ChangeGroup, lines: Sequence[str], detail: _Detail) -> Iterat
     yield from ("", f"<details><summary>{change.verb} {name} of {owner}{others}</summary>", "")
     if count > 1:
         most = detail.names
-        yield from (_places(places, most, most) if differing else _resources(resources, most), "")
+        yield from (_places(places, most, most) if differing else _resources(places, resources, most), "")
     shown = [_clip(line, detail.line_length) for line in lines[: detail.diff_lines]]
     shown += [f"  ... {len(lines) - len(shown):,} more lines"] * (len(lines) > len(shown))
     if shown:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import printable
 from reconciler.plan.changes import Verb
 from reconciler.preview.formats import wording
@@ -16,6 +17,7 @@ _LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _MILD = {
     Concern.RESTART: "yellow",
     Concern.STEPS: "yellow",
+    Concern.WINDOW: "yellow",
     Concern.PERMISSION: "yellow",
     Concern.NOTE: "blue",
 }
@@ -45,16 +47,17 @@ def _overview(environments: Sequence[Environment]) -> Iterator[str]:
         yield f"{title:<{width}}  {wording.outcome(environment)}"
 
 
-def _first_few(names: Sequence[object]) -> list[str]:
-    more = len(names) - _NAMES_IN_AN_ALERT
-    return [*map(str, names[:_NAMES_IN_AN_ALERT]), *[f"{more:,} more"] * (more > 0)]
+def _first_few(places: Places, resources: Sequence[ObjectId]) -> str:
+    more = len(resources) - _NAMES_IN_AN_ALERT
+    names = [*map(places.title, resources[:_NAMES_IN_AN_ALERT]), *[f"{more:,} more"] * (more > 0)]
+    return (" and " if places.roots else ", ").join(names)
 
 
 def _alert(alert: Alert) -> str:
     concern = alert.consequence.concern
     label = click.style(f"{wording.LABELS[concern]}:", fg=_MILD.get(concern, "red"), bold=True)
     place = "; ".join(
-        ": ".join(filter(None, [", ".join(labels), ", ".join(_first_few(resources))]))
+        ": ".join(filter(None, [", ".join(labels), _first_few(alert.places, resources)]))
         for labels, resources in alert.places.merged()
     )
     where = click.style(printable(f" [{place}]"), dim=True) if place else ""
@@ -67,7 +70,7 @@ def _group(group: ChangeGroup) -> Iterator[str]:
     title = click.style(
         printable(f"{change.verb} {change.id.short}"), fg=_VERB_COLOURS[change.verb], bold=True
     )
-    yield from ("", f"{title} of {group.places.first}")
+    yield from ("", f"{title} of {group.places.title(group.places.first)}")
     yield from _the_same_in(group.places)
     for line in wording.diff_lines(change):
         yield "  " + (click.style(line, fg=_LINE_COLOURS[line[0]]) if line[0] in _LINE_COLOURS else line)

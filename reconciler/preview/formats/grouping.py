@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from reconciler.manifests.objects import Json, ObjectId
 from reconciler.manifests.paths import format_path
 from reconciler.plan.changes import Change, Verb
-from reconciler.preview.report import Concern, Consequence, Environment, Report
+from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff
 
 
 @dataclass
@@ -17,9 +17,15 @@ class Places:
 
     # By the environment's label. A list is empty for the environment as a whole.
     resources: dict[str, list[ObjectId]] = field(default_factory=dict)
+    # For a nested resource, the outermost one above it, which is the one in the files.
+    roots: dict[ObjectId, ObjectId] = field(default_factory=dict)
 
-    def add(self, environment: Environment, *resources: ObjectId) -> None:
-        self.resources.setdefault(environment.label, []).extend(resources)
+    def add(self, environment: Environment, *resources: ResourceDiff) -> None:
+        self.resources.setdefault(environment.label, []).extend(item.id for item in resources)
+        self.roots |= {item.id: item.ancestors[0] for item in resources if item.ancestors}
+
+    def title(self, resource: ObjectId) -> str:
+        return f"{resource}, below {root}" if (root := self.roots.get(resource)) else str(resource)
 
     @property
     def first(self) -> ObjectId:
@@ -70,7 +76,7 @@ def sections(report: Report) -> dict[tuple[str, ...], list[ChangeGroup]]:
         for resource in environment.resources:
             for change in resource.changes:
                 key = (_scope(environment), _likeness(change, resource.id))
-                groups.setdefault(key, ChangeGroup(change)).places.add(environment, resource.id)
+                groups.setdefault(key, ChangeGroup(change)).places.add(environment, resource)
     by_labels: dict[tuple[str, ...], list[ChangeGroup]] = {}
     for group in sorted(groups.values(), key=lambda group: -len(group.places.resources)):
         by_labels.setdefault(tuple(group.places.resources), []).append(group)
@@ -96,9 +102,9 @@ def alerts(report: Report) -> list[Alert]:
     return sorted(unsorted, key=lambda alert: list(Concern).index(alert.consequence.concern))
 
 
-def _consequences_in(environment: Environment) -> Iterator[tuple[Consequence, object, list[ObjectId]]]:
+def _consequences_in(environment: Environment) -> Iterator[tuple[Consequence, object, list[ResourceDiff]]]:
     """Each with what must be equal for it to be shown once, and with its resource if it has one."""
     yield from ((item, item, []) for item in environment.consequences)
     for resource in environment.resources:
         for item in resource.consequences:
-            yield item, _without_own_names([item.message, item.steps], resource.id), [resource.id]
+            yield item, _without_own_names([item.message, item.steps], resource.id), [resource]

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support.gitops import URL, Rendered, application, changes, kustomization, resource, stream
-from tests.support.loop import install_crds
 from tests.support.packs import cli
 from tests.support.repo import Preview
 
@@ -114,10 +113,9 @@ def test_without_a_remote_a_path_that_exists_is_followed(gitops):
     assert "is not this git repository: Application tool" in rendered.stderr
 
 
-def test_the_live_preview_follows_too(gitops, kube):
-    install_crds(kube, gitops.folder / "pack")
+def test_the_live_preview_follows_too(live_gitops, kube):
     app = application("shop", destination={"name": "far", "namespace": kube.namespace})
-    gitops.write({"argo/app.yaml": app, "shop/one.yaml": resource()})
+    live_gitops.write({"argo/app.yaml": app, "shop/one.yaml": resource(text="old")})
     result = cli("diff", ".", "--live", "--packs=pack", "--format=json", *kube.flags)
     assert changes(Preview(result)) == [f"argo (cluster far): create {kube.namespace}/one"]
     assert "is compared with the cluster of the context" in result.stdout

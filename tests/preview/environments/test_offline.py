@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.support.gitops import flux
 from tests.support.packs import cli, sample
 from tests.support.repo import Preview
 
@@ -227,3 +228,27 @@ def test_a_secret_that_is_made_of_values_stays_hidden(repo):
         output = repo.diff(FILE, format_=format_).output
         assert "(hidden, changed)" in output
         assert "swordfish" not in output
+
+
+def test_a_cluster_folder_is_followed_to_what_flux_deploys(repo, clients):
+    clusters = {
+        f"clusters/{name}/apps.yaml": flux("./apps", postBuild={"substitute": {"STAGE": name}})
+        for name in ("dev", "prod")
+    }
+    listing = [{"name": name, "path": f"clusters/{name}"} for name in ("dev", "prod")]
+    repo.commit(clusters | {"all.yaml": listing, "apps/web.yaml": resource("web", "${STAGE}")})
+    repo.write({"clusters/prod/apps.yaml": flux("./apps", postBuild={"substitute": {"STAGE": "live"}})})
+    assert found(repo.preview(FILE)) == (1, ["prod: update web"], [])
+
+
+def test_what_can_no_longer_be_read_is_not_shown_as_deleted(repo, clients):
+    listing = [{"name": "dev", "path": "cluster"}]
+    repo.commit({"all.yaml": listing, "cluster/apps.yaml": flux("./apps"), "apps/web.yaml": resource("web")})
+    repo.write({"apps/kustomization.yaml": {"resources": ["https://git.example.test/team/base"]}})
+    exit_code, changes, said = found(repo.preview(FILE))
+    assert (exit_code, changes) == (0, [])
+    assert "dev: whether Sample default/web is removed is unknown, as not all could be read" in said
+
+    shutil.rmtree(repo.folder / "apps")
+    repo.write({"apps/other.yaml": resource("other")})
+    assert found(repo.preview(FILE))[1] == ["dev: create other", "dev: delete web"]
