@@ -43,8 +43,9 @@ def status_after(outcome: PassResult, redactor: Redactor) -> Status:
     fields, conditions = (
         _from_the_pack(outcome.applied, outcome.live) if outcome.applied else _carried_over(outcome.live)
     )
+    shown = _headline(outcome, findings)
     return Status(
-        headline(findings[:1] if outcome.blocker else findings),
+        replace(shown, message=redactor.text(shown.message)),
         findings,
         stored,
         without_nulls({key: redactor.value(value) for key, value in fields.items()}),
@@ -61,6 +62,15 @@ def _findings(outcome: PassResult) -> list[Finding]:
     findings = [step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error]
     others = [finding for finding in findings if finding]
     return [_while_healing(outcome, blocker, headline(others)), *others] if blocker else others
+
+
+def _headline(outcome: PassResult, findings: Sequence[Finding]) -> Finding:
+    worst = headline(findings[:1] if outcome.blocker else findings)
+    error = outcome.applied.pack_status if outcome.applied and not outcome.blocker else None
+    # The template's fields keep their old values, so nothing else would show that it fails.
+    if isinstance(error, Finding) and error.reason is not worst.reason:
+        return replace(worst, message=f"{worst.message}. Also, the status template fails: {error.message}")
+    return worst
 
 
 def _while_healing(outcome: PassResult, blocker: Finding, rest: Finding) -> Finding:

@@ -161,8 +161,7 @@ def run_the_loop(kube):
                 )
             )
         ready = kube.condition("Random", name)
-        # Conditions show only the first reason, but a failed status template also leaves its field out.
-        has_error = ready["reason"] == "RenderFailed" or "word" not in resource["status"]
+        has_error = ready["reason"] == "RenderFailed" or "the status template fails" in ready["message"]
         verdicts[name] = Verdict(changed, objects_in(ready["message"]), has_error)
     return verdicts
 
