@@ -112,6 +112,10 @@ def test_every_released_command_and_flag_is_accepted_and_keeps_its_default():
         for flag, traits in flags.items():
             if not traits["multiple"] and new[command][flag]["multiple"]:
                 traits |= {"multiple": True, "default": traits["default"] and [traits["default"]]}
+    # `diff` may take --environments in place of its paths. With neither, it still refuses to run.
+    assert old["diff"]["argument 0"].pop("required")
+    bare = cli("diff", "--live")
+    assert (bare.exit_code, "give either PATH or" in bare.stderr) == (2, True)
     assert losses(old, new) == []
     for command, flags in old.items():
         assert [
@@ -182,5 +186,7 @@ def _has_field(crd, path):
 
 def test_the_github_action_keeps_its_inputs_and_outputs():
     old, new = (yaml.safe_load((root / "action.yml").read_text()) for root in (release.source(), ROOT))
+    # A workflow that gives an input loses nothing when that becomes optional.
+    assert old["inputs"]["paths"].pop("required")
     for part in ("inputs", "outputs"):
         assert losses(old[part], new[part], ignored=("description", "value")) == []
