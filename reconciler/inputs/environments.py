@@ -6,8 +6,8 @@ from pathlib import Path
 
 from reconciler.inputs import placeholders
 from reconciler.inputs.files import KUSTOMIZATIONS, STDIN
+from reconciler.inputs.obscured import with_obscured_reported
 from reconciler.inputs.parts import DEPLOYERS, OTHER_CLUSTER, EnvironmentId, Part, Scope, group_kind
-from reconciler.manifests.objects import dig
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.yaml.documents import Document
 from reconciler.packs.pack import Pack
@@ -63,21 +63,10 @@ def read_revisions(*scopes: Scope) -> list[list[Part]]:
 
         # All revisions are read alike, or a namespace that Flux sets would look like a change.
         revisions = [as_deployed(scope) or parts for scope, parts in zip(scopes, revisions, strict=True)]
-    return [list(map(_without_unknown_kinds, parts)) for parts in revisions]
-
-
-def _without_unknown_kinds(part: Part) -> Part:
-    """By default SOPS encrypts every value, which leaves no way to tell what an object is."""
-    hidden = [item for item in part.documents if placeholders.is_ciphertext(dig(item.value, "kind"))]
-    if not hidden:
-        return part
-    message = f"is encrypted, so the object is not read: {placeholders.DECRYPT}"
-    return replace(
-        part,
-        documents=[item for item in part.documents if item not in hidden],
-        problems=[*part.problems, *(item.problem(message, "kind", is_warning=True) for item in hidden)],
-        is_read=False,
-    )
+    return [
+        [with_obscured_reported(part, scope) for part in parts]
+        for scope, parts in zip(scopes, revisions, strict=True)
+    ]
 
 
 def _read_parts(scope: Scope) -> list[Part]:

@@ -50,6 +50,8 @@ class Part:
     is_read: bool = True
     # Its files are in another repository.
     is_external: bool = False
+    # Its error is a missing folder, or a failed build of files that name no resource.
+    is_dead_end: bool = False
     # Warnings that matter only if it holds a resource.
     remarks: Sequence[Problem] = ()
     # The Flux variables in its documents whose values are not in the files.
@@ -58,6 +60,11 @@ class Part:
     @property
     def starts_at_kustomization(self) -> bool:
         return self.entry.name in KUSTOMIZATIONS
+
+    @property
+    def cluster(self) -> str:
+        """Empty for that of the entry. The qualifier also names a deployer that clashes with another."""
+        return self.environment.qualifier.removesuffix(self.deployer).removesuffix(", ")
 
     @property
     def has_errors(self) -> bool:
@@ -106,6 +113,9 @@ class Scope:
     def pack_of(self, value: Json) -> Pack | None:
         kind = (dig(value, "apiVersion"), dig(value, "kind"))
         return next((pack for pack in self.packs if pack.kind == kind), None)
+
+    def holds_resources(self, part: Part) -> bool:
+        return any(self.pack_of(document.value) for document in part.documents)
 
     def is_read_by_packs(self, value: Json) -> bool:
         kind = (dig(value, "apiVersion"), dig(value, "kind"))

@@ -1,12 +1,12 @@
 """Pairs what a PATH held in the base with what it holds now, so that only a real removal is shown as one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reconciler.inputs.environments import by_environment
 from reconciler.inputs.files import real
-from reconciler.inputs.parts import EnvironmentId, Part, Scope
+from reconciler.inputs.parts import APPLICATION_SET, EnvironmentId, Part, Scope
 from reconciler.manifests.problems import Problem
 
 # A part's entry, deployer and cluster.
@@ -33,7 +33,8 @@ def pair_up(
 ) -> dict[EnvironmentId, Pair]:
     """The base's paths must be given as the work tree's. `was_at` tells where a renamed path was."""
     base, notes = _following_renames(scope, head, base, was_at)
-    head, orphans = _without_orphans(head, base)
+    head, base = excusing_old_errors(head, base)
+    head, orphans = without_orphans(head, base)
     gaps = gaps_in(head, base)
     pairs = {id_: Pair(parts, notes=notes.get(id_, [])) for id_, parts in by_environment(head).items()}
     counterparts, readers = {_key(part): part for part in head}, _readers(head)
@@ -54,18 +55,49 @@ def pair_up(
             pair.heirs += heirs
             for new in {heir.environment for heir in heirs}:
                 pairs[new].taken_over.append(part)
-    for part in orphans if not gaps else ():
-        if any(scope.pack_of(document.value) for document in part.documents):
-            message = "is left out, as nothing uses it any more"
-            note = Problem(message, file=scope.label(part.entry), is_warning=True)
-            pairs.setdefault(EnvironmentId(scope.place), Pair()).notes.append(note)
+    for note in left_out(scope, orphans) if not gaps else ():
+        pairs.setdefault(EnvironmentId(scope.place), Pair()).notes.append(note)
+    for part, note in newly_read(scope, head, base):
+        pairs[part.environment].notes.append(note)
     return dict(sorted(pairs.items()))
 
 
+def left_out(scope: Scope, orphans: Sequence[Part]) -> Iterator[Problem]:
+    for part in filter(scope.holds_resources, orphans):
+        yield Problem(
+            "is left out, as nothing uses it any more", file=scope.label(part.entry), is_warning=True
+        )
+
+
+def newly_read(scope: Scope, head: Sequence[Part], base: Sequence[Part]) -> Iterator[tuple[Part, Problem]]:
+    unread = {_key(part) for part in base if not (part.is_read or part.has_errors)}
+    for part in head:
+        if part.is_read and _key(part) in unread and scope.holds_resources(part):
+            message = "could not all be read in the base, so what is shown as new may be there already"
+            yield part, Problem(message, file=part.deployer or scope.label(part.entry), is_warning=True)
+
+
+def excusing_old_errors(head: Sequence[Part], base: Sequence[Part]) -> tuple[list[Part], list[Part]]:
+    """Another application that was broken before must not fail every pull request, nor hide its removals."""
+
+    def dead_ends(parts: Sequence[Part]) -> set[PartKey]:
+        return {_key(part) for part in parts if part.is_dead_end}
+
+    def excused(part: Part) -> Part:
+        if not (part.is_dead_end and _key(part) in in_both):
+            return part
+        problems = [
+            replace(item, message=f"{item.message} (as in the base)", is_warning=True)
+            for item in part.problems
+        ]
+        return replace(part, problems=problems, is_read=False)
+
+    in_both = dead_ends(head) & dead_ends(base)
+    return list(map(excused, head)), list(map(excused, base))
+
+
 def _key(part: Part) -> PartKey:
-    # The qualifier may start with a cluster, and also names the deployer while that clashes with another.
-    cluster = part.environment.qualifier.removesuffix(part.deployer).removesuffix(", ")
-    return part.entry, part.deployer, cluster
+    return part.entry, part.deployer, part.cluster
 
 
 def _readers(parts: Sequence[Part]) -> dict[Path, list[Part]]:
@@ -110,13 +142,16 @@ def gaps_in(head: Sequence[Part], base: Sequence[Part]) -> list[Part]:
 def _may_hide(gap: Part, old: Part, id_: EnvironmentId) -> bool:
     if gap.entry == old.entry or gap.environment.place == id_.place:
         return True
+    # Wherever it is kept, it may have taken over from an Application.
+    if gap.deployer.startswith(APPLICATION_SET[1]) and old.deployer:
+        return True
     if gap.starts_at_kustomization:
         return gap.entry.parent in old.entry.parents
     # A file that is not understood may be the one that deployed it, and a link may have replaced its folder.
     return not gap.deployer and (id_.place in gap.entry.parents or gap.entry in old.entry.parents)
 
 
-def _without_orphans(head: Sequence[Part], base: Sequence[Part]) -> tuple[list[Part], list[Part]]:
+def without_orphans(head: Sequence[Part], base: Sequence[Part]) -> tuple[list[Part], list[Part]]:
     """Splits off what has become a root only because its user is gone. That is not a new environment."""
     readers, old_entries = _readers(base), {part.entry for part in base}
     unread = {gap.entry for gap in gaps_in(head, base)}
@@ -152,6 +187,7 @@ def _following_renames(
             )
         ]
         for origin, place in moves.items()
+        if moves.keys().isdisjoint(origin.parents)
     }
 
     def moved(path: Path) -> Path:

@@ -52,7 +52,7 @@ def compare_path(tree: BaseTree, base: Revision, head: Revision) -> list[Environ
 
     old_parts = [with_paths(part, in_work_tree) for part in old_parts]
     pairs = pair_up(new, new_parts, old_parts, was_at)
-    if notes := list(_unread_changes(tree, old, new, [*old_parts, *new_parts])):
+    if notes := list(unread_changes(tree, old, new, [*old_parts, *new_parts])):
         pairs.setdefault(EnvironmentId(new.place), Pair()).notes += notes
     environments = [_compare_pair(id_, pair, base, head) for id_, pair in pairs.items()]
     return [item for item in environments if item.resources or item.consequences] or [Environment(new.path)]
@@ -80,18 +80,37 @@ def _ids(side: Side) -> set[ObjectId]:
     return {item.id for item in side.resources}
 
 
-def _unread_changes(tree: BaseTree, old: Scope, new: Scope, parts: Sequence[Part]) -> Iterator[Problem]:
-    """Of the files under the PATH. Which files a --build command reads is unknown."""
-    if new.reader.build or not new.place.is_dir():
+def _may_lead_elsewhere(part: Part) -> bool:
+    is_unbuilt = not (part.is_read or part.is_external or part.documents)
+    return part.is_dead_end or (is_unbuilt and bool(part.deployer or part.starts_at_kustomization))
+
+
+def unread_changes(
+    tree: BaseTree, old: Scope, new: Scope, parts: Sequence[Part], read_elsewhere: Sequence[Part] = ()
+) -> Iterator[Problem]:
+    """Of the files under the PATH, and of all if something in it that may lead to them was not followed."""
+    # Which files a --build command reads is unknown.
+    if new.reader.build:
         return
-    read = {file for part in parts for file in (part.entry, *part.files)}
-    for file in sorted(tree.files_under(new.place) - read):
-        if file.suffix.lower() not in SUFFIXES or real(file) in read:
-            continue
-        name = file.relative_to(new.place)
-        before, after = text_of(old.place / name), text_of(file)
-        is_in_pack = any(
-            (side.place / up / DEFINITION).exists() for up in name.parents for side in (old, new)
-        )
-        if before != after and new.mentions_resources(before + after) and not is_in_pack:
-            yield Problem(_NOT_READ, file=new.label(file), is_warning=True)
+    places = [(old.place, new.place)] * new.place.is_dir()
+    if any(map(_may_lead_elsewhere, parts)):
+        places.append((tree.root, tree.work_tree))
+    read = {
+        file
+        for part in (*parts, *read_elsewhere)
+        if part.is_read or part.documents or part.has_errors
+        for file in (part.entry, *part.files)
+    }
+    for earlier, folder in places:
+        for file in sorted(files := tree.files_under(folder) - read):
+            if file.suffix.lower() not in SUFFIXES or real(file) in read:
+                continue
+            name = file.relative_to(folder)
+            before, after = text_of(earlier / name), text_of(file)
+            if before == after or not new.mentions_resources(before + after):
+                continue
+            if not any(
+                (side / up / DEFINITION).exists() for up in name.parents for side in (earlier, folder)
+            ):
+                yield Problem(_NOT_READ, file=new.label(file), is_warning=True)
+        read |= files

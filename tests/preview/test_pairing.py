@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.gitops import changes, flux, kustomization, resource
+from tests.support.gitops import application, changes, flux, kustomization, resource, stream
 
 OVERLAY = {
     "base/kustomization.yaml": kustomization("one.yaml"),
@@ -23,7 +23,20 @@ BOOTSTRAPPED = PLAIN | {
     "cluster/flux-system/kustomization.yaml": kustomization("sync.yaml"),
     "cluster/flux-system/sync.yaml": flux("./cluster", "flux-system"),
 }
+ARGO = {"cluster/app.yaml": application("apps"), "apps/one.yaml": resource()}
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\n"
+REMOTE = "https://git.example.test/team/base"
+APPLICATION_SET = {
+    "apiVersion": "argoproj.io/v1alpha1",
+    "kind": "ApplicationSet",
+    "metadata": {"name": "all"},
+}
+HELM_RELEASE = {
+    "apiVersion": "helm.toolkit.fluxcd.io/v2",
+    "kind": "HelmRelease",
+    "metadata": {"name": "shop"},
+    "spec": {"values": {"extraObjects": [resource()]}},
+}
 
 
 @pytest.mark.parametrize(
@@ -93,8 +106,9 @@ def test_an_edit_and_its_reverse(gitops, files, edit, forwards, backwards):
     assert changes(gitops.preview(".")) == backwards
 
 
-def test_a_renamed_overlay_is_compared_with_its_earlier_self(gitops):
-    gitops.commit(OVERLAY)
+@pytest.mark.parametrize("inner", [{}, {"prod/extra/kustomization.yaml": kustomization(namespace="extra")}])
+def test_a_renamed_overlay_is_compared_with_its_earlier_self(gitops, inner):
+    gitops.commit(OVERLAY | inner)
     (gitops.folder / "prod").rename(gitops.folder / "live")
     preview = gitops.preview(".")
     assert (preview.changes, preview.consequences) == (
@@ -124,6 +138,12 @@ def test_a_broken_overlay_does_not_hide_that_another_is_deleted(gitops):
         (PLAIN, {"cluster/ks.yaml": LFS_POINTER}),
         (PLAIN, {"apps/one.yaml": LFS_POINTER}),
         (PLAIN, {"apps/one.yaml": {"apiVersion": "ENC[A,data:a]", "kind": "ENC[A,data:b]", "sops": {}}}),
+        (PLAIN, {"cluster/ks.yaml": flux("./apps") | {"kind": "Kustomisation"}}),
+        (PLAIN, {"cluster/ks.yaml": flux("./apps") | {"apiVersion": "kustomize.toolkit.flux.io/v1"}}),
+        (ARGO, {"cluster/app.yaml": application("apps") | {"kind": "Aplication"}}),
+        (ARGO, {"cluster/app.yaml": None, "sets/all.yaml": APPLICATION_SET}),
+        (PLAIN, {"apps/one.yaml": HELM_RELEASE}),
+        (PLAIN, {"apps/one.yaml": application("", chart="raw", helm={"values": stream(resource())})}),
         ({"one.yaml": resource()}, {"one.yaml": LFS_POINTER}),
         ({"a/one.yaml": resource()}, {"a/kustomization.yaml": "resources: [one.yaml"}),
         (
@@ -153,3 +173,47 @@ def test_a_changed_resource_that_nothing_reads_is_pointed_out(gitops, file):
         gitops.write({file: content})
         (note,) = gitops.preview("apps").consequences
         assert note.startswith(f"note: {file}: has changed and names a resource, but is not read")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"cluster/kustomization.yaml": kustomization("../apps/one.yaml", REMOTE)},
+        {
+            "cluster/kustomization.yaml": kustomization("ks.yaml", "absent.yaml"),
+            "cluster/ks.yaml": flux("./apps"),
+        },
+        {"cluster/all.yaml": APPLICATION_SET},
+    ],
+)
+def test_a_changed_resource_behind_what_is_never_followed_is_pointed_out(gitops, files):
+    gitops.commit({"all/ks.yaml": flux("./cluster"), "apps/one.yaml": resource()} | files)
+    note = "note: apps/one.yaml: has changed and names a resource, but is not read"
+    assert note not in str(gitops.preview("all").consequences)
+    gitops.write({"apps/one.yaml": resource(text="new")})
+    assert note in str(gitops.preview("all").consequences)
+
+
+def test_what_the_base_could_not_read_is_not_simply_new(gitops):
+    gitops.commit(OVERLAY | {"prod/kustomization.yaml": kustomization("../base", REMOTE)})
+    gitops.write(OVERLAY)
+    (note,) = gitops.preview(".").consequences
+    assert note.startswith("note: prod/kustomization.yaml: could not all be read in the base")
+
+
+@pytest.mark.parametrize("arguments", ["cluster", "--environments=all.yaml"])
+@pytest.mark.parametrize("other", [{}, {"other/kustomization.yaml": kustomization("absent.yaml")}])
+def test_another_application_that_was_broken_before_fails_nothing(gitops, other, arguments):
+    gitops.commit(ARGO | {"apps/two.yaml": resource("two"), "all.yaml": [{"name": "a", "path": "cluster"}]})
+    gitops.write(other | {"cluster/other.yaml": application("other", "other")})
+    assert gitops.preview(arguments).exit_code == 2
+    gitops.commit()
+    gitops.write({"apps/one.yaml": None})
+    preview = gitops.preview(arguments)
+    assert (preview.exit_code, changes(preview)) == (1, ["cluster: delete shop/one"])
+    assert preview.consequences[-1].endswith("(as in the base)")
+
+
+def test_a_broken_overlay_with_a_resource_stays_an_error(gitops):
+    gitops.commit(OVERLAY | {"prod/kustomization.yaml": kustomization("../base", "absent.yaml")})
+    assert gitops.preview(".").exit_code == 2

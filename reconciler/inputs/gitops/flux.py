@@ -54,6 +54,9 @@ def _source(document: Document, index: Index, namespace: str) -> Target:
         raise InputError(document.problem("is required: add it", "spec", "sourceRef", "kind"))
     if kind == "ExternalArtifact" and (generator := index.find(ARTIFACT_GENERATOR, namespace, name)):
         origin, path = _origin_in(generator, name, path)
+        if origin is None:
+            message = "is a folder that its ArtifactGenerator does not copy whole, with **: give it as a PATH"
+            raise InputError(document.problem(message, "spec", "path"))
         kind, name = str(dig(origin, "kind")), str(dig(origin, "name"))
         namespace = str(dig(origin, "namespace", default=namespace))
     if kind != GIT_REPOSITORY[1]:

@@ -31,6 +31,7 @@ from reconciler.manifests.yaml.documents import Document
 MAX_DEPLOYERS = 5000
 # An object that one deployer applies may be what another needs, so a search is repeated with what it found.
 _MAX_ROUNDS = 4
+_OVERRIDES = "is not read, so what it overrides is shown as the other files have it"
 _PARALLEL_BUILDS = min(os.cpu_count() or 1, 8)
 
 
@@ -137,6 +138,10 @@ class Follower:
             built = replace(blank, problems=error.problems)
         pinned = f"{blank.deployer} deploys {target.revision}, but the files are shown as they are here"
         remarks = [*target.remarks, *[document.problem(pinned, is_warning=True)] * bool(target.revision)]
+        remarks += [
+            Problem(_OVERRIDES, file=self._scope.label(file), is_warning=True)
+            for file in sorted(folder.glob(".argocd-source*.yaml") if target.selects else ())
+        ]
         part = replace(
             built,
             entry=blank.entry,
@@ -244,4 +249,4 @@ def _unread(
     blank: Part, document: Document, why: str, path: FieldPath = (), *, is_error: bool = False
 ) -> Followed:
     problem = Problem(f"{blank.deployer} is not followed, as {why}", path, is_warning=not is_error)
-    return Followed(replace(blank, problems=[document.locate(problem)], is_read=False))
+    return Followed(replace(blank, problems=[document.locate(problem)], is_read=False, is_dead_end=is_error))

@@ -166,7 +166,11 @@ class Kustomize:
                 stderr.seek(0)
                 text = stderr.read(_MAX_MESSAGE_BYTES).decode(errors="replace")
                 self._messages[error.problems[0]] = text.replace(scratch, str(self._scope.root))
-                return replace(part, problems=error.problems)
+                # Without a message, kustomize did not get to judge the files.
+                is_dead_end = bool(text) and not any(
+                    map(self._scope.mentions_resources, map(text_of, part.files))
+                )
+                return replace(part, problems=error.problems, is_dead_end=is_dead_end)
 
     def print_messages(self, parts: list[Part]) -> None:
         """Prints kustomize's messages about those parts. Other builds were only tried, to find the roots."""

@@ -14,7 +14,15 @@ from reconciler.manifests.problems import InputError, Problem
 from reconciler.preview.base import DiffRequest
 from reconciler.preview.dry_run import Snapshot
 from reconciler.preview.environments.file import Entry, read_environments
-from reconciler.preview.environments.sides import named, not_previewed, own_pack_set, read_side, scopes_of
+from reconciler.preview.environments.sides import (
+    as_one,
+    by_cluster,
+    named,
+    not_previewed,
+    own_pack_set,
+    read_all,
+    scopes_of,
+)
 from reconciler.preview.live import against_cluster
 from reconciler.preview.report import Environment, Report
 
@@ -46,8 +54,12 @@ def against_clusters(
             )
         except InputError as error:
             return not_previewed(error.problems)
-        scopes = scopes_of(entry, request.reader, pack_set, namespace or credentials.namespace)
-        return _Target(entry.context, credentials, read_side(pack_set, scopes, is_live=True))
+        reads = read_all(scopes_of(entry, request.reader, pack_set, namespace or credentials.namespace))
+        if len(clusters := by_cluster(reads)) > 1:
+            listed = ", ".join(cluster or "its own" for cluster in clusters)
+            message = f"deploys to several clusters ({listed}): list each one's files with its own context"
+            return not_previewed([entry.problem(message, ("path",))])
+        return _Target(entry.context, credentials, as_one(pack_set, reads, is_live=True))
 
     entries = read_environments(file, str(file))
     # Builds block, so they all run before any cluster's deadline does.
@@ -72,7 +84,13 @@ async def _preview_all(targets: list[_Target | Environment]) -> list[Environment
                 await _log_in(target.credentials, terminal)
                 return await _preview(target)
         except (ApiError, InputError) as error:
-            return not_previewed([Problem(f'the context "{target.context}" cannot be previewed: {error}')])
+            why = str(error)
+        except Exception as error:
+            # A library's own message may quote the credentials.
+            why = (
+                f"a request failed with {type(error).__name__}: check its user and cluster in the kubeconfig"
+            )
+        return not_previewed([Problem(f'the context "{target.context}" cannot be previewed: {why}')])
 
     return await asyncio.gather(*map(preview, targets))
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reconciler.inputs.pack_set import PackSet
@@ -16,16 +16,19 @@ from reconciler.preview.base import DiffRequest
 from reconciler.preview.environments.file import Entry, read_environments
 from reconciler.preview.environments.pairing import in_work_tree, pair
 from reconciler.preview.environments.sides import (
+    BothRevisions,
+    as_one,
+    by_cluster,
     named,
     not_previewed,
     own_pack_set,
-    read_side,
-    read_sides,
+    read_all,
     scopes_of,
 )
 from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import compare_sides
-from reconciler.preview.report import Concern, Consequence, Environment, Report
+from reconciler.preview.report import Concern, Consequence, Environment, Report, from_problems
+from reconciler.preview.revisions import unread_changes
 
 # What an environment rendered from in the base.
 _Base = tuple[PackSet, list[Scope]]
@@ -36,18 +39,19 @@ def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
     report = base.against_packs(request, shared)
     old_packs, _ = load_packs(request.base_pack_folders)
 
-    def compare(entry: Entry) -> Environment:
+    def compare(entry: Entry) -> list[Environment]:
         try:
             head = own_pack_set(entry, request, shared)
         except InputError as error:
-            return not_previewed(error.problems)
-        old, new = (
-            read_side(pack_set, scopes_of(entry, request.reader, pack_set, request.namespace))
-            for pack_set in (replace(head, packs=old_packs, checks_objects=False), head)
-        )
-        return compare_sides("", old, new)
+            return [named(entry, not_previewed(error.problems))]
+        old = replace(head, packs=old_packs, checks_objects=False)
+        reads = (read_all(scopes_of(entry, request.reader, side, request.namespace)) for side in (old, head))
+        return [
+            named(entry, compare_sides("", as_one(old, before), as_one(head, after)), cluster)
+            for cluster, (before, after) in by_cluster(*reads).items()
+        ]
 
-    return replace(report, environments=[named(entry, compare(entry)) for entry in entries])
+    return replace(report, environments=[item for entry in entries for item in compare(entry)])
 
 
 def against_revision(ref: str, file: Path, request: DiffRequest, shared: PackSet) -> Report:
@@ -59,10 +63,11 @@ def against_revision(ref: str, file: Path, request: DiffRequest, shared: PackSet
         old = base.base_pack_set(tree, replace(request, values_files=()), shared, report)
         revisions, pairing = _Revisions(tree, request, old, shared), pair(tree, file, entries)
         report.consequences += [_note(pairing.remark)] if pairing.remark else []
-        report.environments += [
-            named(entry, revisions.compare(pairing.earlier.get(entry.name), entry)) for entry in entries
-        ]
-        report.environments += [revisions.compare_removed(entry, entries) for entry in pairing.removed]
+        for entry in entries:
+            report.environments += revisions.compare(pairing.earlier.get(entry.name), entry)
+        for entry in pairing.removed:
+            report.environments += revisions.compare_removed(entry, entries)
+        report.consequences += revisions.unread_changes()
         return report
 
 
@@ -89,8 +94,19 @@ class _Revisions:
     request: DiffRequest
     base: PackSet
     head: PackSet
+    _read: list[BothRevisions] = field(default_factory=list)
 
-    def compare(self, old: Entry | None, new: Entry) -> Environment:
+    def unread_changes(self) -> list[Consequence]:
+        """Of those that none of the environments compared so far has read."""
+        everything = [part for files in self._read for part in files.parts]
+        return from_problems(
+            problem
+            for files in self._read
+            for old, new in files.paired
+            for problem in unread_changes(self.tree, old, new, files.parts, everything)
+        )
+
+    def compare(self, old: Entry | None, new: Entry) -> list[Environment]:
         try:
             head = own_pack_set(new, self.request, self.head)
             raise_errors(
@@ -99,12 +115,12 @@ class _Revisions:
                 if not self.tree.contains(path)
             )
         except InputError as error:
-            return not_previewed(error.problems)
+            return [named(new, not_previewed(error.problems))]
         notes = list(_changes_of_the_entry(old, new))
         before = self._in_base(old, head, notes) if old else (self.base, [])
-        return self._compare(before, head, new, notes)
+        return [named(new, *item) for item in self._compare(before, head, new, notes)]
 
-    def compare_removed(self, old: Entry, listed: Sequence[Entry]) -> Environment:
+    def compare_removed(self, old: Entry, listed: Sequence[Entry]) -> list[Environment]:
         """Leaving the list deletes nothing in a cluster. Deleting the environment's files does."""
         paths = filter(os.path.exists, (path for entry in listed for path in entry.paths))
         moved = {self.tree.find(path): path for path in paths if self.tree.contains(path)}
@@ -114,16 +130,22 @@ class _Revisions:
         left = replace(now, paths=tuple(filter(os.path.exists, now.paths)))
         if left.paths == now.paths:
             note = _note("the environment has left the list, which deletes nothing in its cluster")
-            return named(now, Environment("", consequences=[note], is_previewed=False))
+            return [named(now, Environment("", consequences=[note], is_previewed=False))]
         notes = [_note("the environment has left the list, and a path of it is deleted too")]
         base_set, scopes = self._in_base(old, self.head, notes)
         head = replace(self.head, settings=base_set.settings)
-        return named(now, self._compare((base_set, scopes), head, left, notes))
+        return [named(now, *item) for item in self._compare((base_set, scopes), head, left, notes)]
 
-    def _compare(self, before: _Base, head: PackSet, entry: Entry, notes: list[Consequence]) -> Environment:
+    def _compare(
+        self, before: _Base, head: PackSet, entry: Entry, notes: list[Consequence]
+    ) -> Iterator[tuple[Environment, str]]:
+        """Each with its cluster."""
+        base_set, old_scopes = before
         scopes = scopes_of(entry, self.request.reader, head, self.request.namespace)
-        environment = compare_sides("", *read_sides(self.tree, *before, head, scopes))
-        return replace(environment, consequences=environment.consequences + notes)
+        self._read.append(files := BothRevisions.read(self.tree, old_scopes, scopes))
+        for cluster, old, new in files.sides(base_set, head):
+            environment = compare_sides("", old, new)
+            yield replace(environment, consequences=environment.consequences + notes), cluster
 
     def _in_base(self, old: Entry, head: PackSet, notes: list[Consequence]) -> _Base:
         tree, request = self.tree, self.request

@@ -1,24 +1,34 @@
 """Loads what one environment renders from, and names its part of the report."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from reconciler.inputs.environments import InputEnvironment, assemble, by_environment, read_revisions
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet, Side
 from reconciler.inputs.parts import Part, Scope
+from reconciler.manifests.objects import Json, dig
 from reconciler.manifests.problems import Problem, raise_errors
+from reconciler.manifests.yaml.documents import Document
 from reconciler.packs.settings import load_settings
 from reconciler.preview.base import DiffRequest
 from reconciler.preview.environments.file import Entry
 from reconciler.preview.git import BaseTree
-from reconciler.preview.pairing import gaps_in, with_paths
+from reconciler.preview.pairing import (
+    excusing_old_errors,
+    gaps_in,
+    left_out,
+    newly_read,
+    with_paths,
+    without_orphans,
+)
 from reconciler.preview.report import Environment, from_problems
 from reconciler.preview.revisions import may_be_removed, side_of
 
-_Read = tuple[Scope, list[Part]]
+Read = tuple[Scope, list[Part]]
 
 
 def own_pack_set(entry: Entry, request: DiffRequest, shared: PackSet) -> PackSet:
@@ -35,41 +45,88 @@ def scopes_of(entry: Entry, reader: DocumentReader, pack_set: PackSet, namespace
     return [Scope(reader, path, pack_set.packs, namespace) for path in dict.fromkeys(entry.path_arguments)]
 
 
-def read_side(pack_set: PackSet, scopes: Sequence[Scope], *, is_live: bool = False) -> Side:
-    return _as_one(pack_set, [(scope, read_revisions(scope)[0]) for scope in scopes], is_live=is_live)
+def read_all(scopes: Sequence[Scope]) -> list[Read]:
+    return [(scope, read_revisions(scope)[0]) for scope in scopes]
 
 
-def read_sides(
-    tree: BaseTree, base: PackSet, old_scopes: Sequence[Scope], head: PackSet, new_scopes: Sequence[Scope]
-) -> tuple[Side, Side]:
-    """Leaves out of the base what may be in something that could not be read now."""
+def by_cluster(*revisions: Sequence[Read]) -> dict[str, list[list[Read]]]:
+    """Deployers may send resources to several clusters, which can share names. One alone has no label."""
+    pairs = ((scope, part) for reads in revisions for scope, parts in reads for part in parts)
+    holders = [part for scope, part in pairs if scope.holds_resources(part)]
+    if len({part.cluster for part in holders if part.deployer}) < 2:
+        return {"": list(map(list, revisions))}
+    clusters = {part.cluster for part in holders}
 
-    def moved(path: Path) -> Path:
-        return tree.work_tree / path.relative_to(tree.root) if path.is_relative_to(tree.root) else path
+    def of(cluster: str, parts: list[Part]) -> list[Part]:
+        # What could not be read may be meant for any of them.
+        return [
+            part
+            for part in parts
+            if part.cluster == cluster
+            or (part.cluster not in clusters and (part.problems or not part.is_read))
+        ]
 
-    unpaired = {moved(scope.place): scope for scope in old_scopes}
-    old: list[_Read] = []
-    new: list[_Read] = []
-    for scope in new_scopes:
-        earlier = unpaired.pop(scope.place, None)
-        scopes = [scope, earlier] if earlier else [scope]
-        new_read, *old_reads = zip(scopes, read_revisions(*scopes), strict=True)
-        new.append(new_read)
-        old += old_reads
-    old += [(scope, read_revisions(scope)[0]) for scope in unpaired.values()]
-    before, after = _as_one(base, old), _as_one(head, new)
-    old_parts = [with_paths(part, moved) for _, parts in old for part in parts]
-    if after.errors or not gaps_in([part for _, parts in new for part in parts], old_parts):
-        return before, after
-    kept = {item.id for item in after.resources}
-    notes = [may_be_removed(item.id) for item in before.resources if item.id not in kept]
-    return (
-        replace(before, resources=[item for item in before.resources if item.id in kept]),
-        replace(after, problems=after.problems + notes),
-    )
+    return {
+        cluster: [[(scope, of(cluster, parts)) for scope, parts in reads] for reads in revisions]
+        for cluster in sorted(clusters)
+    }
 
 
-def _as_one(pack_set: PackSet, reads: Sequence[_Read], *, is_live: bool = False) -> Side:
+@dataclass
+class BothRevisions:
+    """What an environment's paths hold. The base's parts have the work tree's paths."""
+
+    old: list[Read] = field(default_factory=list)
+    new: list[Read] = field(default_factory=list)
+    # The paths that both have, in the base and now.
+    paired: list[tuple[Scope, Scope]] = field(default_factory=list)
+    notes: list[Problem] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, tree: BaseTree, old_scopes: Sequence[Scope], new_scopes: Sequence[Scope]) -> Self:
+        def moved(path: Path) -> Path:
+            return tree.work_tree / path.relative_to(tree.root) if path.is_relative_to(tree.root) else path
+
+        def in_work_tree(parts: list[Part]) -> list[Part]:
+            return [with_paths(part, moved) for part in parts]
+
+        result, unpaired = cls(), {moved(scope.place): scope for scope in old_scopes}
+        for scope in new_scopes:
+            if not (earlier := unpaired.pop(scope.place, None)):
+                result.new += read_all([scope])
+                continue
+            head, base = read_revisions(scope, earlier)
+            head, base = excusing_old_errors(head, in_work_tree(base))
+            head, orphans = without_orphans(head, base)
+            result.notes += left_out(scope, orphans) if not gaps_in(head, base) else ()
+            result.notes += (note for _, note in newly_read(scope, head, base))
+            result.new.append((scope, head))
+            result.old.append((earlier, base))
+            result.paired.append((earlier, scope))
+        result.old += [(scope, in_work_tree(parts)) for scope, parts in read_all(list(unpaired.values()))]
+        return result
+
+    @property
+    def parts(self) -> list[Part]:
+        return _parts_in([*self.old, *self.new])
+
+    def sides(self, base: PackSet, head: PackSet) -> Iterator[tuple[str, Side, Side]]:
+        """For each cluster. Leaves out of the base what may be in something that could not be read now."""
+        has_gaps = bool(gaps_in(_parts_in(self.new), _parts_in(self.old)))
+        for cluster, (old, new) in by_cluster(self.old, self.new).items():
+            before, after, notes = as_one(base, old), as_one(head, new), list(self.notes)
+            if has_gaps and not after.errors:
+                kept = {item.id for item in after.resources}
+                notes += [may_be_removed(item.id) for item in before.resources if item.id not in kept]
+                before = replace(before, resources=[item for item in before.resources if item.id in kept])
+            yield cluster, before, replace(after, problems=after.problems + notes)
+
+
+def _parts_in(reads: Sequence[Read]) -> list[Part]:
+    return [part for _, parts in reads for part in parts]
+
+
+def as_one(pack_set: PackSet, reads: Sequence[Read], *, is_live: bool = False) -> Side:
     """The paths go to one cluster, so a resource may move from one to another."""
     whole = InputEnvironment("")
     for scope, parts in reads:
@@ -77,12 +134,27 @@ def _as_one(pack_set: PackSet, reads: Sequence[_Read], *, is_live: bool = False)
             files = assemble(scope, id_, members, is_live=is_live)
             whole.documents += files.documents
             whole.problems += files.problems
-    return side_of(pack_set, whole, reads[0][0].namespace) if reads else Side(pack_set)
+    if not reads:
+        return Side(pack_set)
+    whole.problems += _deployed_differently(whole.documents, reads[0][0])
+    return side_of(pack_set, whole, reads[0][0].namespace)
 
 
-def named(entry: Entry, environment: Environment) -> Environment:
-    paths = entry.path_arguments
-    return replace(environment, name=entry.name, path=paths[0], further_paths=tuple(paths[1:]))
+def _deployed_differently(documents: Sequence[Document], scope: Scope) -> Iterator[Problem]:
+    """A file that is read twice counts once, which would hide what a second Kustomization makes of it."""
+    first: dict[tuple[Problem, str], Json] = {}
+    for document in (item for item in documents if scope.pack_of(item.value)):
+        place = [dig(document.value, "metadata", key) for key in ("namespace", "name")]
+        problem = document.problem(
+            "is deployed twice with different values: give one cluster's folder as the path"
+        )
+        if first.setdefault((problem, str(place)), document.value) != document.value:
+            yield problem
+
+
+def named(entry: Entry, environment: Environment, cluster: str = "") -> Environment:
+    paths, name = entry.path_arguments, entry.name + f" ({cluster})" * bool(cluster)
+    return replace(environment, name=name, path=paths[0], further_paths=tuple(paths[1:]))
 
 
 def not_previewed(problems: Iterable[Problem]) -> Environment:

@@ -135,3 +135,9 @@ def test_charts_that_stand_in_the_way_are_named_and_fail_nothing(gitops):
     assert (rendered.exit_code, rendered.names) == (0, ["default/one"])
     assert "apps: is a Helm chart, so the Applications" in rendered.stderr
     assert "mixed: does not build by itself" in rendered.stderr
+
+
+def test_the_overrides_that_an_image_updater_writes_are_pointed_out(gitops):
+    overrides = {"apps/.argocd-source-app.yaml": {"kustomize": {"images": ["shop:2"]}}}
+    gitops.write(overrides | {"cluster/app.yaml": application("apps"), "apps/one.yaml": resource()})
+    assert "apps/.argocd-source-app.yaml: is not read" in Rendered("cluster").stderr

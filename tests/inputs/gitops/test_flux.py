@@ -204,6 +204,10 @@ def test_an_artifact_that_is_copied_from_this_repository_is_followed(gitops):
     gitops.write({"cluster/all.yaml": stream(deployer, generator), "apps/prod/one.yaml": resource()})
     assert Rendered("cluster").names == ["shop/one"]
 
+    generator["spec"]["artifacts"][0]["copy"][0]["from"] = "@repo/apps/*/*.yaml"
+    gitops.write({"cluster/all.yaml": stream(deployer, generator)})
+    assert "its ArtifactGenerator does not copy whole" in Rendered("cluster").stderr
+
 
 @pytest.mark.parametrize(
     ("objects", "status", "expected"),

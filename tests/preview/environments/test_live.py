@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from reconciler.preview.environments import live
+from tests.support.gitops import application
 from tests.support.kube import Kube
 from tests.support.loop import install_crds
 from tests.support.packs import cli, sample
@@ -166,3 +167,17 @@ def test_refused_credentials_and_a_plugin_that_hangs_are_one_error_each(preview,
     ).stderr.splitlines()
     assert first.endswith("its credential plugin took more than 1 s: log in first")
     assert second.startswith('error: refused: the context "refused" cannot be previewed: ')
+
+
+def test_several_clusters_are_not_compared_with_one_context(repo, preview, closed_port):
+    repo.write({f"hub/{name}.yaml": application("apps", name, {"name": name}) for name in ("eu", "us")})
+    result = preview([{"name": "hub", "path": "hub", "context": "hub"}], {"hub": closed_port})
+    assert result.exit_code == 2
+    assert "deploys to several clusters (cluster eu, cluster us)" in result.stdout
+
+
+def test_a_token_that_cannot_be_sent_is_an_error_of_its_context_alone(preview, server, closed_port):
+    contexts = {"wrapped": server.context | {"user": {"token": "sword\nfish"}}, "lost": closed_port}
+    result = preview([{"name": name, "context": name} for name in contexts], contexts)
+    assert (result.exit_code, result.stdout.count("Not previewed")) == (2, 2)
+    assert "sword" not in result.output

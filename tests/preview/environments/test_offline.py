@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support.gitops import flux
+from tests.support.gitops import application, flux, kustomization
 from tests.support.packs import cli, sample
 from tests.support.repo import Preview
 
@@ -252,3 +252,42 @@ def test_what_can_no_longer_be_read_is_not_shown_as_deleted(repo, clients):
     shutil.rmtree(repo.folder / "apps")
     repo.write({"apps/other.yaml": resource("other")})
     assert found(repo.preview(FILE))[1] == ["dev: create other", "dev: delete web"]
+
+
+def test_the_clusters_of_a_hub_are_kept_apart(repo):
+    hub = {f"hub/{name}.yaml": application("common", name, {"name": name}) for name in ("eu", "us")}
+    repo.commit(hub | {"all.yaml": [{"name": "hub", "path": "hub"}]})
+    repo.write({"hub/us.yaml": application("common", "us", {"name": "asia"})})
+    assert found(repo.preview(FILE))[:2] == (
+        1,
+        ["hub (cluster asia): create web", "hub (cluster us): delete web"],
+    )
+
+
+def test_a_file_that_is_deployed_twice_does_not_hide_the_second_change(repo):
+    def deployer(name, stage):
+        return {f"hub/{name}.yaml": flux("./apps", name, postBuild={"substitute": {"STAGE": stage}})}
+
+    files = {"all.yaml": [{"name": "hub", "path": "hub"}], "apps/web.yaml": resource("web", "${STAGE}")}
+    repo.commit(files | deployer("a", "old") | deployer("b", "old"))
+    assert found(repo.preview(FILE)) == (0, [], [])
+    repo.write(deployer("b", "new"))
+    exit_code, _, (said,) = found(repo.preview(FILE))
+    assert (exit_code, "apps/web.yaml:1: is deployed twice with different values" in said) == (2, True)
+
+
+def test_a_changed_resource_that_no_environment_reads_is_pointed_out(repo, clients):
+    listing = [{"name": "dev", "path": "dev"}, {"name": "inner", "path": "dev/inner"}]
+    files = {"dev/kustomization.yaml": kustomization("toy.json"), "dev/inner/db.json": resource("db")}
+    repo.commit(files | {"all.yaml": listing})
+    repo.write({"dev/unlisted.json": resource("other"), "dev/inner/db.json": resource("db", "new")})
+    _, changes, (said,) = found(repo.preview(FILE))
+    assert changes == ["inner: update db"]
+    assert "dev/unlisted.json: has changed and names a resource, but is not read" in said
+
+
+def test_a_base_that_loses_its_last_user_is_not_deployed(repo, clients):
+    files = {"dev/base/kustomization.yaml": kustomization("db.json"), "dev/base/db.json": resource("db")}
+    repo.commit(files | {"dev/all/kustomization.yaml": kustomization("../base")})
+    repo.write({"dev/all/kustomization.yaml": kustomization(namespace="shop")})
+    assert found(repo.preview(FILE))[1] == ["dev: delete db"]
