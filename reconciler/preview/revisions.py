@@ -13,10 +13,11 @@ from reconciler.inputs.resources import find_resources
 from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import DEFINITION
+from reconciler.plan.changes import Verb
 from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import compare_sides
 from reconciler.preview.pairing import Pair, pair_up, with_paths
-from reconciler.preview.report import Environment
+from reconciler.preview.report import Concern, Consequence, Environment
 
 _NOT_READ = "has changed and names a resource, but is not read: give it, or what builds it, as a PATH"
 
@@ -55,7 +56,26 @@ def compare_path(tree: BaseTree, base: Revision, head: Revision) -> list[Environ
     if notes := list(unread_changes(tree, old, new, [*old_parts, *new_parts])):
         pairs.setdefault(EnvironmentId(new.place), Pair()).notes += notes
     environments = [_compare_pair(id_, pair, base, head) for id_, pair in pairs.items()]
+    _point_out_moves(environments)
     return [item for item in environments if item.resources or item.consequences] or [Environment(new.path)]
+
+
+def _point_out_moves(environments: Sequence[Environment]) -> None:
+    """The files do not always tell whether two environments are one cluster."""
+
+    def only(verb: Verb, environment: Environment) -> list[ObjectId]:
+        outermost = (item for item in environment.resources if not item.ancestors)
+        return [item.id for item in outermost if {change.verb for change in item.changes} == {verb}]
+
+    created = {id_: item.path for item in environments for id_ in only(Verb.CREATE, item)}
+    for environment in environments:
+        environment.consequences += [
+            Consequence(
+                Concern.NOTE, f"{id_} is new in {created[id_]}: if that is the same cluster, it may only move"
+            )
+            for id_ in only(Verb.DELETE, environment)
+            if id_ in created
+        ]
 
 
 def _compare_pair(id_: EnvironmentId, pair: Pair, base: Revision, head: Revision) -> Environment:

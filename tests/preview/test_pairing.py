@@ -217,3 +217,13 @@ def test_another_application_that_was_broken_before_fails_nothing(gitops, other,
 def test_a_broken_overlay_with_a_resource_stays_an_error(gitops):
     gitops.commit(OVERLAY | {"prod/kustomization.yaml": kustomization("../base", "absent.yaml")})
     assert gitops.preview(".").exit_code == 2
+
+
+def test_a_resource_that_moves_to_another_environment_is_pointed_out(gitops):
+    gitops.commit({"a/kustomization.yaml": kustomization("one.yaml"), "a/one.yaml": resource()})
+    gitops.commit({"b/kustomization.yaml": kustomization(namespace="default")})
+    gitops.write({"a/kustomization.yaml": kustomization(namespace="default"), "a/one.yaml": None})
+    assert "is new in" not in str(gitops.preview(".").consequences)
+    gitops.write({"b/kustomization.yaml": kustomization("one.yaml"), "b/one.yaml": resource()})
+    note = "note: Sample default/one is new in b: if that is the same cluster, it may only move"
+    assert note in gitops.preview(".").consequences

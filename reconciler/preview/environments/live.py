@@ -87,9 +87,7 @@ async def _preview_all(targets: list[_Target | Environment]) -> list[Environment
             why = str(error)
         except Exception as error:
             # A library's own message may quote the credentials.
-            why = (
-                f"a request failed with {type(error).__name__}: check its user and cluster in the kubeconfig"
-            )
+            why = f"a request failed with {type(error).__name__}: check its entries in the kubeconfig"
         return not_previewed([Problem(f'the context "{target.context}" cannot be previewed: {why}')])
 
     return await asyncio.gather(*map(preview, targets))
