@@ -139,6 +139,9 @@ class Credentials:
         if login.plugin:
             issued = await login.plugin.credential()
             authorization, key_pair = issued.token and f"Bearer {issued.token}", issued.key_pair
+        if authorization and not authorization.strip().isprintable():
+            message = "the user's token has a line break or a control character: put it on one line"
+            raise InputError(Problem(message, file=str(self._files[0])))
         return Access(
             server=loaded.host,
             tls=self._tls(loaded.ssl_ca_cert, key_pair, verify=loaded.verify_ssl),

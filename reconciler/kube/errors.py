@@ -16,6 +16,7 @@ _SAFE_PHRASES = re.compile(
     r"quota|cannot set (blockOwnerDeletion|an ownerRef)"
     r"|failed to convert new object|illegal base64 data|the object has "
     r"been modified|because it is being terminated"
+    r'|^namespaces "[a-z0-9-]+" not found$'
 )
 DENIED = re.compile(r'cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?')
 

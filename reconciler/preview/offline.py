@@ -30,7 +30,7 @@ _Pair = tuple[InputResource | None, InputResource | None]
 
 
 def broken_base(problems: Iterable[Problem]) -> list[Consequence]:
-    message = "the base does not render, so what it would have made is shown as new"
+    message = "the base does not render, so anything that it would have made counts as new"
     return [Consequence(Concern.NOTE, f"{message}: {problem}") for problem in list(problems)[:1]]
 
 

@@ -82,6 +82,12 @@ def test_on_real_pods_deleting_one_object_deletes_only_what_it_owns(kube, start_
     serve = ["sh", "-c", 'trap exit TERM; test -n "$ETCD_ENDPOINT" && httpd -p 8080 && sleep 3600 & wait']
     spec = {"image": "busybox:1.35", "command": serve, "members": 1, "etcdVersion": f"v{NEW}"}
     resource = manifest("platform.example.com/v1", "Team", name, spec=spec)
+    flags = ["--kubeconfig", kube.cluster.kubeconfig, *PACKS]
+    new = Preview(cli("diff", "-", "--live", "--format=json", *flags, stdin=json.dumps(resource)))
+    assert (new.exit_code, {"create Secret/pull", "create StatefulSet/prod-db"} - set(new.changes)) == (
+        1,
+        set(),
+    )
     kube.create(resource)
     kube.wait_for("Team", name)
     assert kube.get("Team", name)["status"]["url"] == f"http://prod.{name}.svc"
@@ -90,7 +96,6 @@ def test_on_real_pods_deleting_one_object_deletes_only_what_it_owns(kube, start_
     }
     assert team.get("Secret", "pull")["data"] == platform.get("Secret", "pull")["data"]
 
-    flags = ["--kubeconfig", kube.cluster.kubeconfig, *PACKS]
     tree = cli("tree", f"team/{name}", *flags).stdout
     depths = [
         tree.split(label)[0].rpartition("\n")[2].count(" ")

@@ -129,6 +129,7 @@ async def test_watches_and_port_forwards_impersonate_too(tmp_path):
         ({"as-groups": ["readers"]}, "users[0].user.as: is required with as-uid"),
         ({"as": "jane", "as-groups": "readers"}, "users[0].user.as-groups: must be"),
         ({"as": "jane\nOther: header"}, "users[0].user.as: must match"),
+        ({"token": "two\nlines"}, "token has a line break"),
         ({"exec": {"command": "login"}}, "users[0].user.exec.apiVersion: is required"),
     ],
 )

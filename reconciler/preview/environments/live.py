@@ -84,11 +84,7 @@ async def _preview_all(targets: list[_Target | Environment]) -> list[Environment
                 await _log_in(target.credentials, terminal)
                 return await _preview(target)
         except (ApiError, InputError) as error:
-            why = str(error)
-        except Exception as error:
-            # A library's own message may quote the credentials.
-            why = f"a request failed with {type(error).__name__}: check its entries in the kubeconfig"
-        return not_previewed([Problem(f'the context "{target.context}" cannot be previewed: {why}')])
+            return not_previewed([Problem(f'the context "{target.context}" cannot be previewed: {error}')])
 
     return await asyncio.gather(*map(preview, targets))
 
