@@ -18,6 +18,7 @@ from reconciler.manifests import marks
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import ObjectId
 from reconciler.packs.render.rendered import Rendered
+from reconciler.plan.ownership import Ownership, ownership
 
 # Pods fail or restart if what they refer to comes after them.
 _APPLIED_FIRST = (
@@ -56,7 +57,12 @@ async def apply(context: ApplyContext) -> Result:
         others += await prune(context, _earlier_waves(context, objects + others))
     is_pruned = may_prune and not any(item.obstacle for item in [*objects, *others])
 
-    live = [item.live for item in objects if item.live]
+    # What is in an object's way may be a stranger's of that name.
+    live = [
+        item.live
+        for item in objects
+        if item.live and (not item.obstacle or ownership(item.live, context.resource) is Ownership.OURS)
+    ]
     pack_status = await without_blocking(partial(evaluate_status, evaluation, live))
     return Result(
         evaluation,

@@ -61,10 +61,18 @@ class Redactor:
             elif text:
                 self._short_values |= {text, encode(text)}
 
-    def follow(self, source: str, result: Json) -> None:
+    def follow(self, source: Json, result: Json) -> None:
         """Also hides `result` if it was derived from a secret value, as by `urlencode`."""
-        if isinstance(result, str | dict | list) and self._secrets_in(source):
+        if not self._values:
+            return
+        if isinstance(result, dict | list) and isinstance(source, str) and self._secrets_in(source):
             self.learn_texts([text for text in _leaves(result) if not self._secrets_in(text)])
+        # A text that was only picked from a list or map is unchanged.
+        elif isinstance(result, str) and result not in (texts := list(_texts(source))):
+            values = {value.strip() for text in texts for value in self._secrets_in(text)}
+            # One value may come through as it is while another does not, as a key of many lines in `indent`.
+            if any(value not in result and json.dumps(value)[1:-1] not in result for value in values):
+                self.learn_texts([result])
 
     def holds_a_secret(self, value: Json) -> bool:
         if not (self._values or self._short_values):
@@ -134,12 +142,20 @@ def _mask_own_values(manifest: Manifest | None, earlier: Manifest | None) -> Man
     }
 
 
-def _leaves(value: Json) -> Iterator[str]:
+def _scalars(value: Json) -> Iterator[Json]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from _scalars(item)
     elif value is not None:
-        yield str(value)
+        yield value
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    return map(str, _scalars(value))
+
+
+def _texts(value: Json) -> Iterator[str]:
+    return (item for item in _scalars(value) if isinstance(item, str))
 
 
 def _decoded(texts: Iterable[str]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import CLAIM, JOB, POD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, controller_of, dig
 from reconciler.manifests.problems import InputError
+from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.plan.changes import Change, Verb, describe_field
 from reconciler.plan.health import Health, health
@@ -43,7 +44,11 @@ class Node:
 
 
 class TreeBuilder:
-    def __init__(self, snapshot: Snapshot, pack_set: PackSet, item: InputResource) -> None:
+    def __init__(
+        self, snapshot: Snapshot, pack_set: PackSet, item: InputResource, redactor: Redactor | None = None
+    ) -> None:
+        """`redactor` is that of the parent, which may have passed a secret value down."""
+        self._redactor = redactor or Redactor()
         self._snapshot, self._pack_set, self._item = snapshot, pack_set, item
         self._changes: dict[ObjectId, Change] = {}
         self._placed: set[ObjectId] = set()
@@ -77,7 +82,8 @@ class TreeBuilder:
         return root
 
     async def _find_drift(self, resource: Resource) -> None:
-        diff, result = await LivePreview(self._snapshot, self._pack_set, self._item).run(resource)
+        preview = LivePreview(self._snapshot, self._pack_set, self._item, self._redactor)
+        diff, result = await preview.run(resource)
         self._changes = {change.id: change for change in (*diff.changes, *(result.held if result else ()))}
         about = f"{diff.id.short}: " * bool(diff.ancestors)
         shown = (item for item in diff.consequences if item.concern in _SHOWN)
@@ -90,7 +96,7 @@ class TreeBuilder:
         except InputError as error:
             self.remarks += from_problems(error.problems)
             return []
-        builder = TreeBuilder(self._snapshot, self._pack_set, child)
+        builder = TreeBuilder(self._snapshot, self._pack_set, child, self._redactor)
         node = await builder.build(child.resource, is_valid=True)
         self.remarks += [item for item in builder.remarks if item not in self.remarks]
         return node.children

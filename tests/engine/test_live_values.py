@@ -56,8 +56,9 @@ def wire(kube, start_loop, tmp_path):
     """A resource that renders a Gadget, the objects in its spec, and a second template."""
     kube.install(GADGET_CRD)
 
-    def start(template, objects=(), main=GADGET + LIST_OBJECTS, create=True, **options):
-        pack = write_pack(tmp_path / "pack", main, {"user.yaml.j2": template}, owns=OWNS, **options)
+    def start(template, objects=(), main=GADGET + LIST_OBJECTS, create=True, status=None, **options):
+        files = {"user.yaml.j2": template} | ({"_status.yaml.j2": status} if status else {})
+        pack = write_pack(tmp_path / "pack", main, files, owns=OWNS, **options)
         start_loop(pack)
         if create:
             kube.create(sample({"objects": list(objects)}))
@@ -164,9 +165,13 @@ def test_a_strangers_object_of_that_name_feeds_nothing(kube, wire):
         }
     )
     give(kube, address="forged")
-    wired = wire(user(f"{{{{ {ADDRESS} }}}}"))
+    wired = wire(
+        user(f"{{{{ {ADDRESS} }}}}"),
+        status=f"address: {{{{ {ADDRESS} | default('none') }}}}",
+        statusSchema={"type": "object", "properties": {"address": {"type": "string"}}},
+    )
     wired.wait_for("NameTaken")
-    assert wired.value() is None
+    assert (wired.value(), kube.get("Sample", "one")["status"]["address"]) == (None, "none")
 
 
 def test_a_secret_with_a_generated_and_a_live_value_is_written_once(kube, wire):

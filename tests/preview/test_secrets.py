@@ -126,6 +126,54 @@ def test_what_filters_make_of_a_read_value_is_hidden(repo):
     assert repo.preview().records[0]["after"]["data"] == dict.fromkeys("abcd", "(hidden)")
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "key | truncate(25, true)",
+        '{"key": key} | toyaml',
+        '{"key": key} | urlencode',
+        '(user ~ "\\n" ~ key) | indent(2)',
+        '(user ~ ":" ~ key) | urlencode',
+    ],
+)
+def test_also_when_cut_or_in_a_map_or_beside_a_value_that_stays_as_it_is(repo, expression):
+    template = "{% set user, key = [reads.db.data.user, reads.db.data.key] | map('b64decode') %}\n"
+    template += "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: child}\ndata:\n"
+    template += f"  a: {{{{ {expression} }}}}\n  b: {{{{ [key, 'in the open'] | last }}}}\n"
+    repo.write_pack(template, reads=READS)
+    repo.commit({"apps/db.json": secret("db", user="administrator", key=f"{OLD}\n{NEW}\n")})
+    repo.write({"apps/one.json": sample({"secret": "db"})})
+    assert repo.preview().records[0]["after"]["data"] == {"a": "(hidden)", "b": "in the open"}
+
+
+def test_tree_hides_what_a_parent_has_passed_down(kube, start_loop, tmp_path):
+    template = """
+{% if reads.db %}
+apiVersion: tests.example.com/v1
+kind: Sample
+metadata: {name: inner}
+spec: {text: {{ reads.db.data.key | b64decode }}}
+{% else %}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: child}
+data: {text: {{ spec.text }}}
+{% endif %}
+"""
+    pack = write_pack(
+        tmp_path / "pack", template, reads=READS, owns=["v1/ConfigMap", "tests.example.com/v1/Sample"]
+    )
+    loop = start_loop(pack)
+    kube.create(secret("db", key=NEW))
+    kube.create(sample({"secret": "db"}))
+    kube.wait_for("Sample", "one")
+    loop.stop()
+    kube.patch("ConfigMap", "child", {"data": {"text": "drifted"}})
+    tree = cli("tree", "sample/one", "--packs", pack, *kube.flags).output
+    assert "to be updated: data.text" in tree
+    assert_no_canary(tree)
+
+
 def test_a_value_stays_hidden_when_its_read_is_dropped(kube, start_loop, tmp_path):
     pack = write_pack(tmp_path / "pack", DERIVING, reads=READS)
     loop = start_loop(pack)

@@ -112,6 +112,8 @@ def _never_rendered(
     for template, named in rendering.named.items():
         for source in (source for source in named if source not in sources):
             hint = did_you_mean(str(source), (id_.short for id_ in awaited))
+            if source.namespace and any(id_.short == str(source) for id_ in awaited):
+                hint = f" in {source.namespace}: correct its namespace"
             problem = Problem(f"live: {source} is never rendered{hint or ': render it, or correct the name'}")
             if held and not hint:
                 chain = ", ".join(f"{name} waits for {item.awaited[0]}" for name, item in held.items())

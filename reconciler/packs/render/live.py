@@ -7,13 +7,12 @@ from jinja2 import TemplateRuntimeError
 
 from reconciler.driver import Resource
 from reconciler.manifests.objects import Json, Manifest, ObjectId, is_being_deleted
-from reconciler.manifests.paths import FieldPath, format_path
+from reconciler.manifests.paths import FieldPath, Item, format_path
 from reconciler.manifests.problems import did_you_mean
 from reconciler.manifests.secrets import as_stored
 from reconciler.packs.pack import Pack
 from reconciler.packs.templating.fragments import to_text
-from reconciler.packs.templating.pending import LiveField, PendingField
-from reconciler.packs.templating.sandbox import PartialMap
+from reconciler.packs.templating.pending import LiveField, PartialList, PartialMap, PendingField
 
 # These change with every write, so an object that used them could never come to rest.
 _HIDDEN_METADATA = ("resourceVersion", "managedFields")
@@ -125,8 +124,31 @@ class _LiveMap(_Located, PartialMap):
     pass
 
 
-class _LiveList(_Located, list[Any]):
-    pass
+class _LiveList(_Located, PartialList):
+    def __getitem__(self, key: Any) -> Any:
+        value = super().__getitem__(key)
+        return self.derived(value) if isinstance(key, slice) else value
+
+    def derived(self, items: list[Any]) -> PartialList:
+        return _Selection(items, self._objects.at(self._field._replace(path=(*self._field.path, Item()))))
+
+
+class _Selection(PartialList):
+    """What a filter or a slice has made of a live list, such as the conditions of one type."""
+
+    def __init__(self, items: list[Any], lacking: PendingField) -> None:
+        super().__init__(items)
+        self._lacking = lacking
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            value = super().__getitem__(key)
+        except IndexError:
+            return self._lacking
+        return self.derived(value) if isinstance(key, slice) else value
+
+    def derived(self, items: list[Any]) -> PartialList:
+        return _Selection(items, self._lacking)
 
 
 def _shown(manifest: Manifest) -> Manifest:

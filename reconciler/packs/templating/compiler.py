@@ -63,7 +63,13 @@ class Instrumenter(NodeTransformer):
     def _charge(self, node: Any) -> nodes.Node:
         return _through("charged", self.generic_visit(node))  # type: ignore[arg-type]
 
-    visit_List = visit_Dict = visit_Compare = _charge
+    visit_List = visit_Dict = _charge
+
+    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
+        # A string does not ask the value that is looked for in it.
+        if node.ops[0].op in ("in", "notin"):
+            node.expr = _through("known", node.expr)
+        return self._charge(node)
 
     def visit_Tuple(self, node: nodes.Tuple) -> nodes.Node:
         return self._charge(node) if node.ctx == "load" else node

@@ -19,7 +19,7 @@ from reconciler.manifests.yaml import output
 from reconciler.manifests.yaml.documents import parse_documents
 from reconciler.packs.templating.budget import require_fits
 from reconciler.packs.templating.fragments import as_data, as_data_but_pending, to_text
-from reconciler.packs.templating.pending import Pending
+from reconciler.packs.templating.pending import PartialMap, Pending
 
 _MAX_PARSED_BYTES = 1 << 20
 
@@ -109,7 +109,11 @@ def _hash(algorithm: str, value: Any) -> str:
 
 
 def _choose(is_kept: bool, value: Any, *keys: str) -> Json:
-    return {key: item for key, item in merge(value).items() if (key in keys) == is_kept}
+    whole = merge(value)
+    # A live object's map may yet get a key that it lacks.
+    if is_kept and isinstance(value, PartialMap):
+        whole |= {key: value[key] for key in keys if key not in whole}
+    return {key: item for key, item in whole.items() if (key in keys) == is_kept}
 
 
 def to_base64(value: Any) -> str:

@@ -39,6 +39,8 @@ def is_known(value: Any) -> bool:
 
 
 def indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> str | Pending:
+    if isinstance(width, Pending):
+        width.refuse()
     if not isinstance(width, int):
         raise TemplateRuntimeError("indent takes a number of spaces")
     value = value.fragment if type(value) is PendingFragment else value

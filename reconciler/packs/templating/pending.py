@@ -89,6 +89,23 @@ class PendingField(Pending):
         return self.at(own._replace(path=(*own.path, key)), self.on_skip)
 
 
+class PartialMap(dict[str, Any]):
+    """A map that gives a pending value for a key that it lacks."""
+
+    def __contains__(self, key: Any) -> bool:
+        value = self[key]
+        if isinstance(value, Pending):
+            value.skip()
+        return not isinstance(value, Pending)
+
+
+class PartialList(list[Any]):
+    """A list that gives a pending value for an item that it lacks. So does what is filtered out of it."""
+
+    def derived(self, items: list[Any]) -> "PartialList":
+        raise NotImplementedError
+
+
 class UnknownObject(dict[str, Any]):
     """An object that the pack reads and the input files lack. It is true, empty, and its own every field."""
 

@@ -20,7 +20,7 @@ from reconciler.packs.templating.compiler import (
     refuse_false_comments,
 )
 from reconciler.packs.templating.filters import FILTERS, default, is_known
-from reconciler.packs.templating.pending import Pending, PendingField, UnknownObject
+from reconciler.packs.templating.pending import PartialList, PartialMap, Pending, PendingField, UnknownObject
 
 
 class Fields(dict[str, Any]):
@@ -45,13 +45,6 @@ def with_declared_fields(value: Json, schema: Schema) -> Any:
     )
     fields.declared = schema.get("properties", {})
     return fields
-
-
-class PartialMap(dict[str, Any]):
-    """A map that gives a pending value for a key that it lacks."""
-
-    def __contains__(self, key: Any) -> bool:
-        return is_known(self[key])
 
 
 class MissingLiveField(UndefinedError):
@@ -97,21 +90,32 @@ def _fail(message: str) -> NoReturn:
     raise TemplateRuntimeError(fragments.to_text(message))
 
 
+def _known(value: Any) -> Any:
+    return value.refuse() if isinstance(value, Pending) else value
+
+
 def _metered(
     function: Callable[..., Any], *, stays_unknown: bool = False, takes_pending: bool = False
 ) -> Callable[..., Any]:
+    # Jinja gives some of its filters the environment or the context before the value.
+    position = int(hasattr(function, "jinja_pass_arg"))
+
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
         budget.check_clock()
         # A test such as `is none` would otherwise answer for the stand-in.
-        for argument in () if takes_pending else args:
-            if isinstance(argument, Pending):
-                argument.refuse()
+        for argument in () if takes_pending else (*args, *named.values()):
+            _known(argument)
         if stays_unknown and args and isinstance(args[0], UnknownObject):
             return args[0][""]
         result = function(*args, **named)
         result = budget.charged(list(result) if isinstance(result, Iterator) else result)
-        tracing.note(args[0], result)
+        value = args[position]
+        tracing.note(value, result)
+        if isinstance(value, PartialList):
+            if isinstance(result, Undefined):  # as from `first`
+                return value.derived([])[0]
+            return value.derived(result) if type(result) is list else result
         return result
 
     return call
@@ -157,6 +161,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         } | {
             ".charged": budget.charged,
             ".concat": _metered(operations.concat, takes_pending=True),
+            ".known": _known,
             ".method": self._method,
             ".stepping": budget.stepping,
         }

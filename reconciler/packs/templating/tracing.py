@@ -20,5 +20,5 @@ def traced_by(redactor: Redactor) -> Iterator[None]:
 
 
 def note(source: Any, result: Any) -> None:
-    if isinstance(source, str) and (redactor := _redactor.get()):
+    if isinstance(source, str | dict | list) and (redactor := _redactor.get()):
         redactor.follow(source, result)

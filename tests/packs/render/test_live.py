@@ -86,6 +86,10 @@ def test_a_value_that_is_written_out_holds_only_its_object(value, known):
         "IP < 1",
         "IP in ['a']",
         "'a' in IP",
+        "IP in 'a'",
+        "IP not in name",
+        "'a'.split(sep=IP)",
+        "'a' | indent(IP)",
         "IP + 1",
         "1 - IP",
         "-IP",
@@ -126,6 +130,37 @@ def test_computing_on_it_holds_the_whole_template(expression):
     (held,) = result.held_templates
     assert (held.place, str(held.awaited[0])) == (("pack/main.yaml.j2", 14), "Service/db spec.clusterIP")
     assert [item.id.name for item in result.objects] == ["db"]
+
+
+PORTS = 'live("Service", "db").spec.ports'
+TLS = f'{PORTS} | selectattr("port", "eq", 443)'
+
+
+@pytest.mark.parametrize(
+    ("expression", "awaited", "known"),
+    [
+        (f"({TLS} | first).port", "spec.ports[*].port", 443),
+        (f"({TLS} | list)[0].port", "spec.ports[*].port", 443),
+        (f"{TLS} | map(attribute='port') | last", "spec.ports[*]", 443),
+        (f"{PORTS}[1:][0].port", "spec.ports[*].port", 443),
+        ('live("Service", "db").spec | pick("type")', "spec.type", {"type": "NodePort"}),
+    ],
+)
+def test_what_is_picked_from_a_live_list_or_map_is_pending_until_it_is_there(expression, awaited, known):
+    main = config("user", f"{{{{ {expression} }}}}")
+    assert list(map(str, named(rendering(main, LIVE), "user").awaited)) == [f"Service/db {awaited}"]
+    result = rendering(main, LIVE | {"spec": {"type": "NodePort", "ports": [{"port": 80}, {"port": 443}]}})
+    assert (named(result, "user").manifest["data"]["x"], result.awaited) == (known, [])
+
+
+def test_a_default_for_such_an_item_holds_pruning_back():
+    result = rendering(config("user", f"{{{{ ({TLS} | first).port | default(1) }}}}"), LIVE)
+    assert (named(result, "user").manifest["data"]["x"], len(result.awaited)) == (1, 1)
+
+
+def test_a_name_in_the_wrong_namespace_says_so():
+    error = error_of(config("user", '{{ live("Service", "db", namespace="other").spec.clusterIP }}'))
+    assert "Service/db is never rendered in other: correct its namespace" in error
 
 
 @pytest.mark.parametrize(
