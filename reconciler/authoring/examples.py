@@ -12,7 +12,7 @@ from reconciler.engine.findings import Finding
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource, find_resources
-from reconciler.manifests.objects import Kind, Manifest, dig, same
+from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, same
 from reconciler.manifests.problems import Problem, raise_errors
 from reconciler.manifests.schemas.validation import validate
 from reconciler.manifests.yaml.documents import Document, decode, parse_documents, read_file, write_file
@@ -143,11 +143,7 @@ def _outcome(
 ) -> list[Manifest]:
     """What the resource would report, with the example's objects in the cluster."""
     rendering = evaluation.rendering
-    given = {
-        (str(dig(each.value, "kind")), str(dig(each.value, "metadata", "name"))): each.value
-        for each in documents
-    }
-    live = [given[key] for each in rendering.objects if (key := (each.id.kind, each.id.name)) in given]
+    live = [found for each in rendering.objects if (found := _as_given(each.id, documents))]
     if isinstance(status := evaluate_status(evaluation, live), Finding):
         problems += status.problems
         return []
@@ -158,6 +154,16 @@ def _outcome(
     waits = {name: list(map(str, fields)) for name, fields in held.items()}
     identity = {"apiVersion": _STAGE.api_version, "kind": "Outcome", "resource": item.id.short}
     return [identity | {"held": waits, "prunes": not rendering.awaited, "status": status}]
+
+
+def _as_given(id_: ObjectId, documents: Sequence[Document]) -> Manifest | None:
+    """An example may leave the namespace out."""
+    for value in (document.value for document in documents):
+        if (dig(value, "kind"), dig(value, "metadata", "name")) == (id_.kind, id_.name):
+            metadata = ({"namespace": id_.namespace} if id_.namespace else {}) | value["metadata"]
+            if metadata.get("namespace", "") == id_.namespace:
+                return {**value, "metadata": metadata}
+    return None
 
 
 def _status_errors(evaluation: Evaluation) -> Sequence[Problem]:

@@ -48,7 +48,8 @@ def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
     render = outcome.stored.last_good_render
     if all(item.is_repair for item in applied.everything if item.change):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
-    if outcome.stored.is_new:
+    # Also one that has never rendered, as while it waited for a read.
+    if outcome.stored.pack_digest is None:
         return EventReason.CREATED, "new resource"
     if changed := _changed_inputs(outcome, applied):
         windows = {digests.window_key(item): item.is_open for item in applied.evaluation.inputs.windows}

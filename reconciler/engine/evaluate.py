@@ -45,6 +45,8 @@ class Observed:
     forced_windows: Mapping[str, bool] = field(default_factory=dict)
     last_ready_spec: Manifest | None = None
     is_deleted: bool = False
+    # For previews: a parent has rendered the spec, and placeholders may stand in it.
+    is_nested: bool = False
     # Makes a random text of a length. Without it, a value that is yet to be generated is a placeholder.
     new_value: Callable[[int], str] | None = None
     # Collects secret values as each stage meets them, so that no output of the pass shows one.
@@ -141,6 +143,7 @@ def _inputs(pack: Pack, observed: Observed) -> Inputs:
         last_ready=observed.last_ready_spec,
         live_objects=observed.live_objects,
         windows=windows_of(pack.definition.windows, resource.manifest, observed.now, observed.forced_windows),
+        is_nested=observed.is_nested,
         new_value=observed.new_value,
         redactor=observed.redactor,
     )

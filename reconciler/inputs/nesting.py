@@ -9,8 +9,10 @@ from reconciler.inputs.resources import InputResource
 from reconciler.manifests.objects import Kind, Manifest, ObjectId
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.packs.pack import Pack
+from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.resources import admit, admit_stored
+from reconciler.packs.windows import windows_of
 
 MAX_DEPTH = 10
 # Below one resource of the input. Depth alone is no limit for a pack that renders many of its own kind.
@@ -35,7 +37,7 @@ def children_of(
     siblings = {
         item.id: item.manifest
         for item in evaluation.rendering.objects
-        if Kind.of(item.manifest) in read_kinds and not (item.awaited or item.fresh_keys)
+        if Kind.of(item.manifest) in read_kinds and not item.awaited
     }
     beside = parent.beside(siblings, parent.neighbours)
     children = (_child(beside, item, pack, warnings) for item, pack in nested)
@@ -46,13 +48,23 @@ def _child(
     parent: InputResource, rendered: Rendered, pack: Pack, warnings: list[Problem]
 ) -> InputResource | None:
     resource, problems = admit(rendered.manifest, pack)
-    if resource is None and rendered.awaited:
+    if rendered.awaited and not (resource and _has_its_reads_and_windows(resource, pack)):
         message = f"the objects of {rendered.id} are not shown, as it waits for {rendered.awaited[0]}"
         warnings.append(Problem(message, is_warning=True))
         return None
     raise_errors(map(rendered.locate, problems))
     assert resource is not None
     return _below(parent, resource, pack, rendered)
+
+
+def _has_its_reads_and_windows(resource: Resource, pack: Pack) -> bool:
+    """A placeholder is neither a name nor a schedule."""
+    try:
+        wanted_reads(pack, resource)
+        windows_of(pack.definition.windows, resource.manifest, None, {})
+    except InputError:
+        return False
+    return True
 
 
 def stored_child(parent: InputResource, live: Manifest, pack: Pack) -> InputResource:

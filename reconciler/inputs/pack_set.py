@@ -82,6 +82,7 @@ class PackSet:
                 now=self.now,
                 last_ready_spec=resource.spec,
                 is_deleted=is_deleted,
+                is_nested=item.parent is not None,
                 redactor=redactor,
             )
             evaluation = evaluate(item.pack, observed)

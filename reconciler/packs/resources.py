@@ -58,6 +58,8 @@ def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
     for pack in packs:
         if pack.kind == (api_version, kind):
             return pack
+    if any((api_version, kind) in pack.owns + pack.read_kinds for pack in packs):
+        return None
     group = str(api_version).partition("/")[0]
     if in_group := [pack for pack in packs if pack.kind.group == group]:
         kinds = {pack.kind.name: pack for pack in in_group}

@@ -63,7 +63,8 @@ class Schedule:
             else:
                 CronSim(self.start, datetime.min)
         except CronSimError as error:
-            yield "start", f"{str(error).lower()}: {example}"
+            wrap = "; a range cannot wrap around, so write SAT,SUN or 22-23,0-6" * ("-" in self.start)
+            yield "start", f"{str(error).lower()}: {example}{wrap}"
         is_well_formed = re.fullmatch(f"(?:{_DURATION_PART}){{1,4}}", self.duration)
         if not (is_well_formed and 0 < self.seconds <= _LONGEST_DAYS * _SECONDS["d"]):
             yield "duration", f"must be from 1s to {_LONGEST_DAYS}d, such as 90m, 13h or 2d12h"

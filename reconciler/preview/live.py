@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -20,9 +21,10 @@ from reconciler.inputs.nesting import children_of, stored_child
 from reconciler.inputs.pack_set import PackSet, about, as_input_error, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import condition
+from reconciler.manifests.objects import ObjectId, condition
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.secrets import Redactor
+from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.resources import admit_stored
 from reconciler.plan.changes import Verb
 from reconciler.preview.admission import Admission
@@ -97,10 +99,14 @@ class LivePreview:
             )
             if pack and (live := await self.snapshot.client.get(pack.kind, *id_.key)):
                 diffs += offline.run(stored_child(self.item, live, pack), None)
+        held = {item.id for item in result.evaluation.objects if item.awaited}
         for id_, child in children_of(self.item, result.evaluation, self.pack_set.packs, warnings).items():
-            is_held = bool(child.rendered and child.rendered.awaited)
+            is_held, verb = id_ in held, verbs.get(id_)
             # The server would judge the placeholders, or the object that is about to be replaced.
-            if verbs.get(id_) is Verb.RECREATE or (is_held and id_ in verbs):
+            # For a new child, it would also miss an object that the parent makes once it has a value.
+            if verb and (
+                is_held or verb is Verb.RECREATE or (verb is Verb.CREATE and _reads_one_of(held, child))
+            ):
                 diffs += offline.run(None, child)
             elif not is_held:
                 diffs += await replace(self, item=child).with_children()
@@ -233,6 +239,13 @@ class LivePreview:
                 yield Consequence(Concern.REFUSED, message)
         if self.item.pack.uses_last_ready:
             yield Consequence(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
+
+
+def _reads_one_of(ids: Collection[ObjectId], item: InputResource) -> bool:
+    with suppress(InputError):
+        queries = (read.query for read in wanted_reads(item.pack, item.resource))
+        return any(query.kind.object_id(query.namespace, query.name) in ids for query in queries)
+    return False
 
 
 def _steps(result: Result) -> list[Consequence]:

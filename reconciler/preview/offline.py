@@ -223,6 +223,8 @@ def _refused_transitions(old: InputResource, new: InputResource) -> Iterator[Con
 
 def _status_errors(evaluation: Evaluation, item: InputResource) -> list[Consequence]:
     """Rendered objects stand in for live ones, so a field that only a cluster fills in is no error."""
+    if item.rendered and item.rendered.awaited:
+        return []  # the template would see the placeholders in the spec
     failure = evaluate_status(evaluation, evaluation.manifests)
     problems = failure.problems if isinstance(failure, Finding) else ()
     certain = (problem for problem in problems if problem.category is not Category.MISSING_LIVE_FIELD)

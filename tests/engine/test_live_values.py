@@ -184,6 +184,34 @@ def test_a_secret_with_a_generated_and_a_live_value_is_written_once(kube, wire):
     assert audit.object_writes() == ["patch gadgets/db", "patch secrets/login"]
 
 
+@pytest.mark.parametrize("value", ['generated("login", "key")', ADDRESS])
+def test_a_new_child_is_not_refused_for_a_secret_that_its_parent_makes(kube, start_loop, tmp_path, value):
+    template = f"""
+{{% if name == "one" %}}
+{GADGET}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{name: login}}
+stringData: {{key: {{{{ {value} }}}}}}
+---
+apiVersion: tests.example.com/v1
+kind: Sample
+metadata: {{name: inner}}
+spec: {{secret: login}}
+{{% else %}}
+{user("{{ reads.login.data.key }}")}
+{{% endif %}}
+"""
+    reads = {"login": {"apiVersion": "v1", "kind": "Secret", "nameFrom": "spec.secret"}}
+    kube.install(GADGET_CRD)
+    pack = write_pack(tmp_path / "pack", template, owns=[*OWNS, "tests.example.com/v1/Sample"], reads=reads)
+    start_loop(pack)
+    preview = Wired(kube, pack).preview()
+    assert preview.changes[-1] == "create ConfigMap/user"
+    assert not [text for text in preview.consequences if text.startswith(("refused", "error"))]
+
+
 def test_a_read_of_an_own_object_points_to_live(wire):
     reads = {"it": {"apiVersion": "v1", "kind": "ConfigMap", "name": "user"}}
     assert 'use live("ConfigMap", "user")' in wire(user("a"), reads=reads).wait_for("ReadMissing")

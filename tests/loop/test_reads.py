@@ -111,6 +111,7 @@ def test_a_ca_from_another_namespace_needs_consent_and_its_rotation_restarts_the
 
     consent(f"someone-else, {kube.namespace}")
     kube.wait_for("Sample", "one")
+    eventually(lambda: any(event["message"].startswith("new resource") for event in kube.events()))
     (pod,) = kube.list("Pod")
     other.patch("Secret", "ca", {"stringData": {"crt": "second authority"}})
     eventually(lambda: trusted() == "second authority")

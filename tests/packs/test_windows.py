@@ -65,6 +65,7 @@ def test_it_agrees_with_counting_the_days(zone, around, offset, hour, minutes):
         ({"start": "@daily"}, "start: write the five fields"),
         ({"start": "* * * * * *"}, "start: write the five fields"),
         ({"start": "0 0 30 2 *"}, "start: bad day-of-month"),
+        ({"start": "0 0 * * SAT-SUN"}, "a range cannot wrap around, so write SAT,SUN"),
         ({"duration": "13"}, "duration: must be from 1s to 366d"),
         ({"duration": "0s"}, "duration: must be from 1s"),
         ({"duration": "400d"}, "duration: must be from 1s"),

@@ -129,6 +129,7 @@ def test_what_filters_make_of_a_read_value_is_hidden(repo):
 @pytest.mark.parametrize(
     "expression",
     [
+        "key[:-3]",
         "key | truncate(25, true)",
         '{"key": key} | toyaml',
         '{"key": key} | urlencode',

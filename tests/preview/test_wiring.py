@@ -170,6 +170,47 @@ def test_a_child_reads_what_its_parent_renders(tmp_path):
     ]
 
 
+def wire_into_a_child(repo, inner, **options):
+    """The child's `spec.text` changes from a literal to a live value."""
+    outer = "apiVersion: tests.example.com/v1\nkind: Sample\nmetadata: {name: inner}\n"
+    outer += f"spec: {{text: {{{{ spec.given | default({IP}) }}}}}}\n"
+    template = f"{{% if name == 'one' %}}\n{outer}{LIST_OBJECTS}{{% else %}}\n{inner}\n{{% endif %}}"
+    repo.write_pack(template, owns=[*NESTS, "v1/Service"], **options)
+    repo.commit({"apps/one.json": sample({"objects": [SERVICE], "given": "1"})})
+    repo.write({"apps/one.json": sample({"objects": [SERVICE]})})
+    return repo.preview()
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        f"{{% if spec.text == '1' %}}\n{user('a')}{{% endif %}}",
+        user('"{{ spec.text | quantity }}"'),
+        user('"{{ spec.text | quantity }}"') + user('{{ live("ConfigMap", "user").data.x }}', "other"),
+    ],
+)
+def test_a_child_does_not_take_a_placeholder_in_its_spec_for_the_value(repo, inner):
+    files = {}
+    if "live(" in inner:
+        inner, _, other = inner.rpartition("---")
+        files["other.yaml.j2"] = f"{{% if name == 'inner' %}}{other}{{% endif %}}"
+    preview = wire_into_a_child(repo, inner, files=files)
+    assert (preview.exit_code, preview.changes) == (1, ["update Sample/inner"])
+    assert any("branches or computes on Sample/inner spec.text" in text for text in preview.consequences)
+
+
+def test_but_it_shows_where_the_value_will_go(repo):
+    preview = wire_into_a_child(repo, user("{{ spec.text | default('none') if spec.text }}"))
+    assert preview.records[-1]["fields"][0]["after"] == "(known after apply: Service/child spec.clusterIP)"
+
+
+def test_a_child_is_not_followed_while_the_name_that_it_reads_is_pending(repo):
+    reads = {"it": {"apiVersion": "v1", "kind": "ConfigMap", "nameFrom": "spec.text"}}
+    preview = wire_into_a_child(repo, user("a"), reads=reads)
+    assert (preview.exit_code, preview.changes) == (1, ["update Sample/inner"])
+    assert "are not shown, as it waits for Service/child spec.clusterIP" in preview.consequences[0]
+
+
 @pytest.mark.parametrize(
     ("names", "words"),
     [

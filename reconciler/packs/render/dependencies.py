@@ -104,9 +104,9 @@ def _never_rendered(
     for id_ in in_order:
         if all(sources.get(field.source) in creatable for field in awaited[id_] if field.is_certain):
             creatable.add(id_)
-    if any(
-        sources.get(field.source) in creatable for fields in rendering.unsettled.values() for field in fields
-    ):
+    deciding = {field.source for fields in rendering.unsettled.values() for field in fields}
+    # What no template has given to `live()` comes from a parent.
+    if deciding.difference(*rendering.named.values()) or creatable & set(map(sources.get, deciding)):
         return
     held = {item.template: item for item in rendering.held_templates}
     for template, named in rendering.named.items():

@@ -125,10 +125,6 @@ class _LiveMap(_Located, PartialMap):
 
 
 class _LiveList(_Located, PartialList):
-    def __getitem__(self, key: Any) -> Any:
-        value = super().__getitem__(key)
-        return self.derived(value) if isinstance(key, slice) else value
-
     def derived(self, items: list[Any]) -> PartialList:
         return _Selection(items, self._objects.at(self._field._replace(path=(*self._field.path, Item()))))
 
@@ -142,10 +138,9 @@ class _Selection(PartialList):
 
     def __getitem__(self, key: Any) -> Any:
         try:
-            value = super().__getitem__(key)
+            return super().__getitem__(key)
         except IndexError:
             return self._lacking
-        return self.derived(value) if isinstance(key, slice) else value
 
     def derived(self, items: list[Any]) -> PartialList:
         return _Selection(items, self._lacking)

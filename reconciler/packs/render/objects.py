@@ -29,7 +29,7 @@ from reconciler.packs.render.rendered import (
 from reconciler.packs.settings import Settings
 from reconciler.packs.templating import budget, tracing
 from reconciler.packs.templating.engine import TooSlow
-from reconciler.packs.templating.pending import NotKnown
+from reconciler.packs.templating.pending import LiveField, NotKnown, PromisedText, has_placeholder
 from reconciler.packs.templating.sandbox import with_declared_fields
 from reconciler.packs.windows import Window
 
@@ -65,6 +65,8 @@ class Inputs:
     # The resource's own objects, for `live()`.
     live_objects: Mapping[ObjectId, Manifest] = field(default_factory=dict)
     windows: Sequence[Window] = ()
+    # In a preview: a parent has rendered the spec, and placeholders may stand in it.
+    is_nested: bool = False
     # Makes a random text of a length. Without it, a value that is still to be generated is a placeholder.
     new_value: Callable[[int], str] | None = None
     # Learns what templates make of Secrets' values.
@@ -86,6 +88,10 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
     functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, live.on_skip)
     variables = template_variables(pack, inputs, guesses.setdefault) | functions.for_templates()
     variables["live"] = live.live
+    if inputs.is_nested:
+        own = LiveField(pack.kind.name, inputs.resource.name, None, ("spec",), is_certain=False)
+        for spec in (variables["spec"], variables["lastReady"]):
+            _promise_placeholders(spec, own, live.on_skip)
     for _ in range(_MAX_ROUNDS * (1 + pack.uses_live)):
         objects, held = _run_templates(pack, inputs.resource, variables, live)
         rendering = Rendering(objects, held, live.named, live.skipped, guesses=guesses)
@@ -94,6 +100,19 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
             objects = list(functions.mark_generated(rendering.objects))
             return replace(rendering, objects=objects, used_values=live.used_values())
     raise InputError(Problem("checksum: an object holds a checksum that depends on itself", file=pack.origin))
+
+
+def _promise_placeholders(
+    value: Any, place: LiveField, on_skip: Callable[[tuple[LiveField, ...]], None]
+) -> None:
+    """A template that took a placeholder for the text would fail, or leave out objects that stay."""
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, item in items:
+        below = place._replace(path=(*place.path, key))
+        if has_placeholder(item):
+            value[key] = PromisedText((below,), item, on_skip)
+        else:
+            _promise_placeholders(item, below, on_skip)
 
 
 def _run_templates(

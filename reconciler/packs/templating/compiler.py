@@ -75,7 +75,11 @@ class Instrumenter(NodeTransformer):
         return self._charge(node) if node.ctx == "load" else node
 
     def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
-        return self._charge(node) if isinstance(node.arg, nodes.Slice) else self.generic_visit(node)
+        self.generic_visit(node)
+        if not isinstance(node.arg, nodes.Slice):
+            return node
+        limits = (node.arg.start, node.arg.stop, node.arg.step)
+        return _through("slice", node.node, *(limit or nodes.Const(None) for limit in limits))
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         self.generic_visit(node)

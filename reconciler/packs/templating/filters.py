@@ -10,7 +10,7 @@ from reconciler.packs.templating import fragments, operations
 from reconciler.packs.templating.budget import ITEM_BYTES, require_fits
 from reconciler.packs.templating.conversions import CONVERSIONS
 from reconciler.packs.templating.fragments import Fragment, PendingFragment, to_text
-from reconciler.packs.templating.pending import Pending, UnknownObject
+from reconciler.packs.templating.pending import Pending, PromisedText, UnknownObject
 
 _MAX_DIGITS = 20
 _AS_IN_JINJA = (
@@ -21,6 +21,8 @@ _AS_IN_JINJA = (
 
 def default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
     """Also replaces none, which is how a field that the resource leaves out reads, and a pending value."""
+    if isinstance(value, PromisedText):
+        return value
     if isinstance(value, Pending):
         value.skip()
         return fallback

@@ -89,6 +89,15 @@ class PendingField(Pending):
         return self.at(own._replace(path=(*own.path, key)), self.on_skip)
 
 
+class PromisedText(Pending):
+    """In a preview, a text in a nested resource's spec that its parent will have filled in."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return True
+
+
 class PartialMap(dict[str, Any]):
     """A map that gives a pending value for a key that it lacks."""
 

@@ -163,6 +163,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             ".concat": _metered(operations.concat, takes_pending=True),
             ".known": _known,
             ".method": self._method,
+            ".slice": _metered(lambda value, *limits: value[slice(*limits)]),
             ".stepping": budget.stepping,
         }
 
