@@ -72,7 +72,10 @@ def test_an_object_waits_for_its_value_and_is_left_alone_when_that_goes(kube, wi
         user(f'"{{{{ spec.text | default("") }}}}{{{{ {ADDRESS} }}}}"') + user("a", "other"),
         [config_map("old")],
     )
-    assert wired.wait_for("WaitingForValue") == "ConfigMap/user waits for Gadget/db status.address"
+    # The pass that creates the Gadget also says that it takes its new values.
+    eventually(
+        lambda: wired.wait_for("WaitingForValue") == "ConfigMap/user waits for Gadget/db status.address"
+    )
     assert (wired.value(), wired.value("other")) == (None, "a")
     give(kube, address="first")
     wired.wait_for()
