@@ -56,8 +56,9 @@ def wire(kube, start_loop, tmp_path):
     """A resource that renders a Gadget, the objects in its spec, and a second template."""
     kube.install(GADGET_CRD)
 
-    def start(template, objects=(), main=GADGET + LIST_OBJECTS, create=True, **options):
-        pack = write_pack(tmp_path / "pack", main, {"user.yaml.j2": template}, owns=OWNS, **options)
+    def start(template, objects=(), main=GADGET + LIST_OBJECTS, create=True, status=None, **options):
+        files = {"user.yaml.j2": template} | ({"_status.yaml.j2": status} if status else {})
+        pack = write_pack(tmp_path / "pack", main, files, owns=OWNS, **options)
         start_loop(pack)
         if create:
             kube.create(sample({"objects": list(objects)}))
@@ -71,7 +72,10 @@ def test_an_object_waits_for_its_value_and_is_left_alone_when_that_goes(kube, wi
         user(f'"{{{{ spec.text | default("") }}}}{{{{ {ADDRESS} }}}}"') + user("a", "other"),
         [config_map("old")],
     )
-    assert wired.wait_for("WaitingForValue") == "ConfigMap/user waits for Gadget/db status.address"
+    # The pass that creates the Gadget also says that it takes its new values.
+    eventually(
+        lambda: wired.wait_for("WaitingForValue") == "ConfigMap/user waits for Gadget/db status.address"
+    )
     assert (wired.value(), wired.value("other")) == (None, "a")
     give(kube, address="first")
     wired.wait_for()
@@ -164,9 +168,13 @@ def test_a_strangers_object_of_that_name_feeds_nothing(kube, wire):
         }
     )
     give(kube, address="forged")
-    wired = wire(user(f"{{{{ {ADDRESS} }}}}"))
+    wired = wire(
+        user(f"{{{{ {ADDRESS} }}}}"),
+        status=f"address: {{{{ {ADDRESS} | default('none') }}}}",
+        statusSchema={"type": "object", "properties": {"address": {"type": "string"}}},
+    )
     wired.wait_for("NameTaken")
-    assert wired.value() is None
+    assert (wired.value(), kube.get("Sample", "one")["status"]["address"]) == (None, "none")
 
 
 def test_a_secret_with_a_generated_and_a_live_value_is_written_once(kube, wire):
@@ -177,6 +185,34 @@ def test_a_secret_with_a_generated_and_a_live_value_is_written_once(kube, wire):
     give(kube, address="first")
     wired.wait_for()
     assert audit.object_writes() == ["patch gadgets/db", "patch secrets/login"]
+
+
+@pytest.mark.parametrize("value", ['generated("login", "key")', ADDRESS])
+def test_a_new_child_is_not_refused_for_a_secret_that_its_parent_makes(kube, start_loop, tmp_path, value):
+    template = f"""
+{{% if name == "one" %}}
+{GADGET}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{name: login}}
+stringData: {{key: {{{{ {value} }}}}}}
+---
+apiVersion: tests.example.com/v1
+kind: Sample
+metadata: {{name: inner}}
+spec: {{secret: login}}
+{{% else %}}
+{user("{{ reads.login.data.key }}")}
+{{% endif %}}
+"""
+    reads = {"login": {"apiVersion": "v1", "kind": "Secret", "nameFrom": "spec.secret"}}
+    kube.install(GADGET_CRD)
+    pack = write_pack(tmp_path / "pack", template, owns=[*OWNS, "tests.example.com/v1/Sample"], reads=reads)
+    start_loop(pack)
+    preview = Wired(kube, pack).preview()
+    assert preview.changes[-1] == "create ConfigMap/user"
+    assert not [text for text in preview.consequences if text.startswith(("refused", "error"))]
 
 
 def test_a_read_of_an_own_object_points_to_live(wire):

@@ -104,14 +104,16 @@ def _never_rendered(
     for id_ in in_order:
         if all(sources.get(field.source) in creatable for field in awaited[id_] if field.is_certain):
             creatable.add(id_)
-    if any(
-        sources.get(field.source) in creatable for fields in rendering.unsettled.values() for field in fields
-    ):
+    deciding = {field.source for fields in rendering.unsettled.values() for field in fields}
+    # What no template has given to `live()` comes from a parent.
+    if deciding.difference(*rendering.named.values()) or creatable & set(map(sources.get, deciding)):
         return
     held = {item.template: item for item in rendering.held_templates}
     for template, named in rendering.named.items():
         for source in (source for source in named if source not in sources):
             hint = did_you_mean(str(source), (id_.short for id_ in awaited))
+            if source.namespace and any(id_.short == str(source) for id_ in awaited):
+                hint = f" in {source.namespace}: correct its namespace"
             problem = Problem(f"live: {source} is never rendered{hint or ': render it, or correct the name'}")
             if held and not hint:
                 chain = ", ".join(f"{name} waits for {item.awaited[0]}" for name, item in held.items())

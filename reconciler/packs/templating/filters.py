@@ -10,7 +10,7 @@ from reconciler.packs.templating import fragments, operations
 from reconciler.packs.templating.budget import ITEM_BYTES, require_fits
 from reconciler.packs.templating.conversions import CONVERSIONS
 from reconciler.packs.templating.fragments import Fragment, PendingFragment, to_text
-from reconciler.packs.templating.pending import Pending, UnknownObject
+from reconciler.packs.templating.pending import Pending, PromisedText, UnknownObject
 
 _MAX_DIGITS = 20
 _AS_IN_JINJA = (
@@ -21,6 +21,8 @@ _AS_IN_JINJA = (
 
 def default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
     """Also replaces none, which is how a field that the resource leaves out reads, and a pending value."""
+    if isinstance(value, PromisedText):
+        return value
     if isinstance(value, Pending):
         value.skip()
         return fallback
@@ -39,6 +41,8 @@ def is_known(value: Any) -> bool:
 
 
 def indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> str | Pending:
+    if isinstance(width, Pending):
+        width.refuse()
     if not isinstance(width, int):
         raise TemplateRuntimeError("indent takes a number of spaces")
     value = value.fragment if type(value) is PendingFragment else value

@@ -89,6 +89,32 @@ class PendingField(Pending):
         return self.at(own._replace(path=(*own.path, key)), self.on_skip)
 
 
+class PromisedText(Pending):
+    """In a preview, a text in a nested resource's spec that its parent will have filled in."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return True
+
+
+class PartialMap(dict[str, Any]):
+    """A map that gives a pending value for a key that it lacks."""
+
+    def __contains__(self, key: Any) -> bool:
+        value = self[key]
+        if isinstance(value, Pending):
+            value.skip()
+        return not isinstance(value, Pending)
+
+
+class PartialList(list[Any]):
+    """A list that gives a pending value for an item that it lacks. So does what is filtered out of it."""
+
+    def derived(self, items: list[Any]) -> "PartialList":
+        raise NotImplementedError
+
+
 class UnknownObject(dict[str, Any]):
     """An object that the pack reads and the input files lack. It is true, empty, and its own every field."""
 
