@@ -9,6 +9,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest, ObjectId
+from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.queries import Query
 
 # A kind, a namespace and a name. Selectors are filed under the empty name.
@@ -71,8 +72,8 @@ class ReadCache:
         return all(informer.is_answered for informer in self._informers.values())
 
     async def find(self, reader: ObjectId, query: Query) -> list[Manifest]:
-        """From then on, a change to the answer wakes the reader. Raises ApiError."""
-        await self._require_watched(query)
+        """From then on, a change to the answer wakes the reader. Raises ApiError or InputError."""
+        await self._require_watched(reader, query)
         self._queries.setdefault(reader, set()).add(query)
         answer = self._answers.setdefault(_address(query), {}).setdefault(query, _Answer())
         answer.readers.add(reader)
@@ -121,7 +122,7 @@ class ReadCache:
     def _answers_of(self, reader: ObjectId) -> list[tuple[Query, _Answer]]:
         return [(query, self._answers[_address(query)][query]) for query in self._queries.get(reader, ())]
 
-    async def _require_watched(self, query: Query) -> None:
+    async def _require_watched(self, reader: ObjectId, query: Query) -> None:
         """An answer that no watch keeps current would go stale in silence."""
         covering = [informer for scope, informer in self._informers.items() if _covers(scope, query)]
         for informer in covering:
@@ -129,8 +130,11 @@ class ReadCache:
             if informer.is_filled:
                 return
         where = f" in {query.namespace}: serve that namespace too, with --namespace" * bool(query.namespace)
-        errors = (informer.error for informer in covering if informer.error)
-        raise next(errors, ApiError(0, f"{query.kind} is not watched{where}"))
+        message = f"{query.kind} is not watched{where}"
+        if not covering and query.namespace not in ("", reader.namespace):
+            # The spec chose that namespace, so the objects are healed from the last good one meanwhile.
+            raise InputError(Problem(message))
+        raise next((informer.error for informer in covering if informer.error), ApiError(0, message))
 
     def _start(self) -> None:
         for scope in self._informers.keys() - self._tasks.keys():

@@ -130,6 +130,8 @@ def test_a_ca_from_another_namespace_needs_consent_and_its_rotation_restarts_the
 
     kube.patch("Sample", "one", {"spec": {"ca": {"namespace": "kube-system"}}})
     kube.wait_for_message("Sample", "one", "is not watched in kube-system: serve that namespace too")
+    consent(kube.namespace)
+    eventually(lambda: trusted() == "third authority")
 
 
 MANY = """
