@@ -157,7 +157,7 @@ def test_a_change_flows_through_in_one_write_each_as_the_preview_said(kube, wire
 
 def test_a_strangers_object_of_that_name_feeds_nothing(kube, wire):
     labels = {
-        "template-reconciler.dev/owner-kind": "sample.tests.example.com",
+        "template-reconciler.dev/owner-kind": "addressee.tests.example.com",
         "template-reconciler.dev/owner-name": "one",
     }
     kube.create(
@@ -170,11 +170,14 @@ def test_a_strangers_object_of_that_name_feeds_nothing(kube, wire):
     give(kube, address="forged")
     wired = wire(
         user(f"{{{{ {ADDRESS} }}}}"),
+        create=False,
+        kind="Addressee",
         status=f"address: {{{{ {ADDRESS} | default('none') }}}}",
         statusSchema={"type": "object", "properties": {"address": {"type": "string"}}},
     )
-    wired.wait_for("NameTaken")
-    assert (wired.value(), kube.get("Sample", "one")["status"]["address"]) == (None, "none")
+    kube.create(sample({"objects": []}, kind="Addressee"))
+    kube.wait_for("Addressee", "one", "NameTaken")
+    assert (wired.value(), kube.get("Addressee", "one")["status"]["address"]) == (None, "none")
 
 
 def test_a_secret_with_a_generated_and_a_live_value_is_written_once(kube, wire):

@@ -73,22 +73,22 @@ async def test_ten_resyncs_make_no_request_and_render_nothing(kube, calls):
 
 async def test_a_resync_makes_up_for_every_missed_trigger(kube, calls, monkeypatch, tmp_path):
     reads = {"source": {"apiVersion": "v1", "kind": "Secret", "name": "source"}}
-    pack = write_pack(tmp_path, COPIES_A_SECRET, owns=["v1/Secret"], kind="Copier", reads=reads)
+    pack = write_pack(tmp_path, COPIES_A_SECRET, owns=["v1/Secret"], kind="Mirror", reads=reads)
     kube.create(secret("source", word="first"))
     monkeypatch.setattr(Controller, "wake", lambda *_: None)
 
     def is_in_order():
         is_copied = kube.get("Secret", "copy")["data"] == kube.get("Secret", "source")["data"]
-        return is_copied and kube.condition("Copier", "one")["status"] == "True"
+        return is_copied and kube.condition("Mirror", "one")["status"] == "True"
 
-    async with at_rest(kube, calls, pack, sample(kind="Copier")):
+    async with at_rest(kube, calls, pack, sample(kind="Mirror")):
         for disturb in (
             lambda: kube.delete("Secret", "copy"),
             lambda: kube.delete("Secret", "copy"),
             lambda: kube.patch("Secret", "copy", {"stringData": {"word": "edited"}}),
             lambda: kube.patch("Secret", "source", {"stringData": {"word": "second"}}),
-            lambda: kube.patch("Copier", "one", {"spec": {"new": "field"}}),
-            lambda: kube.patch("Copier", "one", {"status": {"conditions": []}}, subresource="status"),
+            lambda: kube.patch("Mirror", "one", {"spec": {"new": "field"}}),
+            lambda: kube.patch("Mirror", "one", {"status": {"conditions": []}}, subresource="status"),
         ):
             disturb()
             await until(is_in_order)

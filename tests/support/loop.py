@@ -17,7 +17,10 @@ _PYTHONPATH = os.environ.get("PYTHONPATH")
 def install_crds(kube, *folders):
     for pack in load_packs(folders)[0]:
         # Another schema would prune the fields of the tests that run meanwhile.
-        assert pack.kind.name != "Sample" or pack.spec_schema.get(PRESERVE_UNKNOWN), "use a kind of its own"
+        is_plain = (
+            pack.spec_schema.get(PRESERVE_UNKNOWN) and "properties" not in pack.definition.status_schema
+        )
+        assert pack.kind.name != "Sample" or is_plain, "use a kind of its own"
         kube.install(build_crd(pack))
 
 
