@@ -29,9 +29,13 @@ class _Commands(click.Group):
         # `run` keeps the default, because its connections do form cycles and would pile up.
         if cmd_name != "run":
             gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-        command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
-        # Nothing that was imported becomes garbage, so no later collection needs to look at it.
-        gc.freeze()
+        # Nothing that is imported becomes garbage, so no collection needs to look at it, now or later.
+        gc.disable()
+        try:
+            command: click.Command = importlib.import_module(f"reconciler.cli.{cmd_name}").command
+            gc.freeze()
+        finally:
+            gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> None:

@@ -73,6 +73,9 @@ async def _converge(context: ApplyContext, rendered: Rendered, wait: Finding | N
                 result = await _write(context, rendered, planned, wait)
                 if result.live:
                     planner.remember(planned, result.live)
+                    # An update's body depends on what was live before, so only a create needs no second look.
+                    if live is None and wanted is rendered:
+                        context.memory.compared[id_] = _comparison(context, rendered, result.live)
                 return result
             if live and wanted is rendered:
                 context.memory.compared[id_] = _comparison(context, rendered, live)

@@ -71,13 +71,16 @@ def variables_in(value: Json) -> set[str]:
 
 def misfits(value: Json, pack: Pack) -> dict[FieldPath, str]:
     """The fields of a resource that are invalid while they hold a placeholder."""
+    # Few resources have one, and searching the text is quicker than visiting each field.
+    if "${" not in (text := repr(value)) and not _ENCRYPTED.search(text):
+        return {}
     unknown = {
         path: leaf
         for path, leaf in leaves(value)
         if isinstance(leaf, str) and (_VARIABLE.search(leaf) or _ENCRYPTED.search(leaf))
     }
     invalid = {item.path for item in admit(value, pack)[1] if not item.is_warning} if unknown else ()
-    return {path: text for path, text in unknown.items() if path in invalid}
+    return {path: leaf for path, leaf in unknown.items() if path in invalid}
 
 
 def fitted(document: Document, pack: Pack, problems: list[Problem]) -> Document:

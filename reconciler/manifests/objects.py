@@ -122,6 +122,12 @@ def without_nulls(value: Json) -> Json:
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def clone_without_nulls(value: Json) -> Json:
+    """`without_nulls` for what is known to be JSON. Few objects have a null, and a clone is much quicker."""
+    text = orjson.dumps(value)
+    return without_nulls(value) if b"null" in text else orjson.loads(text)
+
+
 def canonical(value: Json) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 

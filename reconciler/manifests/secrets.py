@@ -27,8 +27,12 @@ def decode(text: str) -> str:
 
 
 def as_stored(manifest: Manifest) -> Manifest:
-    """A copy without nulls, and with `stringData` moved to `data`, where an apply can remove keys."""
-    body: Manifest = without_nulls(manifest)
+    """A copy without nulls or `stringData`."""
+    return move_string_data(without_nulls(manifest))
+
+
+def move_string_data(body: Manifest) -> Manifest:
+    """Into a Secret's `data`, where an apply can remove keys. It changes `body`."""
     text, data = body.get("stringData"), body.get("data", {})
     is_well_formed = (
         isinstance(text, dict) and isinstance(data, dict) and all(isinstance(v, str) for v in text.values())

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
 
 from reconciler.manifests.objects import Json, Manifest
 from reconciler.manifests.paths import FieldPath, Item, select
@@ -47,6 +46,9 @@ class Schedule:
         return (True, start + self.seconds) if start <= now else (False, start)
 
     def _first_start_after(self, moment: float) -> float:
+        # Imported here, so that a pack without windows renders sooner.
+        from zoneinfo import ZoneInfo
+
         from cronsim import CronSim
 
         starts = CronSim(self.start, datetime.fromtimestamp(moment, ZoneInfo(self.time_zone)))
@@ -78,6 +80,8 @@ class Schedule:
 
 @cache
 def _time_zones() -> frozenset[str]:
+    from zoneinfo import available_timezones
+
     # The machine's own zone would make a preview differ from the loop.
     return frozenset(available_timezones() - {"localtime"})
 

@@ -11,7 +11,7 @@ from reconciler.manifests.objects import Json, Kind, Manifest, digest, same
 from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan import fieldsets
 from reconciler.plan.fieldsets import ABSENT, FieldSet, SetPath
-from reconciler.plan.manual import Strays, find_strays
+from reconciler.plan.manual import Strays, entries_with_possible_strays, find_strays
 
 # A field that an apply might change, and its live state. A cached dry run holds while both stay the same.
 Doubt = tuple[SetPath, Json]
@@ -26,10 +26,10 @@ class NeedsDryRun:
 
 def assess(body: Manifest, live: Manifest, *, keep_manual_additions: bool = False) -> NeedsDryRun | None:
     """Judges a live object from the cache alone. None if an apply would certainly change nothing."""
-    ours = fieldsets.our_fields(live)
-    strays = find_strays(
-        fieldsets.with_key_defaults(body, ours), live, with_additions=not keep_manual_additions
-    )
+    ours, strays = fieldsets.our_fields(live), Strays()
+    if entries_with_possible_strays(live):
+        keyed = fieldsets.with_key_defaults(body, ours)
+        strays = find_strays(keyed, live, with_additions=not keep_manual_additions)
     in_doubt = doubts(body, live, ours)
     if not in_doubt and not strays:
         return None

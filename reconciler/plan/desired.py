@@ -4,9 +4,9 @@ from functools import reduce
 
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import CLAIM, RBAC_GROUP
-from reconciler.manifests.objects import Json, Kind, Manifest
+from reconciler.manifests.objects import Json, Kind, Manifest, clone_without_nulls
 from reconciler.manifests.paths import FieldPath, Item
-from reconciler.manifests.secrets import as_stored
+from reconciler.manifests.secrets import move_string_data
 from reconciler.plan import fieldsets, volumes
 from reconciler.plan.fieldsets import ABSENT, FieldSet
 
@@ -17,7 +17,7 @@ def left_paths(manifest: Manifest) -> list[FieldPath]:
 
 
 def apply_body(rendered: Manifest, owner: Manifest, live: Manifest | None) -> Manifest:
-    body = as_stored(rendered)
+    body = move_string_data(clone_without_nulls(rendered))
     if owner["metadata"].get("uid") and not marks.is_set(body, names.KEEP):
         reference = {key: owner[key] for key in ("apiVersion", "kind")}
         reference |= {key: owner["metadata"][key] for key in ("name", "uid")}

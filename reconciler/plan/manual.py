@@ -21,12 +21,15 @@ def _is_our_rewrite(entry: Manifest) -> bool:
     return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Update"
 
 
+def entries_with_possible_strays(live: Manifest) -> list[Manifest]:
+    return [entry for entry in fieldsets.entries(live) if _is_manual(entry, live) or _is_our_rewrite(entry)]
+
+
 def find_strays(body: Manifest, live: Manifest, *, with_additions: bool) -> Strays:
     """What the body lacks and an apply would leave: fields that we have dropped, and people's additions."""
     unwanted = [
         (path, with_additions and not _is_our_rewrite(entry))
-        for entry in fieldsets.entries(live)
-        if _is_manual(entry, live) or _is_our_rewrite(entry)
+        for entry in entries_with_possible_strays(live)
         for path in fieldsets.to_paths(entry.get("fieldsV1") or {})
         if not fieldsets.contains(body, path) and fieldsets.contains(live, path)
     ]

@@ -48,7 +48,7 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
     deeper = indent + "  "
     if isinstance(value, list):
         for item in value:
-            if item and isinstance(item, dict | list):
+            if item and isinstance(item, (dict, list)):
                 _write_collection(item, f"{first_indent}- ", deeper, out)
             else:
                 out.append(f"{first_indent}- {_leaf(item, deeper)}\n")
@@ -58,7 +58,7 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
         name = _string(key) if len(key) <= _MAX_SIMPLE_KEY else f"? {_string(key)}\n{indent}"
         if type(item) is str and "\n" not in item:
             out.append(f"{first_indent}{name}: {_string(item)}\n")
-        elif item and isinstance(item, dict | list):
+        elif item and isinstance(item, (dict, list)):
             out.append(f"{first_indent}{name}:\n")
             _write_collection(item, deeper, deeper, out)
         else:

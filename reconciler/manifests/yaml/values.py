@@ -12,15 +12,19 @@ OMITTED = object()
 
 
 def construct(
-    node: Node, problems: list[Problem], fill: Callable[[Scalar, bool], Json] | None = None
+    node: Node, problems: list[Problem], fill: Callable[[Scalar, bool], Json] | None = None, marker: str = ""
 ) -> Json:
-    """The node as plain values. `fill` gives a string's value, or OMITTED; it is told whether it is a key."""
+    """The node as plain values.
+
+    For each string with `marker` in it, `fill` gives the value, or OMITTED. It is told whether that is a key.
+    """
 
     def build(node: Node, path: FieldPath) -> Json:
         if isinstance(node, Scalar):
-            return fill(node, False) if fill and isinstance(node.value, str) else node.value
+            is_marked = isinstance(node.value, str) and marker in node.value
+            return fill(node, False) if fill and is_marked else node.value
         if isinstance(node, Sequence):
-            items = (build(item, (*path, index)) for index, item in enumerate(node.items))
+            items = [build(item, (*path, index)) for index, item in enumerate(node.items)]
             return [item for item in items if item is not OMITTED]
         result: dict[str, Json] = {}
         lines: dict[str, int] = {}
@@ -29,16 +33,19 @@ def construct(
             if key == "<<" and key_node.is_plain:
                 _merge(result, build(value_node, path), problems, Problem("", path, line=key_node.line))
                 continue
-            key = (fill(key_node, True) if fill else key) if isinstance(key, str) else as_text(key)
+            if type(key) is not str:
+                key = as_text(key)
+            elif fill and marker in key:
+                key = fill(key_node, True)
             if key in lines:
                 problems.append(
                     Problem("this key is set twice: remove one", (*path, key), line=key_node.line)
                 )
             lines[key] = key_node.line
             if type(value_node) is Scalar:
-                value = (
-                    fill(value_node, False) if fill and type(value_node.value) is str else value_node.value
-                )
+                value = value_node.value
+                if fill and type(value) is str and marker in value:
+                    value = fill(value_node, False)
             else:
                 value = build(value_node, (*path, key))
             if value is not OMITTED:

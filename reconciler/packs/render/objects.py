@@ -95,7 +95,8 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
     for _ in range(_MAX_ROUNDS * (1 + pack.uses_live)):
         objects, held = _run_templates(pack, inputs.resource, variables, live)
         rendering = Rendering(objects, held, live.named, live.skipped, guesses=guesses)
-        rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
+        if inputs.resource.spec.get("patches"):
+            rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
         if not functions.update(rendering):
             objects = list(functions.mark_generated(rendering.objects))
             return replace(rendering, objects=objects, used_values=live.used_values())

@@ -10,7 +10,7 @@ from reconciler.driver import Resource
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import JOB
 from reconciler.manifests.marks import check_marks
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, dig, digest, without_nulls
+from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, clone_without_nulls, dig, digest
 from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
@@ -88,14 +88,15 @@ def check_object(value: Json, pack: Pack, resource: Resource) -> Iterator[Proble
     if missing := [path for path in _IDENTITY if not isinstance(dig(value, *path) or None, str)]:
         yield from (Problem("must be a string that is not empty", path) for path in missing)
         return
-    if Kind.of(value) not in pack.owns:
-        other_versions = [kind.api_version for kind in pack.owns if kind.name == value["kind"]]
+    if (kind := Kind.of(value)) not in pack.owns:
+        other_versions = [owned.api_version for owned in pack.owns if owned.name == kind.name]
         hint = f", which has it as {other_versions[0]}" if other_versions else ""
-        hint = hint or did_you_mean(value["kind"], (kind.name for kind in pack.owns)) or ": add it there"
-        yield Problem(f"{Kind.of(value)} is not under owns in pack.yaml{hint}", ("kind",))
+        hint = hint or did_you_mean(kind.name, (owned.name for owned in pack.owns)) or ": add it there"
+        yield Problem(f"{kind} is not under owns in pack.yaml{hint}", ("kind",))
     yield from _check_metadata(value["metadata"], resource)
     yield from _check_namespace(value, resource)
-    yield from _check_job(value)
+    if kind == JOB or "annotations" in value["metadata"]:
+        yield from _check_job(value)
     try:
         if len(orjson.dumps(value)) > MAX_OBJECT_BYTES:
             yield Problem(f"the object is larger than {MAX_OBJECT_BYTES >> 20} MiB: split it")
@@ -162,7 +163,7 @@ def with_owner_metadata(output: Manifest, resource: Resource) -> Manifest:
 
     The resource's own labels are not copied: Argo CD and Flux would prune objects that carry them.
     """
-    value: Manifest = without_nulls(output)
+    value: Manifest = clone_without_nulls(output)
     metadata = value["metadata"]
     if marks.is_set(value, names.KEEP):
         metadata["annotations"] = names.NO_PRUNE | metadata["annotations"]

@@ -68,7 +68,9 @@ class Engine:
         """Call this inside `budget.limited`. Raises InputError or NotKnown."""
         template = self._templates[name]
         try:
-            parts = parts_of(template.root_render_func(template.new_context(dict(variables))))
+            # Jinja would merge in the globals through a ChainMap, which is slow.
+            context = template.new_context({**self._sandbox.globals, **variables}, shared=True)
+            parts = parts_of(template.root_render_func(context))
             budget.require_fits(sum(len(part.text) for part in parts if type(part) is Literal))
             shape = tuple(
                 (part.text, self._labels.get(part.file, ""), part.line) if type(part) is Literal else None

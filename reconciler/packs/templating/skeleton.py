@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from reconciler.manifests.objects import Json
 from reconciler.manifests.problems import InputError, Problem
@@ -43,8 +44,6 @@ class Skeleton:
         pending: list[Pending] = []
 
         def fill_scalar(scalar: tree.Scalar, is_key: bool) -> Json:
-            if OPEN not in scalar.value:
-                return scalar.value
             if has_pending:
                 pending.extend(
                     item for at in _MARKER.findall(scalar.value) for item in holes[int(at)].pending
@@ -66,7 +65,7 @@ class Skeleton:
         outputs = []
         for node in self._nodes:
             earlier_problems = len(problems)
-            value = construct(node, problems, fill_scalar)
+            value = construct(node, problems, fill_scalar, OPEN)
             if pending and len(problems) > earlier_problems:
                 raise NotKnown(awaited_by(pending))
             if value not in (None, OMITTED):
@@ -98,8 +97,7 @@ class Skeleton:
         return origins
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """One document that a template made."""
 
     value: Json
