@@ -74,7 +74,8 @@ async def _converge(context: ApplyContext, rendered: Rendered, wait: Finding | N
                 if result.live:
                     planner.remember(planned, result.live)
                     # An update's body depends on what was live before, so only a create needs no second look.
-                    if live is None and wanted is rendered:
+                    # A preview has stored nothing.
+                    if live is None and wanted is rendered and context.mode is not Mode.PREVIEW:
                         context.memory.compared[id_] = _comparison(context, rendered, result.live)
                 return result
             if live and wanted is rendered:
