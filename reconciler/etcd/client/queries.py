@@ -13,9 +13,12 @@ from reconciler.etcd.client.endpoint import LOCAL_READ, MemberEndpoint, client_c
 from reconciler.etcd.client.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect, remember_token
 from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
 from reconciler.etcd.state.facts import Answer, Member, MemberMetrics
-from reconciler.manifests.objects import Json, Manifest
+from reconciler.manifests.objects import Json, Manifest, condition
 
 _ANSWER_SECONDS = 2
+# As long as the kubelet waits before it takes a pod's readiness away. Until then a late answer is more
+# likely the fault of the way there, such as a busy API server's port forwarding.
+_READY_ANSWER_SECONDS = 6
 _CHECKSUM_SECONDS = 30
 _METRIC_PATTERNS = (
     r'etcd_server_id\{server_id="([0-9a-f]+)"\}',
@@ -25,7 +28,7 @@ _METRIC_PATTERNS = (
 
 
 async def ask(cluster: Cluster, endpoint: MemberEndpoint, *, for_certificate: bool) -> Answer:
-    async with connect(cluster, endpoint, _ANSWER_SECONDS) as gateway:
+    async with connect(cluster, endpoint, _seconds_for(endpoint)) as gateway:
         answer = _answer(await gateway.call("maintenance/status"))
         answer = replace(answer, members=await _members(gateway), is_auth_on=await is_auth_on(gateway))
     with suppress(Unreachable, Refused, OSError):
@@ -37,16 +40,21 @@ async def ask(cluster: Cluster, endpoint: MemberEndpoint, *, for_certificate: bo
 
 
 async def share_token(cluster: Cluster, voter: MemberEndpoint, learner: MemberEndpoint) -> None:
-    async with connect(cluster, voter, _ANSWER_SECONDS) as gateway:
+    async with connect(cluster, voter, _seconds_for(voter)) as gateway:
         remember_token(learner, await gateway.log_in())
 
 
 async def confirmed_revision(cluster: Cluster, endpoint: MemberEndpoint) -> int | None:
     with suppress(Unreachable, Refused):
-        async with connect(cluster, endpoint, _ANSWER_SECONDS) as gateway:
+        async with connect(cluster, endpoint, _seconds_for(endpoint)) as gateway:
             reply = await gateway.call("kv/range", LOCAL_READ | {"serializable": False})
             return int(reply["header"]["revision"])
     return None
+
+
+def _seconds_for(endpoint: MemberEndpoint) -> float:
+    is_ready = condition(endpoint.pod, "Ready").get("status") == "True"
+    return _READY_ANSWER_SECONDS if is_ready else _ANSWER_SECONDS
 
 
 def _hex(decimal: str) -> str:
@@ -110,7 +118,10 @@ async def _certificate(cluster: Cluster, endpoint: MemberEndpoint) -> str | None
     if endpoint.client is None:
         return None
     context = client_context(endpoint.client, endpoint.authorities)
-    async with asyncio.timeout(_ANSWER_SECONDS), cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port):
+    async with (
+        asyncio.timeout(_seconds_for(endpoint)),
+        cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port),
+    ):
         _, writer = await asyncio.open_connection(host, port, ssl=context, server_hostname=endpoint.host_name)
         with closing(writer):
             return ssl.DER_cert_to_PEM_cert(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
