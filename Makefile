@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# Tests on pods mostly wait, so there are more workers than cores. Each takes the next longest test.
-WORKERS ?= 6
+# Tests on pods mostly wait, so there are more workers than cores. With still more, two cores leave etcd's
+# members too late for their heartbeats. Each worker takes the next longest test.
+WORKERS ?= 4
 PARALLEL := --numprocesses $(WORKERS) --dist load --maxschedchunk 1
 
 .PHONY: test test-long quick lint bench soak demo lock config bytecode

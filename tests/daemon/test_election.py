@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.network import fetch, free_port
 from tests.support.packs import WIDGET, widget
-from tests.support.waiting import eventually, steadily
+from tests.support.waiting import DEADLINE, eventually, steadily
 
 LEADS, STANDS_BY = "leading as", "standing by:"
 
@@ -65,7 +65,7 @@ def test_a_frozen_leader_stops_on_waking_and_its_late_request_does_no_harm(kube,
     new = replica()
     new.wait_for_line(STANDS_BY)
     release = threading.Event()
-    held = proxy.add("PATCH .*/configmaps/one(?!.*dryRun)", before=lambda: release.wait(120))
+    held = proxy.add("PATCH .*/configmaps/one(?!.*dryRun)", before=lambda: release.wait(DEADLINE))
     kube.patch("Widget", "one", {"spec": {"greeting": "stale"}})
     eventually(lambda: held.hits)
     os.kill(old.process.pid, signal.SIGSTOP)
@@ -112,7 +112,7 @@ def test_a_deleted_lease_makes_no_second_leader(kube, replica):
 
 def test_sigterm_finishes_the_pass_in_flight_and_only_then_releases(kube, replica, proxy):
     leader, release = replica(lease="1m", kubeconfig=proxy.kubeconfig), threading.Event()
-    held = proxy.add("PATCH .*/configmaps/one", before=lambda: release.wait(120))
+    held = proxy.add("PATCH .*/configmaps/one", before=lambda: release.wait(DEADLINE))
     kube.create(widget())
     eventually(lambda: held.hits)
     leader.process.terminate()

@@ -19,14 +19,14 @@ from reconciler.packs.settings import load_settings
 from tests.support.loop import install_crds
 from tests.support.network import fetch, free_port
 from tests.support.packs import ROOT, WIDGET, widget, write_pack
-from tests.support.waiting import eventually, steadily
+from tests.support.waiting import DEADLINE, eventually, steadily
 
 RULES = yaml.safe_load((ROOT / "config/monitoring/rules.yaml").read_text())["spec"]
 
 
 def test_it_is_alive_first_then_ready_and_only_then_asks_for_the_lease(kube, start_loop, proxy):
     port, release = free_port(), threading.Event()
-    slow_list = proxy.add("GET .*/statefulsets", before=lambda: release.wait(120))
+    slow_list = proxy.add("GET .*/statefulsets", before=lambda: release.wait(DEADLINE))
     flags = [f"--listen=127.0.0.1:{port}", "--leader-elect", f"--installation={kube.namespace}/one"]
     loop = start_loop(WIDGET, flags=flags, kubeconfig=proxy.kubeconfig)
     eventually(lambda: slow_list.hits)

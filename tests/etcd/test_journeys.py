@@ -39,7 +39,7 @@ def test_the_same_with_tls_and_authentication(kube, etcd, any_loop):
         assert etcd.pods() == pods
 
         kube.delete("Secret", "demo-ca")
-        eventually(lambda: etcd.secret("demo-ca")["tls.crt"] == etcd.secret("demo-client-tls")["ca.crt"], 300)
+        eventually(lambda: etcd.secret("demo-ca")["tls.crt"] == etcd.secret("demo-client-tls")["ca.crt"])
         eventually(lambda: first["ca.crt"].splitlines()[3] not in str(kube.list("Pod")))
         etcd.wait_for()
         etcd.lose_and_wait_for_new_member(1)

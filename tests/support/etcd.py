@@ -113,11 +113,12 @@ class Etcd:
     def etcdctl(self, *arguments, host=None, stdin=None):
         with self.client_files() as tls:
             address = f"{host or self.name + '-client'}.{self.kube.namespace}.svc.cluster.local:2379"
-            flags = [f"--endpoints={'https' if tls else 'http'}://{address}", "--command-timeout=10s"]
+            flags = [f"--endpoints={'https' if tls else 'http'}://{address}", "--command-timeout=30s"]
             flags += (
                 [f"--cacert={tls}/ca.crt", f"--cert={tls}/tls.crt", f"--key={tls}/tls.key"] if tls else []
             )
-            flags += [f"--user=root:{self.password}"] if self.password else []
+            # The login counts as dialling, which by default gets 2 s: too little for bcrypt on busy cores.
+            flags += [f"--user=root:{self.password}", "--dial-timeout=30s"] if self.password else []
             command, environment = (
                 self.kube.cluster.inside("etcdctl", *flags, *arguments),
                 self.kube.cluster.environment(),
@@ -150,7 +151,7 @@ class Etcd:
         def voters():
             return {item["name"]: item["id"] for item in self.status()["members"] if not item["isLearner"]}
 
-        eventually(lambda: voters()[name] != old_ids[name], 300)
+        eventually(lambda: voters()[name] != old_ids[name])
         self.wait_for()
 
     def lose_and_wait_for_new_member(self, ordinal):

@@ -123,7 +123,7 @@ class Kube:
     def wait_for(self, kind, name, reason="Ready", type_="Ready"):
         def reached():
             found = self.condition(kind, name, type_)
-            assert found.get("reason") == reason, found
+            assert found.get("reason") == reason, json.dumps(found)  # pytest would shorten a dict
             return found
 
         return eventually(reached)

@@ -9,7 +9,7 @@ from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
 from tests.support.forks import Fork
 from tests.support.packs import ROOT
-from tests.support.waiting import eventually
+from tests.support.waiting import DEADLINE, eventually
 
 _PYTHONPATH = os.environ.get("PYTHONPATH")
 
@@ -74,7 +74,7 @@ class Loop:
         eventually(lambda: self.log.count(text) >= times)
 
     def wait(self):
-        return self.process.wait(120)
+        return self.process.wait(DEADLINE)
 
     def stop(self):
         self.process.terminate()

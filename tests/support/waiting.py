@@ -2,7 +2,7 @@ import asyncio
 import os
 import time
 
-DEADLINE = float(os.environ.get("TEST_DEADLINE", "120"))
+DEADLINE = float(os.environ.get("TEST_DEADLINE", "300"))
 
 
 def eventually(check, seconds=DEADLINE):

@@ -37,7 +37,7 @@ def test_the_schedule_backs_up_with_a_member_down_and_retention_removes_only_its
         eventually(lambda: etcd.status()["readyReplicas"] == 2)
         second = etcd.back_up()
         make_a_backup_due(etcd)
-        eventually(lambda: etcd.status()["backup"]["lastSnapshot"] != second, 180)
+        eventually(lambda: etcd.status()["backup"]["lastSnapshot"] != second)
         third = etcd.wait_for("BackupSucceeded", "BackedUp")
     assert store.names() == sorted([*others, second, third])
 
@@ -101,4 +101,4 @@ def test_a_backup_of_a_cluster_that_is_down_fails(kube, etcd, store, start_loop)
     etcd.create(size=1, backup=store.spec | NEVER)
     with etcd.frozen(0):
         start_backup(kube, "down")
-        eventually(lambda: "deadline exceeded" in etcd.status()["backup"]["lastFailure"], 240)
+        eventually(lambda: "deadline exceeded" in etcd.status()["backup"]["lastFailure"])

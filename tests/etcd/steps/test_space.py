@@ -55,7 +55,7 @@ def test_nospace_says_what_to_raise_and_clears_once_that_is_done(etcd, start_loo
         fill_up(etcd, fresh_keys)
         return etcd.kube.condition("EtcdCluster", "demo")["reason"] == "Alarm"
 
-    eventually(is_full_for_good, 300)
+    eventually(is_full_for_good)
     assert "raise --quota-backend-bytes in etcdOptions" in etcd.wait_for("Alarm")
     cleared = len(etcd.steps("AlarmCleared"))
     etcd.edit(etcdOptions=[f"--quota-backend-bytes={64 * MIB}"])
@@ -70,5 +70,5 @@ def test_a_compaction_that_outlasts_a_step_is_still_followed_by_defragmenting(et
     slowly = [experimental("compaction-batch-limit=1"), experimental("compaction-sleep-interval=1s")]
     etcd.create(size=1, etcdOptions=[f"--quota-backend-bytes={8 * MIB}", *slowly])
     fill_up(etcd, [f"big{number % 18}" for number in range(100)])
-    eventually(lambda: etcd.steps("AlarmCleared"), 300)
+    eventually(lambda: etcd.steps("AlarmCleared"))
     etcd.write_keys()

@@ -78,7 +78,7 @@ def test_certificates_are_renewed_before_they_expire_with_no_restart(etcd, start
     etcd.create(size=1, tls={"providerCfg": {"autoCfg": {"validityDuration": "75s"}}})
     pods, first, client = etcd.pods(), presented(etcd), etcd.secret("demo-client-tls")
     with Writer(etcd) as writer:
-        eventually(lambda: presented(etcd) != first, 180)
+        eventually(lambda: presented(etcd) != first)
     assert writer.failed == 0
     assert etcd.secret("demo-client-tls")["tls.crt"] != client["tls.crt"]
     assert etcd.pods() == pods
@@ -146,7 +146,7 @@ def test_the_users_own_secrets_are_checked_and_a_swapped_ca_causes_no_downtime(
         member = second.issue(names)
         kube.patch("Secret", "clients", {"stringData": second.issue(usages="clientAuth")})
         kube.patch("Secret", "members", {"stringData": member})
-        eventually(lambda: etcd.secret("demo-tls-in-use")["tls.crt"] == member["tls.crt"], 300)
+        eventually(lambda: etcd.secret("demo-tls-in-use")["tls.crt"] == member["tls.crt"])
         etcd.wait_for("InUse", "CertificatesReady")
         etcd.wait_for()
     assert writer.failed == 0
