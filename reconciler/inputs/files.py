@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -92,6 +91,8 @@ def run_build(
     stderr: IO[bytes] | None = None,
 ) -> bytes:
     """What the command prints. Its stderr stays out of reports, as it may quote a Secret."""
+    import subprocess  # slow to import, and plain files do not need it
+
     name = "the --build command" if isinstance(command, str) else "kustomize"
     with tempfile.TemporaryFile() as output:
         try:

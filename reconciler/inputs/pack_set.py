@@ -1,6 +1,5 @@
 """Packs, settings and schemas together: all that turns files into checked objects without a cluster."""
 
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -140,6 +139,8 @@ def driver_faults() -> Iterator[None]:
 
 def as_input_error(finding: Finding) -> InputError:
     """A command has no log, so the message says where an exception was raised."""
+    import traceback  # slow to import, and only failures need it
+
     frames = traceback.extract_tb(finding.error.__traceback__) if finding.error else []
     place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
     return InputError(*finding.problems or [Problem(finding.message + place)])

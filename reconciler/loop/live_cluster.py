@@ -27,7 +27,7 @@ class LiveCluster:
         self._services, self._resource = services, resource
         self.client, self._cache = services.client, services.children
         self._id = ObjectId.of(resource)
-        self._is_confirmed = False
+        self._is_new, self._is_confirmed = StoredStatus.of(resource).is_new, False
         self.has_read: set[Query] = set()
 
     def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
@@ -86,7 +86,7 @@ class LiveCluster:
 
     async def apply(self, body: Manifest, seen: Manifest | None) -> Manifest:
         # A resource that has never had a pass has no deletion to undo, and most creates are for those.
-        if seen or not StoredStatus.of(self._resource).is_new:
+        if seen or not self._is_new:
             await self.confirm()
         return self._recorded(await self.client.apply(body, seen))
 

@@ -1,6 +1,5 @@
 """Mistakes in what users wrote, said so that they can find and fix them."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -58,6 +57,8 @@ def raise_errors(problems: Iterable[Problem]) -> None:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
+    import difflib  # slow to import, and only mistakes need it
+
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
     # Swapped letters in a short word leave too little for difflib to go by.

@@ -1,6 +1,5 @@
 """Finds the pack for a document, and defaults and validates the resource as the API server would."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 
 from reconciler.driver import Resource
@@ -88,6 +87,8 @@ def pack_named(kind: str, packs: Sequence[Pack]) -> Pack:
 
 
 def _is_typo(group: str, known: str) -> bool:
+    import difflib  # slow to import, and only other groups need it
+
     return difflib.SequenceMatcher(None, group[:300].lower(), known).ratio() > 0.88
 
 

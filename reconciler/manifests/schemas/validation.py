@@ -63,7 +63,7 @@ def with_defaults(value: Json, schema: Schema) -> Json:
     result = {}
     for name, item in (value | missing).items():
         field = field_schema(schema, name)
-        filled = item if field is None else with_defaults(item, field)
+        filled = item if field is None or type(item) is str else with_defaults(item, field)
         if filled is not None or field is None or field.get("nullable"):
             result[name] = filled
     return result
