@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from reconciler.inputs import unread
 from reconciler.manifests.objects import Json, dig
@@ -26,8 +26,7 @@ KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _NAMES_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class DocumentReader:
+class DocumentReader(NamedTuple):
     # A shell command that prints a PATH's manifests. `{}` stands for the PATH.
     build: str | None = None
     # What paths are relative to, and where commands run.

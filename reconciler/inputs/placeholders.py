@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 
 from reconciler.manifests.objects import Json, dig, digest
 from reconciler.manifests.paths import FieldPath
@@ -60,7 +59,7 @@ def without_ciphertext(document: Document) -> Document:
         return encode(placeholder) if is_base64 else placeholder
 
     value = {key: item for key, item in document.value.items() if key != "sops"}
-    return replace(document, value=map_texts(value, stand_in))
+    return document._replace(value=map_texts(value, stand_in))
 
 
 def variables_in(value: Json) -> set[str]:
@@ -95,7 +94,7 @@ def fitted(document: Document, pack: Pack, problems: list[Problem]) -> Document:
         document.locate(Problem(f"a stand-in is shown, as it {_why_unknown(text)}", path, is_warning=True))
         for path, text in fields.items()
     ]
-    return replace(document, value=value)
+    return document._replace(value=value)
 
 
 def unknown_variables_message(names: Collection[str]) -> str:

@@ -54,7 +54,7 @@ class InputResource:
         """No entry for what is not in the input. An object without consent is known to count as missing."""
         readings = {}
         for read in wanted_reads(self.pack, self.resource):
-            if candidates := in_files(self.neighbours, replace(read.query, reader="")):
+            if candidates := in_files(self.neighbours, read.query._replace(reader="")):
                 readings[read] = list(filter(read.query.matches, candidates))
         return readings
 

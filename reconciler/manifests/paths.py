@@ -12,7 +12,8 @@ _SIMPLE_NAME = re.compile(r"[A-Za-z_$][\w$-]*", re.ASCII)
 _SIMPLE_VALUE = re.compile(r"[\w./:@+*-]+", re.ASCII)
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _KEY = re.compile(rf"([\w-]+)=({_QUOTED}|[^,\]\"]+)")
-_STEP = re.compile(
+# Left for `re` to compile on first use, as most commands parse no path.
+_STEP = (
     rf"\.(?P<name>[\w$-]+)|\[(?P<quoted>{_QUOTED})\]|\[(?P<index>\d+)\]|\[\*\]"
     rf"|\[(?P<keys>{_KEY.pattern}(?:,{_KEY.pattern})*)\]"
 )
@@ -63,7 +64,7 @@ def parse_path(text: str) -> FieldPath:
     steps: list[Step] = []
     rest = text if text.startswith("[") else f".{text}"
     while rest:
-        match = _STEP.match(rest)
+        match = re.match(_STEP, rest)
         if match is None:
             raise ValueError(
                 f"{text!r} is not a field path: write it like spec.containers[name=app].image "

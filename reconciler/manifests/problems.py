@@ -8,11 +8,12 @@ from enum import Enum, auto
 from reconciler.manifests.paths import FieldPath, format_path
 
 # Control characters, and those that reorder or break lines, could forge or hide output.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Left for `re` to compile on first use, as most commands report no problem.
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return re.sub(_UNPRINTABLE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class Category(Enum):

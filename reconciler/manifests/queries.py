@@ -1,14 +1,13 @@
 """Which objects a resource asks to read, and whether those of another namespace consent."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from reconciler.manifests import names
 from reconciler.manifests.objects import Kind, Manifest, annotation, dig
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     kind: Kind
     # Empty for a kind that has none.
     namespace: str

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.manifests.objects import Json, Manifest
 from reconciler.manifests.paths import FieldPath, Item, select
@@ -19,8 +19,7 @@ _LONGEST_DAYS = 366
 _LONGEST_TEXT = 500
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     start: str
     duration: str
     time_zone: str

@@ -57,7 +57,7 @@ def against_revision(ref: str, request: DiffRequest, head: PackSet) -> Report:
         for path, origin in _origins(tree, request.paths).items():
             new = Scope(request.reader, path, head.packs, request.namespace)
             old = Scope(
-                replace(request.reader, folder=folder),
+                request.reader._replace(folder=folder),
                 os.path.relpath(origin or tree.same_place(Path(path)), folder),
                 base.packs,
                 request.namespace,

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 
 from reconciler.driver import Resource
 from reconciler.inputs.resources import in_files
@@ -122,7 +121,7 @@ class DryRunCluster:
     async def find(self, query: Query) -> list[Manifest]:
         """The files may add an object, change it, or give or withdraw its consent."""
         found = {ObjectId.of(live): live for live in await self.client.find(query)}
-        without_consent = replace(query, reader="")
+        without_consent = query._replace(reader="")
         given = {ObjectId.of(item): item for item in in_files(self._files, without_consent)}
         given |= {id_: self._files[id_] for id_ in found if id_ in self._files}
         for id_, manifest in given.items():

@@ -155,7 +155,7 @@ class _Substitution:
             dig(value, "metadata", key, _SWITCH) for key in ("labels", "annotations")
         ):
             return document
-        return replace(document, value=self._value(value, document, ()))
+        return document._replace(value=self._value(value, document, ()))
 
     def _value(self, value: Json, document: Document, path: FieldPath) -> Json:
         if isinstance(value, dict):

@@ -82,7 +82,7 @@ def with_metadata(part: Part, change: Callable[[Manifest], Manifest]) -> Part:
     return replace(
         part,
         documents=[
-            replace(document, value=document.value | {"metadata": metadata | change(metadata)})
+            document._replace(value=document.value | {"metadata": metadata | change(metadata)})
             if isinstance(metadata := dig(document.value, "metadata"), dict)
             else document
             for document in part.documents

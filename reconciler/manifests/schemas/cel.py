@@ -12,7 +12,7 @@ from reconciler.manifests.schemas.validation import LIST_KEYS, field_schema, ite
 
 RULES = "x-kubernetes-validations"
 _ESCAPES = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")]
-_RESERVED = re.compile(
+_RESERVED = (
     "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace"
     "|return|var|void|while"
 )
@@ -145,7 +145,7 @@ def _as_cel(value: Json, schema: Schema) -> Json:
 
 
 def _spellings(name: str) -> list[str]:
-    if _RESERVED.fullmatch(name):
+    if name in _RESERVED.split("|"):
         return [name, f"__{name}__"]
     for character, escape in _ESCAPES:
         name = name.replace(character, escape)

@@ -31,6 +31,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 _ANY_STRING = {"type": "string"}
 _ALTERNATIVES = frozenset(["allOf", "anyOf", "oneOf", "not"])
+_BEYOND_TYPES = CONSTRAINTS | _ALTERNATIVES
 _NOUNS = {
     dict: "a map",
     list: "a list",
@@ -89,13 +90,12 @@ def _check(value: Json, schema: Schema, path: FieldPath, strict: bool, problems:
         _check_fields(value, schema, path, strict, problems)
     elif isinstance(value, list):
         _check_items(value, schema, path, strict, problems)
-    if type_ is int or not CONSTRAINTS.isdisjoint(schema):
-        for message in broken_constraints(value, schema):
-            # CEL rules may parse a value that has a format, or index a table by an enum.
-            is_usable = "enum" not in schema and not (type_ is str and "format" in schema)
-            problems.append(
-                Problem(message, path, category=Category.WELL_TYPED if is_usable else Category.OTHER)
-            )
+    if type_ is not int and _BEYOND_TYPES.isdisjoint(schema):
+        return
+    for message in broken_constraints(value, schema):
+        # CEL rules may parse a value that has a format, or index a table by an enum.
+        is_usable = "enum" not in schema and not (type_ is str and "format" in schema)
+        problems.append(Problem(message, path, category=Category.WELL_TYPED if is_usable else Category.OTHER))
     if not _ALTERNATIVES.isdisjoint(schema):
         problems += _check_alternatives(value, schema, path)
 

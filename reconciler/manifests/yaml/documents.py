@@ -4,9 +4,9 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from reconciler.manifests.objects import Json
 from reconciler.manifests.paths import FieldPath
@@ -26,8 +26,7 @@ _ENCODINGS = [
 ]
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     value: Json
     file: str
     node: tree.Node
@@ -106,7 +105,7 @@ def _open_lists(document: Document) -> Iterator[Document]:
         yield document
         return
     for index, item in enumerate(value["items"] or []):
-        yield from _open_lists(replace(document, value=item, prefix=(*document.prefix, "items", index)))
+        yield from _open_lists(document._replace(value=item, prefix=(*document.prefix, "items", index)))
 
 
 def _as_yaml(text: str) -> list[tuple[int, str]]:

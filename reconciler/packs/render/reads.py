@@ -1,8 +1,7 @@
 """The objects that a resource reads, and how templates see them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.driver import Resource
 from reconciler.manifests import names
@@ -18,8 +17,7 @@ from reconciler.packs.templating.pending import UnknownObject
 from reconciler.packs.templating.sandbox import with_declared_fields
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(NamedTuple):
     # The key under `reads` in pack.yaml.
     alias: str
     query: Query

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import orjson
 
@@ -19,6 +20,7 @@ from reconciler.packs.templating.pending import LiveField, has_placeholder
 # The API server refuses a larger request.
 MAX_OBJECT_BYTES = 3 << 20
 _SET_BY_THE_SERVER = ("uid", "resourceVersion", "managedFields", "ownerReferences", "generateName")
+_NOT_IN_A_NAME = frozenset("/%\\\0")
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name")]
 
 
@@ -46,8 +48,7 @@ class Rendered:
         return digest(self.manifest)
 
 
-@dataclass(frozen=True)
-class HeldTemplate:
+class HeldTemplate(NamedTuple):
     """It branches or computes on a pending value, so even the names of its objects are unknown."""
 
     template: str
@@ -144,7 +145,7 @@ def _check_job(value: Manifest) -> Iterator[Problem]:
 
 
 def _check_metadata(metadata: Manifest, resource: Resource) -> Iterator[Problem]:
-    if metadata["name"] in (".", "..") or {"/", "%", "\\", "\0"} & set(metadata["name"]):
+    if metadata["name"] in (".", "..") or not _NOT_IN_A_NAME.isdisjoint(metadata["name"]):
         yield Problem("is not a name that Kubernetes allows: remove any /, \\ or %", ("metadata", "name"))
     for key in _SET_BY_THE_SERVER:
         if key in metadata:

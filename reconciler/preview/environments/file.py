@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from reconciler.inputs.files import STDIN
@@ -53,7 +53,7 @@ class Entry:
 def read_environments(file: Path, label: str) -> list[Entry]:
     """`label` names the file in errors. Raises InputError with every mistake in it."""
     listing = _parse(file, label)
-    documents = [replace(listing, value=item, prefix=(at,)) for at, item in enumerate(listing.value)]
+    documents = [listing._replace(value=item, prefix=(at,)) for at, item in enumerate(listing.value)]
     problems = [item.locate(problem) for item in documents for problem in _mistakes(item.value)]
     raise_errors(sorted([*problems, *_duplicates(documents)], key=lambda problem: problem.line))
     folder = Path(os.path.relpath(file.resolve().parent)) if file.is_symlink() else file.parent

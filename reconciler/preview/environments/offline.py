@@ -159,7 +159,7 @@ class _Revisions:
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         relative = replace(old, paths=tuple(Path(os.path.relpath(path, folder)) for path in old.paths))
-        scopes = scopes_of(relative, replace(request.reader, folder=folder), self.base, request.namespace)
+        scopes = scopes_of(relative, request.reader._replace(folder=folder), self.base, request.namespace)
         copy = (tree.root, tree.work_tree)
         return replace(self.base, settings=settings), [replace(scope, copy=copy) for scope in scopes]
 
