@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import Enum, StrEnum
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from reconciler.manifests.api_error import ApiError as ApiError
@@ -13,12 +13,42 @@ Facts = TypeVar("Facts")
 
 
 @dataclass(frozen=True)
+class Request:
+    """A one-off operation that the pack declares and someone has asked for."""
+
+    id: str
+    name: str
+    # Checked against the declaration, and with its defaults.
+    parameters: Mapping[str, Json] = field(default_factory=dict)
+    # The `notes` of the driver's last RequestProgress that reached status.
+    notes: Mapping[str, Json] = field(default_factory=dict)
+
+
+class RequestState(StrEnum):
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    # Nothing was done.
+    REFUSED = "Refused"
+
+
+@dataclass(frozen=True)
+class RequestProgress:
+    state: RequestState
+    message: str
+    # Kept in status. A note may be lost with its pass, so act on it only once `Request.notes` shows it.
+    notes: Mapping[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Resource:
     """A custom resource that is valid and has its defaults."""
 
     manifest: Manifest
     # On everything that belongs to the resource; `Cluster.related` finds objects by them.
     labels: Mapping[str, str]
+    # The one that is running. It is in status before a driver sees it.
+    request: Request | None = None
 
     @property
     def name(self) -> str:
@@ -87,6 +117,8 @@ class Decision:
     look_again_in: float | None = None
     # Exported as template_reconciler_<name>, labelled with the resource.
     gauges: Mapping[str, float] = field(default_factory=dict)
+    # Must be given while `resource.request` is set.
+    request: RequestProgress | None = None
 
 
 class PlannedStep(NamedTuple):
@@ -182,3 +214,11 @@ class DeletionForecaster(Protocol):
 
     def deleted_with(self, resource: Resource, facts: Any, desired: Sequence[Manifest]) -> Deletion:
         """Pure. `diff` shows the result for a resource that is removed."""
+
+
+@runtime_checkable
+class Finalizer(Protocol):
+    """Optional for a driver that has something to clean up before a resource goes."""
+
+    async def finalize(self, resource: Resource, facts: Any, cluster: Cluster) -> None:
+        """Raises NotYet until the clean-up is finished. It may be called again after that."""
