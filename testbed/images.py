@@ -8,8 +8,8 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from testbed.shell import locked, sh, wait_for
 from testbed.tools import RCLONE, TOOLS
 
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
+BUSYBOX = {"bin/busybox": TOOLS / "bookworm/bin/busybox"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Image:
     files: dict[str, Path]
     command: list[str]
     applets: Sequence[str] = ()
+    links: dict[str, Path] = field(default_factory=dict)
 
 
 def copy_store(target: Path) -> None:
@@ -65,39 +67,42 @@ def _import_all(images: list[Image], scratch: Path) -> Path:
         try:
             wait_for("ctr version")
             for image in images:
-                _write_archive(image, archive)
+                write_archive(image, archive)
                 sh(f"ctr --namespace k8s.io images import {archive}")
         finally:
             containerd.terminate()
     return root
 
 
+def busybox_applets() -> list[str]:
+    return [name for name in sh(f"{BUSYBOX['bin/busybox']} --list").split() if name != "busybox"]
+
+
 def _stand_ins() -> list[Image]:
-    busybox = {"bin/busybox": TOOLS / "bookworm/bin/busybox"}
-    applets = [name for name in sh(f"{busybox['bin/busybox']} --list").split() if name != "busybox"]
+    applets = busybox_applets()
     # It needs the dynamic loader, and no library.
-    rclone = {"usr/local/bin/rclone": TOOLS / "kubernetes/bin/rclone"} | _libraries(Path("/bin/sh"))
+    rclone = {"usr/local/bin/rclone": TOOLS / "kubernetes/bin/rclone"} | libraries(Path("/bin/sh"))
     images = [
-        Image([PAUSE_IMAGE], busybox, ["/bin/busybox", "sleep", "2147483647"]),
-        Image([f"docker.io/library/busybox:{tag}" for tag in ("1.35", "1.37")], busybox, ["sh"], applets),
-        Image([f"docker.io/rclone/rclone:{RCLONE}"], rclone | busybox, ["rclone"], applets),
+        Image([PAUSE_IMAGE], BUSYBOX, ["/bin/busybox", "sleep", "2147483647"]),
+        Image([f"docker.io/library/busybox:{tag}" for tag in ("1.35", "1.37")], BUSYBOX, ["sh"], applets),
+        Image([f"docker.io/rclone/rclone:{RCLONE}"], rclone | BUSYBOX, ["rclone"], applets),
     ]
     for version, folder in etcd_releases.available().items():
         # Like the official image, it has etcd's programs and no shell.
         files = {f"usr/local/bin/{program.name}": program for program in sorted(folder.glob("etcd*"))}
         name = f"gcr.io/etcd-development/etcd:v{version}"
-        images.append(Image([name], files | _libraries(folder / "etcd"), ["/usr/local/bin/etcd"]))
+        images.append(Image([name], files | libraries(folder / "etcd"), ["/usr/local/bin/etcd"]))
     return images
 
 
-def _libraries(program: Path) -> dict[str, Path]:
+def libraries(program: Path) -> dict[str, Path]:
     """For a static program, ldd fails and lists none."""
     listing = subprocess.run(["ldd", program], text=True, capture_output=True).stdout
     return {library[1:]: Path(library) for library in re.findall(r"/\S+", listing)}
 
 
-def _write_archive(image: Image, file: Path) -> None:
-    layer = _layer(image.files, image.applets)
+def write_archive(image: Image, file: Path) -> None:
+    layer = _layer(image)
     config = {
         "architecture": sh("dpkg --print-architecture").strip(),
         "os": "linux",
@@ -117,13 +122,14 @@ def _write_archive(image: Image, file: Path) -> None:
             archive.addfile(entry, io.BytesIO(data))
 
 
-def _layer(files: dict[str, Path], applets: Iterable[str]) -> bytes:
+def _layer(image: Image) -> bytes:
     layer = io.BytesIO()
+    links = {f"bin/{applet}": Path("busybox") for applet in image.applets} | image.links
     with tarfile.open(fileobj=layer, mode="w", dereference=True) as archive:
-        for target, source in files.items():
-            archive.add(source, target)
-        for applet in applets:
-            link = tarfile.TarInfo(f"bin/{applet}")
-            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+        for target, source in image.files.items():
+            archive.add(source, target, recursive=False)
+        for name, destination in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, str(destination)
             archive.addfile(link)
     return layer.getvalue()
