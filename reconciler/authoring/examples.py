@@ -5,30 +5,21 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
+from reconciler.authoring.stages import STAGE, Stage, endless_sequences, find_stage, play
 from reconciler.engine.evaluate import Evaluation, evaluate_status
 from reconciler.engine.findings import Finding
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.resources import InputResource, find_resources
-from reconciler.manifests.objects import Kind, Manifest, ObjectId, dig, same
-from reconciler.manifests.problems import Problem, raise_errors
-from reconciler.manifests.schemas.validation import validate
+from reconciler.manifests.objects import Manifest, ObjectId, dig, same
+from reconciler.manifests.problems import InputError, Problem, raise_errors
+from reconciler.manifests.secrets import Redactor
 from reconciler.manifests.yaml.documents import Document, decode, parse_documents, read_file, write_file
 from reconciler.manifests.yaml.output import dump_all
-from reconciler.packs.windows import parse_time
+from reconciler.packs.pack import STEPS_TEMPLATE
 
 _GOLDEN, _ERRORS = ".golden.yaml", ".errors.txt"
-_STAGE = Kind("template-reconciler.dev/v1alpha1", "Stage")
-_STAGE_SCHEMA = {
-    "type": "object",
-    "properties": {key: {"type": "string"} for key in ("apiVersion", "kind", "at")},
-}
-
-
-class _Stage(NamedTuple):
-    now: float | None
 
 
 @dataclass(frozen=True)
@@ -105,37 +96,46 @@ def run_examples(folder: Path, pack_set: PackSet) -> Iterator[Example]:
             continue
         problems: list[Problem] = []
         documents = DocumentReader().read(str(file), problems)
-        stage = _stage(documents, problems)
+        stage = find_stage(documents, problems)
         resources = find_resources(documents, pack_set.packs, "default", problems)
         at_that_time = replace(pack_set, now=stage.now) if stage else pack_set
         evaluations, manifests = [], []
         for item in resources:
             if evaluation := at_that_time.try_evaluate(item, problems):
                 evaluations.append(evaluation)
-                manifests += evaluation.manifests
-                manifests += _outcome(item, evaluation, documents, problems) if stage else ()
                 problems += _status_errors(evaluation)
+                try:
+                    manifests += _result(item, evaluation, at_that_time, stage, documents, problems)
+                except InputError as error:
+                    problems += error.problems
         if not resources and not problems:
             problems.append(Problem("holds no resource of this pack", file=str(file)))
         yield Example(file, evaluations, manifests, list(dict.fromkeys(problems)))
 
 
-def _stage(documents: Sequence[Document], problems: list[Problem]) -> _Stage | None:
-    stages = [
-        item for item in documents if (dig(item.value, "apiVersion"), dig(item.value, "kind")) == _STAGE
-    ]
-    problems += [item.problem("an example has one Stage: remove this one", "kind") for item in stages[1:]]
-    if not stages:
-        return None
-    mistakes = list(validate(stages[0].value, _STAGE_SCHEMA))
-    try:
-        at = None if mistakes else stages[0].value.get("at")
-        return _Stage(None if at is None else parse_time(at))
-    except ValueError as error:
-        mistakes.append(Problem(str(error), ("at",)))
-        return None
-    finally:
-        problems += map(stages[0].locate, mistakes)
+def _result(
+    item: InputResource,
+    evaluation: Evaluation,
+    pack_set: PackSet,
+    stage: Stage | None,
+    documents: Sequence[Document],
+    problems: list[Problem],
+) -> list[Manifest]:
+    """The objects after the last step, and the outcome. Raises InputError."""
+    sequence: Manifest = {}
+    if item.pack.has_steps:
+        problems += endless_sequences(item, evaluation, pack_set)
+    if item.pack.is_operator:
+        forecast = play(item, evaluation, pack_set, stage)
+        if forecast.end and forecast.is_endless:
+            problems.append(Problem(forecast.end.message, file=item.pack.engine.label(STEPS_TEMPLATE)))
+        evaluation = forecast.evaluation
+        sequence = {"steps": list(forecast.steps)} if item.pack.has_steps else {}
+        sequence |= {"then": f"{forecast.end.reason}: {forecast.end.message}"} if forecast.end else {}
+    elif stage and stage.fields.get("deleting"):
+        evaluation = pack_set.evaluate(item, Redactor(), is_deleted=True)
+    outcome = _outcome(item, evaluation, documents, problems) if stage or sequence else []
+    return [*evaluation.manifests, *(each | sequence for each in outcome)]
 
 
 def _outcome(
@@ -152,7 +152,7 @@ def _outcome(
         os.path.relpath(each.template, item.pack.origin): each.awaited for each in rendering.held_templates
     }
     waits = {name: list(map(str, fields)) for name, fields in held.items()}
-    identity = {"apiVersion": _STAGE.api_version, "kind": "Outcome", "resource": item.id.short}
+    identity = {"apiVersion": STAGE.api_version, "kind": "Outcome", "resource": item.id.short}
     return [identity | {"held": waits, "prunes": not rendering.awaited, "status": status}]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import nodes
 
 from reconciler.authoring.examples import run_examples
+from reconciler.authoring.lint_steps import check_operation
 from reconciler.engine.evaluate import Evaluation
 from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.objects import Kind, Schema
@@ -14,7 +15,8 @@ from reconciler.manifests.problems import Problem, did_you_mean
 from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN
 from reconciler.manifests.yaml.documents import parse_settings, read_file
 from reconciler.packs.loader import DEFINITION
-from reconciler.packs.pack import STATUS_TEMPLATE, Pack
+from reconciler.packs.pack import PROBES_TEMPLATE, STATUS_TEMPLATE, STEPS_TEMPLATE, Pack
+from reconciler.packs.render import probes_and_steps
 from reconciler.packs.render.objects import FUNCTIONS, VARIABLES
 from reconciler.packs.render.reads import own_objects_read, wanted_reads
 from reconciler.packs.schema.check import unknown_step
@@ -36,7 +38,8 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
         ).items():
             yield document.problem(remedy, "reads", read.alias)
     yield from _never_shown(evaluations)
-    rendered = {Kind.of(manifest) for evaluation in evaluations for manifest in evaluation.manifests}
+    yield from dict.fromkeys(problem for evaluation in evaluations for problem in check_operation(evaluation))
+    rendered = {Kind.of(item.manifest) for each in evaluations for item in (*each.objects, *each.on_delete)}
     if not examples:
         yield Problem(
             "has no examples/*.yaml, so its templates have not been run", file=str(folder), is_warning=True
@@ -76,9 +79,10 @@ def _check_templates(pack: Pack) -> Iterator[Problem]:
     # A template that is imported or included sees the variables of the one that does so.
     assigned = {name: _assigned_names(tree) for name, tree in trees.items()}
     for name, tree in trees.items():
-        is_shared = name not in pack.templates and name != STATUS_TEMPLATE
+        functions = _functions_in(name, pack)
+        is_shared = name not in pack.templates and functions is FUNCTIONS
         own = set().union(*assigned.values()) if is_shared else assigned[name]
-        known = {*VARIABLES, *_FROM_JINJA, *own, *(FUNCTIONS if name != STATUS_TEMPLATE else ["live"])}
+        known = {*VARIABLES, *_FROM_JINJA, *own, *functions, *pack.operator_variables}
         mistakes = [
             *_unknown_names(tree, known),
             *_unknown_templates(tree, trees),
@@ -90,6 +94,12 @@ def _check_templates(pack: Pack) -> Iterator[Problem]:
             Problem(message, file=pack.engine.label(name), line=line)
             for line, message in sorted(set(mistakes))
         )
+
+
+def _functions_in(template: str, pack: Pack) -> Sequence[str]:
+    if template in (PROBES_TEMPLATE, STEPS_TEMPLATE) and pack.engine.stands_alone(template):
+        return probes_and_steps.FUNCTIONS
+    return ["live"] if template == STATUS_TEMPLATE else FUNCTIONS
 
 
 def _assigned_names(tree: nodes.Template) -> set[str]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -51,6 +52,7 @@ _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 @click.option(
     "--json-file", type=click.File("w", "utf-8", lazy=True), help="Also write the JSON report here."
 )
+@options.probes
 @options.packs
 @options.cluster
 def command(
@@ -66,6 +68,8 @@ def command(
     live: bool,
     format_: str,
     json_file: TextIO | None,
+    run_probes: bool,
+    allowed_hosts: tuple[str, ...],
     pack_folders: tuple[Path, ...],
     values_files: Sequence[Path],
     kubeconfig: Path | None,
@@ -81,6 +85,9 @@ def command(
         raise click.UsageError("give either PATH or --environments FILE")
     if environments_file and context is not None:
         raise click.UsageError("--context does not go with --environments: give each its context in the file")
+    if run_probes and not live:
+        raise click.UsageError("--run-probes needs --live")
+    probe_hosts = options.hosts_to_probe(run_probes, allowed_hosts)
     request = DiffRequest(
         list(dict.fromkeys(paths)),
         namespace or "default",
@@ -90,7 +97,9 @@ def command(
         values_files,
     )
     try:
-        pack_set = PackSet.load(pack_folders, values_files, crd_paths, check, now)
+        pack_set = replace(
+            PackSet.load(pack_folders, values_files, crd_paths, check, now), probe_hosts=probe_hosts
+        )
         if environments_file:
             preview = _of_environments(environments_file, ref, request, pack_set, namespace, kubeconfig)
         elif live:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,13 +12,13 @@ from reconciler.cli.output import report
 from reconciler.manifests import names, selectors
 from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import bundled_folder, find_packs
+from reconciler.packs.pack import BUNDLED
 from reconciler.packs.windows import parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_BUNDLED = "bundled:"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)"
 
@@ -73,16 +74,18 @@ class _PackFolder(click.ParamType[Path]):
     name = "directory"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not str(value).startswith(_BUNDLED):
+        if not str(value).startswith(BUNDLED):
             return FOLDER.convert(value, param, ctx)
-        bundled = {f"{_BUNDLED}{folder.name}": folder for folder in find_packs(bundled_folder())}
+        bundled = {f"{BUNDLED}{folder.name}": folder for folder in find_packs(bundled_folder())}
         if value not in bundled:
             self.fail(f"the bundled packs are {', '.join(bundled)}", param, ctx)
         return bundled[value]
 
 
 def packs(command: Command) -> Command:
-    packs_help = "A pack, a folder of packs, or bundled:NAME. Repeatable.  [default: the bundled packs]"
+    packs_help = (
+        "A pack, a folder of packs, or bundled:NAME. Repeatable.  [default: bundled:etcd and bundled:webapp]"
+    )
     values_help = "Per-cluster settings, which templates see as `cluster`. Repeatable: later files win."
     command = click.option("--values", "values_files", type=FILE, multiple=True, help=values_help)(command)
     return click.option("--packs", "pack_folders", type=_PackFolder(), multiple=True, help=packs_help)(
@@ -105,6 +108,33 @@ def cluster(command: Command) -> Command:
     command = click.option("--context", cls=WarnsIfRepeated, help=context_help)(command)
     file_help = "[default: $KUBECONFIG, ~/.kube/config, then the pod's service account]"
     return click.option("--kubeconfig", cls=WarnsIfRepeated, type=FILE, help=file_help)(command)
+
+
+def allowed_host(text: str) -> str:
+    from reconciler.packs.steps.calls import host_and_port
+
+    with suppress(ValueError):
+        if re.fullmatch(r"[^/?#]+:[0-9]+", text):
+            return host_and_port(f"http://{text}")
+    raise ValueError("give HOST:PORT, such as dns.example.com:443, with no scheme, path or wildcard")
+
+
+def allowed_hosts(command: Command) -> Command:
+    text = "Let probes and steps call URLs on this host. Repeatable."
+    return click.option(
+        "--allow-host", "allowed_hosts", type=allowed_host, metavar="HOST:PORT", multiple=True, help=text
+    )(command)
+
+
+def probes(command: Command) -> Command:
+    text = "Ask the packs' probes, in place of assuming their results. Only for packs that you trust."
+    return click.option("--run-probes", is_flag=True, help=text)(allowed_hosts(command))
+
+
+def hosts_to_probe(run_probes: bool, hosts: tuple[str, ...]) -> frozenset[str] | None:
+    if hosts and not run_probes:
+        raise click.UsageError("--allow-host needs --run-probes")
+    return frozenset(hosts) if run_probes else None
 
 
 def crds(command: Command) -> Command:

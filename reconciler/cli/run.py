@@ -36,6 +36,7 @@ _NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED
 @options.packs
 @options.cluster
 @options.namespaces
+@options.allowed_hosts
 def command(**given: Any) -> None:
     """Keep what each resource owns equal to its templates."""
     flags = Flags(**given)

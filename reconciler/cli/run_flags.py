@@ -76,7 +76,7 @@ PARAMETERS: list[click.Parameter] = [
     click.Option(
         ["--dial"],
         type=click.Choice(["direct", "port-forward"]),
-        help="How drivers reach pods.  [default: direct in a pod, otherwise port-forward]",
+        help="How drivers and HTTP probes reach pods.  [default: direct in a pod, otherwise port-forward]",
     ),
     _switch("--leader-elect", "Write only while holding a Lease, so that several replicas can run."),
     _duration("--lease-duration", "15s", "How long a standby waits for a leader that has gone silent."),
@@ -150,6 +150,7 @@ class Flags:
     kubeconfig: Path | None
     context: str | None
     namespaces: tuple[str, ...]
+    allowed_hosts: tuple[str, ...]
     selector: str
     resync: float
     relist: float | None
@@ -222,4 +223,5 @@ class Flags:
             settings=load_settings(*self.values_files),
             installation=Installation(namespace or credentials.own_namespace, name),
             limits=Limits(self.max_updating, self.update_timeout) if self.max_updating else None,
+            allowed_hosts=frozenset(self.allowed_hosts),
         )

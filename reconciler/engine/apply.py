@@ -63,7 +63,8 @@ async def apply(context: ApplyContext) -> Result:
         for item in objects
         if item.live and (not item.obstacle or ownership(item.live, context.resource) is Ownership.OURS)
     ]
-    pack_status = await without_blocking(partial(evaluate_status, evaluation, live))
+    is_cleaning_up = context.mode is Mode.CLEAN_UP
+    pack_status = {} if is_cleaning_up else await without_blocking(partial(evaluate_status, evaluation, live))
     return Result(
         evaluation,
         context.mode,

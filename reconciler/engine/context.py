@@ -22,6 +22,8 @@ class Mode(Enum):
     HEAL = auto()
     # The same, where that would be a change: it never became Ready, or the pack is another by now.
     REPAIR_ONLY = auto()
+    # The resource is being deleted, so only its on-delete Jobs are applied. Nothing is pruned.
+    CLEAN_UP = auto()
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from reconciler.engine.evaluate import DIGEST_LENGTH, Evaluation
+from reconciler.manifests.names import REQUEST, RETRY
 from reconciler.manifests.objects import Json, Manifest, dig, digest
 from reconciler.manifests.secrets import LAST_APPLIED
 from reconciler.packs.windows import Window
 
 SPEC, PACK, METADATA, SETTINGS = "spec", "pack", "metadata", "values"
+# Annotations that templates do not see.
+_UNSEEN = (LAST_APPLIED, REQUEST, RETRY)
 
 
 def of_inputs(evaluation: Evaluation) -> dict[str, str]:
@@ -40,7 +43,7 @@ def _of_read_object(live: Manifest) -> str:
 
 def _labels_and_annotations(manifest: Manifest) -> Json:
     labels, annotations = (dig(manifest, "metadata", key, default={}) for key in ("labels", "annotations"))
-    return [labels, {key: value for key, value in annotations.items() if key != LAST_APPLIED}]
+    return [labels, {key: value for key, value in annotations.items() if key not in _UNSEEN}]
 
 
 def _short(value: Json) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler.driver import Decision, Deletion, DeletionForecaster, Resource
-from reconciler.engine.findings import Finding, Reason, crashed, render_failed
+from reconciler.engine.findings import Finding, Reason, crashed, template_failed
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Manifest, ObjectId, dig, digest
 from reconciler.manifests.problems import InputError
@@ -21,6 +21,12 @@ from reconciler.packs.settings import Settings
 from reconciler.packs.templating.budget import MAX_SECONDS
 from reconciler.packs.templating.engine import TooSlow
 from reconciler.packs.windows import windows_of
+
+# Most packs have no probes or steps, and `render` starts faster without their modules.
+if TYPE_CHECKING:
+    from reconciler.engine.steps.operation import Operation
+    from reconciler.engine.steps.progress import Progress
+    from reconciler.packs.steps.application import Application
 
 # Of the digests that status keeps.
 DIGEST_LENGTH = 10
@@ -44,6 +50,9 @@ class Observed:
     # For previews: windows that count as open or closed whatever the time, by name.
     forced_windows: Mapping[str, bool] = field(default_factory=dict)
     last_ready_spec: Manifest | None = None
+    # Its pods and the probes' results, and how far its steps have come.
+    application: "Application | None" = None
+    progress: "Progress | None" = None
     is_deleted: bool = False
     # For previews: a parent has rendered the spec, and placeholders may stand in it.
     is_nested: bool = False
@@ -58,9 +67,11 @@ class Evaluation:
     pack: Pack
     observed: Observed
     inputs: Inputs
-    # What should exist, and what is held. No objects, for a deleted resource.
+    # What should exist, and what is held. For a deleted resource, only the on-delete Jobs.
     rendering: Rendering
     decision: Decision | None = None
+    operation: "Operation | None" = None
+    on_delete: Sequence[Rendered] = ()
     # For a deleted resource: what goes with it, and what stays.
     deletion: Deletion | None = None
     kept: Sequence[Manifest] = ()
@@ -106,18 +117,33 @@ def evaluate(pack: Pack, observed: Observed, seconds: float = MAX_SECONDS) -> Ev
         require_within_limits(observed.readings)
         if missing := [read for read, found in observed.readings.items() if not (found or read.is_optional)]:
             return _reads_missing(pack, observed, missing, seconds)
-        inputs = _inputs(pack, observed)
-        rendering = render(pack, inputs, seconds)
-        manifests = [rendered.manifest for rendered in rendering.objects]
-        redactor.learn(manifests)
+        evaluation = _render_all(pack, observed, seconds)
         if observed.is_deleted:
-            return _after_deletion(pack, observed, inputs, rendering)
-        decision = driver.decide(resource, observed.facts, manifests) if driver else None
+            return _after_deletion(evaluation)
+        if driver:
+            return replace(evaluation, decision=driver.decide(resource, observed.facts, evaluation.manifests))
     except InputError as error:
-        return _as_finding(error, seconds)
+        return template_failed(error, seconds)
     except Exception as error:  # a driver's fault stays with this resource
         return crashed("its driver" if driver else "the render", error)
-    return Evaluation(pack, observed, inputs, rendering, decision)
+    return evaluation
+
+
+def _render_all(pack: Pack, observed: Observed, seconds: float) -> Evaluation:
+    """The probes, then the objects, then the steps."""
+    inputs, operation = _inputs(pack, observed), None
+    if pack.is_operator:
+        from reconciler.engine.steps.operation import with_probes, with_steps
+
+        operation = with_probes(pack, inputs, observed.progress, seconds)
+        inputs = replace(inputs, application=operation.application)
+    rendering = render(pack, inputs, seconds)
+    observed.redactor.learn(rendered.manifest for rendered in rendering.objects)
+    if operation:
+        operation = with_steps(pack, inputs, operation, rendering, seconds)
+    if on_delete := [item for item in rendering.objects if marks.is_set(item.manifest, names.ON_DELETE)]:
+        rendering = replace(rendering, objects=[item for item in rendering.objects if item not in on_delete])
+    return Evaluation(pack, observed, inputs, rendering, None, operation, on_delete)
 
 
 def evaluate_status(
@@ -129,7 +155,7 @@ def evaluate_status(
     try:
         return render_status(evaluation.pack, evaluation.inputs, live, seconds)
     except InputError as error:
-        return _as_finding(error, seconds)
+        return template_failed(error, seconds)
 
 
 def _inputs(pack: Pack, observed: Observed) -> Inputs:
@@ -146,6 +172,8 @@ def _inputs(pack: Pack, observed: Observed) -> Inputs:
         is_nested=observed.is_nested,
         new_value=observed.new_value,
         redactor=observed.redactor,
+        application=observed.application,
+        is_deleted=observed.is_deleted,
     )
 
 
@@ -169,18 +197,14 @@ def _reads_missing(pack: Pack, observed: Observed, missing: Sequence[Read], seco
     return Reason.READ_MISSING.finding("; ".join(remarks))
 
 
-def _after_deletion(pack: Pack, observed: Observed, inputs: Inputs, rendering: Rendering) -> Evaluation:
+def _after_deletion(evaluation: Evaluation) -> Evaluation:
     """The garbage collector takes all that has an owner reference, which is all but the kept objects."""
-    drivers, manifests = Deletion(), [rendered.manifest for rendered in rendering.objects]
+    pack, observed = evaluation.pack, evaluation.observed
+    drivers, manifests = Deletion(), evaluation.manifests
     if isinstance(pack.driver, DeletionForecaster):
         drivers = pack.driver.deleted_with(observed.resource, observed.facts, manifests)
     kept = [manifest for manifest in manifests if marks.is_set(manifest, names.KEEP)]
     owned = [manifest for manifest in manifests if not marks.is_set(manifest, names.KEEP)]
     deletion = Deletion([*owned, *drivers.objects], drivers.warning)
-    return Evaluation(pack, observed, inputs, replace(rendering, objects=()), None, deletion, kept)
-
-
-def _as_finding(error: InputError, seconds: float) -> Finding:
-    if isinstance(error, TooSlow) and seconds < MAX_SECONDS:
-        raise error
-    return render_failed(error.problems)
+    rendering = replace(evaluation.rendering, objects=evaluation.on_delete)
+    return replace(evaluation, rendering=rendering, deletion=deletion, kept=kept)

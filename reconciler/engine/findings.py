@@ -6,7 +6,9 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from reconciler.driver import State
-from reconciler.manifests.problems import Problem
+from reconciler.manifests.problems import InputError, Problem
+from reconciler.packs.templating.budget import MAX_SECONDS
+from reconciler.packs.templating.engine import TooSlow
 
 # Every command imports this module, and `render` starts faster without the planner's.
 if TYPE_CHECKING:
@@ -26,24 +28,31 @@ class Reason(Enum):
     PAUSED = "Paused", State.WAITING
     PROGRESSING = "Progressing", State.WAITING
     READ_MISSING = "ReadMissing", State.WAITING
+    WAITING = "Waiting", State.WAITING
 
+    DELETING = "Deleting", State.WORKING
     FORBIDDEN = "Forbidden", State.WORKING
     INTERNAL_ERROR = "InternalError", State.WORKING
     PHASE_DONE = "PhaseDone", State.WORKING
     REQUEST_FAILED = "RequestFailed", State.WORKING
     STALE_READ = "Superseded", State.WORKING
+    STEP_UNDER_WAY = "StepUnderWay", State.WORKING
     STEP_WAITING = "StepWaiting", State.WORKING
     TERMINATING = "Terminating", State.WORKING
     WAITING_FOR_JOB = "WaitingForJob", State.WORKING
     WAITING_FOR_VALUE = "WaitingForValue", State.WORKING
     WAITING_FOR_WAVE = "WaitingForWave", State.WORKING
 
+    CRD_OUTDATED = "CRDOutdated", State.STALLED
+    HOST_NOT_ALLOWED = "HostNotAllowed", State.STALLED
     IMMUTABLE_FIELD = "ImmutableField", State.STALLED
     INVALID = "Invalid", State.STALLED
     INVALID_RESOURCE = "InvalidResource", State.STALLED
     NAME_TAKEN = "NameTaken", State.STALLED
     OBJECT_FAILED = "ObjectFailed", State.STALLED
     RENDER_FAILED = "RenderFailed", State.STALLED
+    STEP_FAILED = "StepFailed", State.STALLED
+    STEPS_STALLED = "StepsStalled", State.STALLED
 
     def __init__(self, text: str, state: State) -> None:
         self.text, self.state = text, state
@@ -84,6 +93,13 @@ class StaleRead(Exception):
 
 def render_failed(problems: Sequence[Problem], reason: Reason = Reason.RENDER_FAILED) -> Finding:
     return Finding(reason.state, reason, "; ".join(map(str, problems)), problems=tuple(problems))
+
+
+def template_failed(error: InputError, seconds: float) -> Finding:
+    """Raises TooSlow if the render had fewer `seconds` than usual, so that it is tried with all."""
+    if isinstance(error, TooSlow) and seconds < MAX_SECONDS:
+        raise error
+    return render_failed(error.problems)
 
 
 def crashed(who: str, error: Exception) -> Finding:

@@ -13,13 +13,16 @@ from reconciler.engine.evaluate import Evaluation, Observed, evaluate
 from reconciler.engine.findings import Finding, Obstacle, StaleRead, crashed, render_failed
 from reconciler.engine.refusals import request_failed
 from reconciler.engine.slow_renders import without_blocking
+from reconciler.engine.steps.pods import observed_pods
 from reconciler.engine.stored_status import StoredStatus
+from reconciler.kube.errors import with_remedy
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.kinds import SECRET
+from reconciler.manifests.kinds import SECRET, WORKLOADS
 from reconciler.manifests.objects import Manifest, ObjectId
 from reconciler.manifests.problems import InputError
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.reads import wanted_reads
+from reconciler.packs.steps.application import Application
 from reconciler.plan.ownership import Ownership, ownership
 
 # The longest that a driver's `observe` or `act` may take.
@@ -58,8 +61,25 @@ async def observe_objects(cluster: ClusterAccess, pack: Pack, given: Observed) -
         readings=readings,
         own_secrets=await _usable(cluster, secrets, resource),
         live_objects=await _own_objects(cluster, pack, resource) if pack.uses_live else {},
+        application=await _with_pods(cluster, pack, given) if pack.pod_kinds else given.application,
         last_ready_spec=StoredStatus.of(resource.manifest).last_ready_spec,
     )
+
+
+async def _with_pods(cluster: ClusterAccess, pack: Pack, given: Observed) -> Application:
+    kinds = [
+        *(kind for kind in pack.owns if kind.group_kind in WORKLOADS or kind.name == "CronJob"),
+        *pack.pod_kinds,
+    ]
+    try:
+        labelled = [
+            live for kind in dict.fromkeys(kinds) for live in await cluster.labelled(kind, frozenset())
+        ]
+        found = observed_pods(given.resource, labelled)
+    except ApiError as error:
+        found = Application(why_no_pods=with_remedy(error))
+    known = given.application or Application()
+    return replace(found, answers=known.answers, unasked=known.unasked)
 
 
 async def _own_objects(cluster: ClusterAccess, pack: Pack, resource: Resource) -> dict[ObjectId, Manifest]:

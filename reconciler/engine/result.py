@@ -29,7 +29,7 @@ class ObjectResult:
 
 @dataclass(frozen=True)
 class StepResult:
-    """The driver's decision and what became of its step."""
+    """What the driver or the steps' template has decided, and what became of a driver's step."""
 
     findings: Sequence[Finding] = ()
     taken: Action | None = None

@@ -32,9 +32,15 @@ async def to_apply(context: ApplyContext, rendered: Rendered, live: Manifest | N
     if is_remembered and (live is None or is_being_deleted(live)):
         return None
     if live is None:
+        await require_all_ended(context)
+    return replace(rendered, manifest=jobs.to_apply(rendered.manifest, live, is_remembered=is_remembered))
+
+
+async def require_all_ended(context: ApplyContext) -> None:
+    """Of those that are no longer to be applied."""
+    if JOB in context.evaluation.pack.owns:
         for earlier in await _owned(context, besides=context.rendered_keys(JOB)):
             require_ended(context, earlier)
-    return replace(rendered, manifest=jobs.to_apply(rendered.manifest, live, is_remembered=is_remembered))
 
 
 def require_ended(context: ApplyContext, live: Manifest) -> None:

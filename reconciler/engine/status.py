@@ -57,7 +57,7 @@ def _findings(outcome: PassResult) -> list[Finding]:
     """Among findings that are equally bad, the first is shown."""
     blocker, applied, step = outcome.blocker, outcome.applied, outcome.step
     if applied is None:
-        return [blocker] if blocker else []
+        return [*filter(None, [blocker]), *step.findings]
     template_error = applied.pack_status if isinstance(applied.pack_status, Finding) else None
     findings = [step.failure, *applied.obstacles, *step.findings, *applied.unready, template_error]
     others = [finding for finding in findings if finding]

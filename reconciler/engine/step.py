@@ -16,6 +16,19 @@ from reconciler.manifests.api_error import ApiError
 _NOT_YET_SECONDS = 1
 
 
+def hindrance(context: ApplyContext, result: Result) -> Finding | None:
+    """Why no step of a template may be sent after this apply."""
+    if marks.is_set(context.resource.manifest, names.PAUSED):
+        return Reason.PAUSED.finding("paused before its next step")
+    if context.mode is Mode.REPAIR_ONLY:
+        return Reason.RENDER_FAILED.finding("the steps wait for a spec that renders")
+    # These objects may be waiting for the very step that is due.
+    waiting = (Reason.WAITING_FOR_VALUE, Reason.WAITING_FOR_WAVE)
+    if obstacles := [item for item in result.obstacles if item.reason not in waiting or item.again_in == 0]:
+        return replace(headline(obstacles), message="the steps wait for that")
+    return Reason.STEP_UNDER_WAY.finding("looking for the next step", again_in=0) if result.changes else None
+
+
 async def take_step(
     context: ApplyContext, result: Result, confirm: Callable[[], Awaitable[None]]
 ) -> StepResult:

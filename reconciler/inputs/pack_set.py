@@ -22,6 +22,7 @@ from reconciler.packs.install.crd import build_crd
 from reconciler.packs.loader import load_packs
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.functions import PLACEHOLDER
+from reconciler.packs.render.objects import OFFLINE_UID
 from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.settings import Settings, load_settings
@@ -36,6 +37,8 @@ class PackSet:
     checks_objects: bool = True
     # The time that opens windows, in seconds since the epoch.
     now: float | None = None
+    # With --run-probes, the hosts on which a live preview may call URLs. None runs no probe.
+    probe_hosts: frozenset[str] | None = None
 
     @classmethod
     def without_packs(cls, values_files: Sequence[Path], crd_paths: Sequence[str]) -> "PackSet":
@@ -84,10 +87,12 @@ class PackSet:
                 is_nested=item.parent is not None,
                 redactor=redactor,
             )
-            evaluation = evaluate(item.pack, observed)
+            evaluation = evaluate_offline(item.pack, observed)
             if isinstance(evaluation, Finding):
                 raise as_input_error(evaluation)
-            self.check(evaluation.objects)
+            if evaluation.operation and isinstance(evaluation.operation.steps, Finding):
+                raise as_input_error(evaluation.operation.steps)
+            self.check([*evaluation.objects, *evaluation.on_delete])
         return evaluation
 
     def try_evaluate(self, item: InputResource, problems: list[Problem]) -> Evaluation | None:
@@ -118,6 +123,14 @@ class Side:
     @property
     def errors(self) -> list[Problem]:
         return [problem for problem in self.problems if not problem.is_warning]
+
+
+def evaluate_offline(pack: Pack, observed: Observed) -> Evaluation | Finding:
+    if not pack.is_operator:
+        return evaluate(pack, observed)
+    from reconciler.engine.steps.forecast import evaluate_as_new  # most packs render sooner without it
+
+    return evaluate_as_new(pack, observed)
 
 
 def settled_facts(item: InputResource) -> Any:
@@ -175,6 +188,9 @@ def caveats(item: InputResource, evaluation: Evaluation) -> list[Problem]:
         rendered.fresh_keys for rendered in rendering.objects
     )
     reasons += [f"{item.pack.kind.name} is shown as it is once running"] * bool(item.pack.driver)
+    variables = item.pack.operator_variables
+    reasons += ["its pods and probes are assumed"] * bool(variables & {"pods", "probes"})
+    reasons += [f"its UID is shown as {OFFLINE_UID}"] * ("uid" in variables)
     return [Problem(f"{reason}: read this output, do not apply it", is_warning=True) for reason in reasons]
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import ssl
-import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from reconciler.kube.exec_plugin import ExecPlugin, uses_plugin
 from reconciler.kube.kubeconfig import Context, impersonation_headers, read_context
 from reconciler.kube.proxies import proxy_for
+from reconciler.kube.tls import load_key_pair
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.yaml.documents import read_file
 
@@ -160,10 +160,7 @@ class Credentials:
         # Many clusters' authorities lack extensions that Python 3.13 began to demand.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if key_pair:
-            # Python loads a key only from a file.
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "client.pem").write_bytes(key_pair)
-                context.load_cert_chain(Path(folder, "client.pem"))
+            load_key_pair(context, key_pair)
         if not verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE

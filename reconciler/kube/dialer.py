@@ -54,7 +54,7 @@ class Dialer:
     async def _tunnel(self, pod: Manifest, port: int) -> aiohttp.ClientWebSocketResponse:
         path = "/api/v1/namespaces/{namespace}/pods/{name}/portforward".format_map(pod["metadata"])
         try:
-            return await self._transport.websocket(path, {"ports": str(port)}, "v4.channel.k8s.io")
+            return await self._transport.websocket(path, [("ports", str(port))], "v4.channel.k8s.io")
         except ApiError as error:
             remedy = ": allow get and create on pods/portforward" if error.code == 403 else ""
             raise Unreachable(f"port-forward failed with status {error.code}{remedy}") from None

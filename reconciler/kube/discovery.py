@@ -10,6 +10,8 @@ from reconciler.kube.transport import Transport
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest, dig
 
+_ALL_GROUPS = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+
 
 def _root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
@@ -30,7 +32,7 @@ class Discovery:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._known: dict[Kind, Endpoint] = {}
-        self._has_conditions: dict[Kind, bool] = {}
+        self._status_fields: dict[Kind, frozenset[str]] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def endpoint(self, kind: Kind) -> Endpoint:
@@ -51,23 +53,44 @@ class Discovery:
                     return Kind(version["groupVersion"], entry["kind"])
         return None
 
+    async def kinds_called(self, name: str) -> list[Kind]:
+        """Those outside the core group, by any name that kubectl would take."""
+        word, _, wanted_group = name.lower().partition(".")
+        listing = await self._transport.request("GET", "/apis", accept=_ALL_GROUPS)
+        kinds: dict[tuple[str, str], Kind] = {}
+        for group, version in (
+            (item["metadata"]["name"], each) for item in listing["items"] for each in item["versions"]
+        ):
+            for entry in version.get("resources") or ():
+                kind = Kind(f"{group}/{version['version']}", dig(entry, "responseKind", "kind", default=""))
+                if word in (
+                    entry["resource"],
+                    kind.name.lower(),
+                    *entry.get("shortNames", ()),
+                ) and wanted_group in ("", group):
+                    kinds.setdefault(kind.group_kind, kind)
+        return list(kinds.values())
+
     async def has_conditions(self, kind: Kind) -> bool | None:
-        """Whether its schema has `status.conditions`. None while that is not published, as for a new CRD."""
-        if kind not in self._has_conditions:
+        return await self.has_status_field(kind, "conditions")
+
+    async def has_status_field(self, kind: Kind, field: str) -> bool | None:
+        """None while its schema is not published, as for a new CRD."""
+        if kind not in self._status_fields:
             document = await self._document(f"/openapi/v3{_root(kind.api_version)}")
             schemas = dig(document, "components", "schemas", default={})
             for schema in schemas.values():
                 for name in schema.get("x-kubernetes-group-version-kind", ()):
-                    conditions = dig(schema, "properties", "status", "properties", "conditions")
-                    self._has_conditions[Kind(kind.api_version, name["kind"])] = conditions is not None
-        return self._has_conditions.get(kind)
+                    fields = dig(schema, "properties", "status", "properties", default={})
+                    self._status_fields[Kind(kind.api_version, name["kind"])] = frozenset(fields)
+        return field in self._status_fields[kind] if kind in self._status_fields else None
 
     def known_plural(self, kind: Kind) -> str:
         return self._known[kind].plural if kind in self._known else kind.name
 
     def forget(self, kind: Kind) -> None:
         self._known.pop(kind, None)
-        self._has_conditions.pop(kind, None)
+        self._status_fields.pop(kind, None)
 
     async def _document(self, path: str) -> Manifest:
         """Empty if the server has none."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,7 +77,7 @@ class Transport:
                 unfinished.append(rest)
 
     async def websocket(
-        self, path: str, query: Mapping[str, str], protocol: str
+        self, path: str, query: Sequence[tuple[str, str]], protocol: str
     ) -> aiohttp.ClientWebSocketResponse:
         access = await self._access()
         url, options = access.server + path, _options(access, {})

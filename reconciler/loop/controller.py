@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 
 from reconciler.driver import State
 from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, headline
@@ -16,6 +17,8 @@ from reconciler.kube.backoff import backoff, jittered
 from reconciler.kube.cache import Subscriber
 from reconciler.kube.informer import Scope
 from reconciler.kube.store import Entry
+from reconciler.loop import finalizer
+from reconciler.loop.clean_up import CleanUpPass
 from reconciler.loop.memory import Memory
 from reconciler.loop.queue import Priority, WorkQueue
 from reconciler.loop.reading import Watcher
@@ -25,7 +28,7 @@ from reconciler.loop.rollout import Limits, Rollout
 from reconciler.loop.services import Services
 from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
+from reconciler.manifests.objects import Key, Manifest, ObjectId, dig, is_being_deleted
 from reconciler.packs.install.permissions import merged, read_needs
 from reconciler.packs.pack import Pack
 from reconciler.plan.ownership import resource_as_owner
@@ -117,22 +120,25 @@ class Controller:
             self.queue, self.has_started, self.rollout = WorkQueue(), False, None
             # Another leader may change anything before the next term.
             self.outcomes.clear()
-            for key in self._memories:
-                self._forget_reads(key)
-            self._memories.clear()
+            for key in list(self._memories):
+                self._forget(key)
             self._woken.clear()
 
     async def finish(self) -> None:
-        """Lets the passes in flight end, and starts no more."""
+        """Lets the passes and steps in flight end, and starts no more."""
         self._is_stopping = True
-        while self.in_flight:  # noqa: ASYNC110
+        while self.in_flight or self._is_sending_a_step:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+
+    @property
+    def _is_sending_a_step(self) -> bool:
+        return any(memory.operating and memory.operating.is_sending for memory in self._memories.values())
 
     def _watch_for(self, earlier_packs: list[Pack]) -> None:
         self._earlier_packs = earlier_packs
         packs, on_child = [self.pack, *earlier_packs], Subscriber(self._on_child, self._add_all)
         self._services.children.subscribe(
-            self, {kind: on_child for pack in packs for kind in pack.owns + pack.observes}
+            self, {kind: on_child for pack in packs for kind in pack.watched_kinds}
         )
         scopes = {
             Scope(need.kind, namespace, versions_only=True, name=next(iter(need.names), ""))
@@ -147,7 +153,9 @@ class Controller:
         if reader.group_kind == self.pack.kind.group_kind:
             self.wake(reader.key)
 
-    def _forget_reads(self, key: Key) -> None:
+    def _forget(self, key: Key) -> None:
+        if (memory := self._memories.pop(key, None)) and memory.operating:
+            memory.operating.close()
         self._services.reads.keep_only(self.pack.kind.object_id(*key), ())
 
     def _resync_one(self, key: Key) -> None:
@@ -162,6 +170,12 @@ class Controller:
         # A status write must not trigger a pass: a failing one would escape its backoff.
         if (entry := new or old) and changes_intent(old, new):
             self.wake(entry.key)
+            memory = self._memories.get(entry.key)
+            if memory and memory.uid == entry.uid and self.pack.needs_finalizers:
+                resource = entry.load()
+                memory.is_orphaned |= is_being_deleted(resource) and finalizer.ORPHAN in finalizer.of(
+                    resource
+                )
 
     def _on_child(self, old: Entry | None, new: Entry | None) -> None:
         if not self.has_started:
@@ -189,12 +203,13 @@ class Controller:
     async def _serve(self, key: Key) -> None:
         live, is_woken = self._services.resources.get(self.pack.kind, key), key in self._woken
         self._woken.discard(key)
-        if live is None or is_being_deleted(live):
-            self._memories.pop(key, None)
+        if key in self._memories and self._memories[key].uid != dig(live, "metadata", "uid"):
+            self._forget(key)
+        if live is None or (is_being_deleted(live) and not finalizer.has_ours(live)):
             self.outcomes.pop(key, None)
-            self._forget_reads(key)
+            self._forget(key)
             return
-        if key not in self._memories or self._memories[key].uid != live["metadata"]["uid"]:
+        if key not in self._memories:
             self._memories[key] = Memory(live["metadata"]["uid"])
         try:
             summary = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
@@ -213,7 +228,10 @@ class Controller:
         if not is_due and memory.at_rest_with == (live["metadata"]["resourceVersion"], surroundings):
             return PassSummary(headline([]))
         memory.at_rest_with, memory.window_changes_at = None, math.inf
-        one_pass = Pass(self._services, self.pack, live, memory)
+        kind_of_pass = CleanUpPass if is_being_deleted(live) else Pass
+        one_pass = kind_of_pass(
+            self._services, self.pack, live, memory, partial(self.wake, ObjectId.of(live).key)
+        )
         summary = await one_pass.run(self.rollout, others_wait=self.has_backlog)
         if summary.version_at_rest:
             memory.at_rest_with = summary.version_at_rest, surroundings
@@ -226,7 +244,8 @@ class Controller:
         """
         id_, owner = ObjectId.of(resource), resource_as_owner(resource)
         children = (
-            self._services.children.in_group(kind, owner, id_.namespace or None) for kind in self.pack.owns
+            self._services.children.in_group(kind, owner, id_.namespace or None)
+            for kind in self.pack.watched_kinds
         )
         texts = (child.json for of_a_kind in children for child in of_a_kind)
         return hash((self.pack.digest, *texts, self._services.reads.changes_seen_by(id_)))

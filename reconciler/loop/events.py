@@ -31,6 +31,14 @@ class Recorder:
         self._last_refusal: int | None = None
 
     def record(self, resource: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
+        event = self._log_and_build(resource, reason, message, is_warning=is_warning)
+        if not self._waiting.full():
+            self._waiting.put_nowait((time.monotonic(), bytes(memoryview(orjson.dumps(event)))))
+
+    async def record_now(self, resource: Manifest, reason: str, message: str) -> None:
+        await self._create(self._log_and_build(resource, reason, message, is_warning=False))
+
+    def _log_and_build(self, resource: Manifest, reason: str, message: str, *, is_warning: bool) -> Manifest:
         log.log(
             logging.WARNING if is_warning else logging.INFO,
             "%s: %s",
@@ -40,7 +48,7 @@ class Recorder:
         metadata, now = resource["metadata"], timestamp()
         about = {key: resource[key] for key in ("apiVersion", "kind")}
         about |= {key: metadata[key] for key in ("namespace", "name", "uid") if key in metadata}
-        event = {
+        return {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {
@@ -56,8 +64,6 @@ class Recorder:
             "lastTimestamp": now,
             "count": 1,
         }
-        if not self._waiting.full():
-            self._waiting.put_nowait((time.monotonic(), bytes(memoryview(orjson.dumps(event)))))
 
     async def run(self) -> None:
         await asyncio.gather(*(self._send() for _ in range(_SENDERS)))
@@ -71,11 +77,17 @@ class Recorder:
             try:
                 while self._is_busy() and time.monotonic() < since + _LONGEST_DELAY_SECONDS:  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
-                await self._client.create(orjson.loads(event))
-            except ApiError as error:
-                if error.code != self._last_refusal:
-                    log.warning("cannot write Events: %s", with_remedy(error))
-                self._last_refusal = error.code
-                await asyncio.sleep(error.retry_after)
+                await self._create(orjson.loads(event))
             finally:
                 self._waiting.task_done()
+
+    async def _create(self, event: Manifest) -> None:
+        try:
+            await self._client.create(event)
+        except ApiError as error:
+            if any(cause.reason == "NamespaceTerminating" for cause in error.causes):
+                return
+            if error.code != self._last_refusal:
+                log.warning("cannot write Events: %s", with_remedy(error))
+            self._last_refusal = error.code
+            await asyncio.sleep(error.retry_after)

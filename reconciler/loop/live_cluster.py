@@ -46,10 +46,13 @@ class LiveCluster:
         """Also of a kind that has left the pack, and so is not watched."""
         if self._cache.watches(kind):
             return self.related(kind, besides)
+        return [item for item in await self.list_labelled(kind) if ObjectId.of(item).key not in besides]
+
+    async def list_labelled(self, kind: Kind) -> list[Manifest]:
+        """From the API server."""
         labels = names.owner_labels(self._id.group, self._id.kind, self._id.name)
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
-        listed = await self.client.list_all(kind, self._id.namespace, selector)
-        return [item for item in listed if ObjectId.of(item).key not in besides]
+        return await self.client.list_all(kind, self._id.namespace, selector)
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:
         return next(iter(await self.find(Query(kind, self._id.namespace, name))), None)

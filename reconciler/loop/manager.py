@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from reconciler.driver import State
+from reconciler.engine.steps.caller import Caller
 from reconciler.kube.cache import Cache
 from reconciler.kube.client import Client
 from reconciler.kube.dialer import Dialer
@@ -44,17 +45,21 @@ class Options:
     installation: Installation = DEFAULT_INSTALLATION
     # Limits on a pack's rollout. With None, all resources take a changed pack at once.
     limits: Limits | None = None
+    # As HOST:PORT, where probes and steps may call URLs.
+    allowed_hosts: frozenset[str] = frozenset()
 
 
 class Manager:
     def __init__(self, client: Client, options: Options) -> None:
+        dialer = Dialer(client.transport, direct=options.dial_directly)
         self.services = Services(
             client=client,
             resources=Cache(client, options.namespaces, options.selector, options.timing, resource_as_owner),
             children=Cache(client, options.namespaces, names.OWNER_KIND, options.timing, owner_of_child),
             reads=ReadCache(client, options.timing),
             namespaces=options.namespaces,
-            dialer=Dialer(client.transport, direct=options.dial_directly),
+            dialer=dialer,
+            caller=Caller(client, dialer, options.allowed_hosts),
             recorder=Recorder(client, lambda: any(item.has_backlog for item in self.controllers.values())),
             settings=options.settings,
             metrics=Metrics(),

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 
 from reconciler.engine.memory import ObjectMemory
 from reconciler.engine.stored_status import LastGoodRender
+from reconciler.loop.operating import Operating
 
 
 @dataclass(slots=True)
 class Memory:
     uid: str
+    # For a pack with probes or steps.
+    operating: Operating | None = None
+    # An event has shown the garbage collector's short-lived mark of an orphan deletion.
+    is_orphaned: bool = False
     objects: ObjectMemory = field(default_factory=ObjectMemory)
     # Set while status lacks all or part of it, as under a CRD that has no such field.
     unstored_render: LastGoodRender | None = None

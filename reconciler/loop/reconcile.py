@@ -4,36 +4,43 @@ import math
 import secrets
 import string
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.driver import State
 from reconciler.engine.apply import apply
+from reconciler.engine.clean_up import has_clean_up
 from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.evaluate import Evaluation, Observed
 from reconciler.engine.findings import Finding, Reason, StaleRead, crashed, render_failed
 from reconciler.engine.observe import observe_and_evaluate
 from reconciler.engine.patch_check import refused_patch
 from reconciler.engine.refusals import request_failed
-from reconciler.engine.result import PassResult
+from reconciler.engine.result import PassResult, StepResult
 from reconciler.engine.status import Status, status_after
-from reconciler.engine.step import take_step
+from reconciler.engine.step import hindrance, take_step
 from reconciler.engine.stored_status import StoredStatus
+from reconciler.loop import finalizer
 from reconciler.loop.live_cluster import LiveCluster
 from reconciler.loop.memory import Memory
-from reconciler.loop.reporter import Reporter
+from reconciler.loop.reporter import Reporter, is_undeclared
 from reconciler.loop.rollout import Rollout, Turn
 from reconciler.loop.services import Services
+from reconciler.loop.stepping import Stepping
+from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, ObjectId
+from reconciler.manifests.objects import Manifest, ObjectId, is_being_deleted
 from reconciler.manifests.problems import InputError
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored
+from reconciler.packs.schema.status import PROGRESS_FIELDS
 from reconciler.packs.windows import windows_of
 
 _DEFERRAL_SECONDS = 0.1
+_OLD_CRD_SECONDS = 30
+_ASKING = Reason.WAITING_FOR_VALUE.finding("asking its probes for the first time", again_in=1)
 # The faults that an earlier spec, or an earlier revision of the pack, may be free of.
 _FAULTS_OF_A_SPEC = (Reason.INVALID, Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)
 # Safe in URLs, shells and connection strings.
@@ -50,7 +57,10 @@ class PassSummary:
 
 
 class Pass:
-    def __init__(self, services: Services, pack: Pack, live: Manifest, memory: Memory) -> None:
+    def __init__(
+        self, services: Services, pack: Pack, live: Manifest, memory: Memory, wake: Callable[[], None]
+    ) -> None:
+        """`wake` brings another pass, and is for what goes on beside this one."""
         self._services, self._pack = services, pack
         self._live, self._memory = live, memory
         stored = StoredStatus.of(live)
@@ -60,6 +70,7 @@ class Pass:
         self._redactor = Redactor(services.reads.contents_read_by(ObjectId.of(live)))
         self._cluster = LiveCluster(services, live)
         self._reporter = Reporter(services, pack, memory, self._redactor)
+        self._stepping = Stepping(services, pack, live, memory, wake)
 
     async def run(self, rollout: Rollout | None, *, others_wait: bool) -> PassSummary:
         """Raises StaleRead, or ApiError if the status cannot be written."""
@@ -70,19 +81,9 @@ class Pass:
         try:
             turn = await self._take_turn(rollout)
             outcome = await self._reconcile(turn)
-        except StaleRead:
-            raise
-        except ApiError as error:
-            outcome = PassResult(self._live, self._stored, request_failed("the pass stopped", error))
-        except Exception as error:  # a fault of ours must still reach this resource's status
-            outcome = PassResult(self._live, self._stored, crashed("the pass", error))
-
-        status = status_after(outcome, self._redactor)
-        if may_defer and {finding.reason for finding in status.findings} == {Reason.PROGRESSING}:
-            return self._defer(status)
-        self._memory.has_deferred_status = False
-        written = await self._reporter.write_status(self._live, status, turn, self._problems)
-        return self._summary(outcome, status, written)
+        except Exception as error:
+            outcome = self._stopped_by(error)
+        return await self._report(outcome, turn, may_defer=may_defer)
 
     async def _reconcile(self, turn: Turn) -> PassResult:
         """Observes, evaluates, applies, and takes the driver's step."""
@@ -93,8 +94,13 @@ class Pass:
             blocker = evaluation
             if (last_good := await self._evaluate_last_good(turn, blocker)) is None:
                 self._memory.window_changes_at = self._next_window_change(turn.pack)
-                return PassResult(self._live, self._stored, blocker)
+                self._stepping.keep_asking(blocker)
+                return self._blocked(blocker)
             evaluation, mode = last_good
+        self._stepping.keep_asking(evaluation)
+        no_finalizer = await self._keep_the_finalizer(evaluation, mode)
+        if no_finalizer and self._stored.last_good_render is None:
+            return self._blocked(no_finalizer)
 
         self._memory.window_changes_at = min(
             (item.until for item in evaluation.inputs.windows), default=math.inf
@@ -108,8 +114,80 @@ class Pass:
 
         step = await take_step(context, applied, self._cluster.confirm)
         self._reporter.announce_step(self._live, step)
+        findings = self._stepping.move_on(evaluation, no_finalizer or hindrance(context, applied))
+        step = replace(step, findings=[*filter(None, [no_finalizer]), *step.findings, *findings])
         self._services.reads.keep_only(ObjectId.of(self._live), self._cluster.has_read)
         return replace(outcome, step=step)
+
+    async def _keep_the_finalizer(self, evaluation: Evaluation, mode: Mode) -> Finding | None:
+        """It comes before anything that would need cleaning up, and goes only on a whole, current render."""
+        is_wanted = has_clean_up(evaluation)
+        if is_wanted in (None, finalizer.has_ours(self._live)) or marks.is_set(self._live, names.PAUSED):
+            return None
+        return (
+            await self._set_finalizer(is_wanted=bool(is_wanted)) if is_wanted or mode is Mode.NORMAL else None
+        )
+
+    async def _set_finalizer(self, *, is_wanted: bool) -> Finding | None:
+        try:
+            self._live = await self._services.client.merge_patch(
+                self._live, finalizer.patch(self._live, is_wanted=is_wanted)
+            )
+        except ApiError as error:
+            if error.code in (404, 409):
+                raise StaleRead from None
+            return request_failed(
+                f"cannot {'add' if is_wanted else 'remove'} the finalizer {names.FINALIZER}", error
+            )
+        # Without its last finalizer the resource has gone, and must not return to the cache.
+        if not is_being_deleted(self._live):
+            self._services.resources.record(self._live)
+        return None
+
+    def _blocked(self, blocker: Finding) -> PassResult:
+        return PassResult(self._live, self._stored, blocker)
+
+    def _stopped_by(self, error: Exception) -> PassResult:
+        """A fault of ours must still reach this resource's status."""
+        if isinstance(error, StaleRead):
+            raise error
+        return self._blocked(
+            request_failed("the pass stopped", error)
+            if isinstance(error, ApiError)
+            else crashed("the pass", error)
+        )
+
+    async def _report(self, outcome: PassResult, turn: Turn, *, may_defer: bool = False) -> PassSummary:
+        """Writes the status, and then sends the step that it names."""
+        status, stepping = status_after(outcome, self._redactor), self._stepping
+        if may_defer and {finding.reason for finding in status.findings} == {Reason.PROGRESSING}:
+            return self._defer(status)
+        self._memory.has_deferred_status = False
+        # A new leader keeps the old status until it has asked, so that Ready does not flicker.
+        if stepping.awaits_first_answers and self._is_as_status_says(outcome):
+            return PassSummary(_ASKING, [_ASKING])
+        try:
+            written = await self._reporter.write_status(
+                self._live, status, stepping.progress, turn, self._problems
+            )
+        except ApiError as error:
+            lacking = [name for name in PROGRESS_FIELDS if is_undeclared(name, error)]
+            if not (lacking and stepping.has_moved):
+                raise
+            stepping.undo()
+            message = f"no {lacking[0]} begin, as the CRD lacks that status field: apply reconciler crd"
+            finding = Reason.CRD_OUTDATED.finding(message, _OLD_CRD_SECONDS)
+            return await self._report(replace(outcome, step=StepResult([finding])), turn)
+        self._reporter.announce_requests(self._live, stepping.stored, stepping.progress)
+        stepping.send(written, self._redactor)
+        return self._summary(outcome, status, written)
+
+    def _is_as_status_says(self, outcome: PassResult) -> bool:
+        applied, stored = outcome.applied, self._stored
+        if applied is None or applied.changes or self._stepping.has_moved:
+            return False
+        is_same_spec = stored.observed_generation == self._live["metadata"]["generation"]
+        return is_same_spec and stored.pack_digest == applied.evaluation.pack.digest
 
     async def _evaluate_last_good(self, turn: Turn, blocker: Finding) -> tuple[Evaluation, Mode] | None:
         """The last spec that rendered, with the revision of the pack that rendered it if that is stored."""
@@ -133,12 +211,16 @@ class Pass:
         if pack is not self._pack:
             spec = with_defaults(resource.spec, pack.spec_schema)
             resource = replace(resource, manifest=resource.manifest | {"spec": spec})
-        await self._services.children.wait_until_tried(pack.owns + pack.observes)
+        await self._services.children.wait_until_tried(pack.watched_kinds)
+        is_deleted = is_being_deleted(self._live)
         given = Observed(
-            resource,
+            replace(resource, request=request) if (request := self._stepping.request) else resource,
             self._services.settings,
             now=time.time(),
-            new_value=_random_text,
+            application=self._stepping.answers(),
+            progress=self._stepping.progress,
+            is_deleted=is_deleted,
+            new_value=None if is_deleted else _random_text,
             redactor=self._redactor,
         )
         return await observe_and_evaluate(self._cluster, pack, given)

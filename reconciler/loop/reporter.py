@@ -5,12 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.driver import State
+from reconciler.driver import RequestState, State
 from reconciler.engine import conditions
 from reconciler.engine.causes import EventReason, explain
 from reconciler.engine.findings import Reason
 from reconciler.engine.result import PassResult, Result, StepResult
 from reconciler.engine.status import Status, as_written
+from reconciler.engine.steps.progress import Progress, is_ours
 from reconciler.engine.stored_status import LAST_GOOD_RENDER, LastGoodRender, RolloutSlot
 from reconciler.loop.memory import Memory
 from reconciler.loop.rollout import Turn
@@ -21,6 +22,7 @@ from reconciler.manifests.objects import Manifest, ObjectId, canonical, conditio
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
+from reconciler.packs.schema.status import PROGRESS_FIELDS
 from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
 
@@ -29,6 +31,11 @@ log = logging.getLogger(__name__)
 # The API server stores at most 1.5 MiB for a resource, with its spec and its status.
 _MAX_STORED_BYTES = 128 << 10
 _OLD_CRD_RETRY_SECONDS = 600
+
+
+def is_undeclared(field: str, error: ApiError) -> bool:
+    """Whether the installed CRD lacks this field of the status."""
+    return f".status.{field}: field not declared in schema" in str(error)
 
 
 class Reporter:
@@ -43,19 +50,27 @@ class Reporter:
             explanation = explain(outcome, applied)
             if explanation.reason is EventReason.DRIFT_REPAIRED:
                 self._services.metrics.count_repairs(self._pack, len(applied.changes))
-            self._announce(outcome.live, explanation.reason, explanation.message)
+            self.announce(outcome.live, explanation.reason, explanation.message)
 
     def announce_step(self, live: Manifest, step: StepResult) -> None:
         if step.taken:
             self._step_reason = step.taken.reason
             if step.taken.is_announced:
-                self._announce(live, step.taken.reason, step.taken.message)
+                self.announce(live, step.taken.reason, step.taken.message)
+
+    def announce_requests(self, live: Manifest, before: Progress, after: Progress) -> None:
+        states = {item.request.id: item.state for item in before.requests}
+        for item in after.requests:
+            if states.get(item.request.id) is not item.state:
+                title = f"the request {item.request.name}".strip() + f" with the id {item.request.id}"
+                is_warning = item.state in (RequestState.FAILED, RequestState.REFUSED)
+                self.announce(live, f"Request{item.state}", f"{title}: {item.message}", is_warning=is_warning)
 
     async def write_slot(self, live: Manifest, slot: RolloutSlot) -> Manifest:
         return await self._write(live, as_written(live) | {"rollout": slot.as_field()})
 
     async def write_status(
-        self, live: Manifest, status: Status, turn: Turn, warnings: Sequence[Problem]
+        self, live: Manifest, status: Status, progress: Progress, turn: Turn, warnings: Sequence[Problem]
     ) -> Manifest:
         """Returns the resource as it then is."""
         for finding in status.findings:
@@ -70,7 +85,9 @@ class Reporter:
             last_good_render=render and self._storable(render),
         )
         listed = conditions.of(live, status, warnings, turn.pinned, timestamp())
-        fields = status.pack_fields | stored.as_fields() | {"conditions": listed}
+        ours = [name for name in PROGRESS_FIELDS if is_ours(name, self._pack)]
+        fields = {name: value for name, value in status.pack_fields.items() if name not in ours}
+        fields |= stored.as_fields() | progress.as_fields() | {"conditions": listed}
         written = await self._write_what_the_crd_allows(live, fields)
         if stored.last_good_render is render and LAST_GOOD_RENDER in written["status"]:
             self._memory.unstored_render = None
@@ -89,7 +106,7 @@ class Reporter:
         try:
             return await self._write(live, fields)
         except ApiError as error:
-            if f".status.{LAST_GOOD_RENDER}: field not declared in schema" not in str(error):
+            if not is_undeclared(LAST_GOOD_RENDER, error):
                 raise
         if self._pack.kind not in self._services.old_crds:
             log.warning(
@@ -130,9 +147,9 @@ class Reporter:
             return
         has_failed = any(finding.error for finding in status.findings)
         if headline.state is State.STALLED or headline.reason is Reason.CONTESTED or has_failed:
-            self._announce(live, reason, headline.message, is_warning=True)
+            self.announce(live, reason, headline.message, is_warning=True)
         elif reason not in (before.get("reason"), self._step_reason):
             log.info("%s: %s: %s", ObjectId.of(live), reason, conditions.clip(headline.message))
 
-    def _announce(self, live: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
+    def announce(self, live: Manifest, reason: str, message: str, *, is_warning: bool = False) -> None:
         self._services.recorder.record(live, str(reason), self._redactor.text(message), is_warning=is_warning)

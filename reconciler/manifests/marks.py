@@ -9,7 +9,7 @@ from reconciler.manifests.objects import Json, Manifest, annotation
 from reconciler.manifests.paths import FieldPath, parse_path
 from reconciler.manifests.problems import Problem, did_you_mean
 
-_SWITCHES = (names.KEEP, names.RECREATE, names.RUN_ONCE)
+_SWITCHES = (names.KEEP, names.RECREATE, names.RUN_ONCE, names.ON_DELETE)
 MARKS = (*_SWITCHES, names.LEAVE, names.WAVE)
 
 
@@ -37,8 +37,10 @@ def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
 
 
 def _mistake(key: str, value: Json) -> str | None:
-    if key in _SWITCHES or key in (names.PAUSED, names.ADOPT):
+    if key in _SWITCHES or key in (names.PAUSED, names.ADOPT, names.SKIP_CLEAN_UP):
         return None if value in ("true", "false") else 'must be "true" or "false", in quotes'
+    if key in (names.REQUEST, names.RETRY):
+        return None if isinstance(value, str) else "must be a string: put it in quotes"
     if key == names.READABLE_BY:
         return None if isinstance(value, str) else "must be a string of namespaces with commas between them"
     if key not in MARKS:

@@ -15,6 +15,12 @@ OWNER_NAME = PREFIX + "owner-name"
 # Annotations that users put on a resource.
 PAUSED = PREFIX + "paused"
 ADOPT = PREFIX + "adopt"
+REQUEST = PREFIX + "request"
+RETRY = PREFIX + "retry"
+SKIP_CLEAN_UP = PREFIX + "skip-clean-up"
+
+# On a resource that has clean-up.
+FINALIZER = PREFIX + "clean-up"
 
 # The annotation that says which of several --git or --resources a resource was applied from.
 SOURCE = PREFIX + "source"
@@ -26,6 +32,7 @@ READABLE_BY = PREFIX + "readable-by"
 KEEP = PREFIX + "keep"
 RECREATE = PREFIX + "recreate"
 RUN_ONCE = PREFIX + "run-once"
+ON_DELETE = PREFIX + "on-delete"
 WAVE = PREFIX + "wave"
 LEAVE = PREFIX + "leave-to-others"
 

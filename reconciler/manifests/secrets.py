@@ -65,6 +65,14 @@ class Redactor:
             elif text:
                 self._short_values |= {text, encode(text)}
 
+    def learn_from(self, other: "Redactor") -> None:
+        self._values |= other._values
+        self._short_values |= other._short_values
+
+    def secrets_within(self, value: Json) -> set[str]:
+        """Those that are long enough to be masked."""
+        return {found for text in _leaves(value) for found in self._secrets_in(text)}
+
     def follow(self, source: Json, result: Json) -> None:
         """Also hides `result` if it was derived from a secret value, as by `urlencode`."""
         if not self._values:

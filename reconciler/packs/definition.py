@@ -1,6 +1,7 @@
 """pack.yaml as types. `pack_format.yaml` describes each field."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from reconciler.manifests.kinds import RBAC_GROUP
@@ -9,6 +10,7 @@ from reconciler.manifests.objects import Kind, Manifest, Schema
 from reconciler.manifests.paths import FieldPath, Item, parse_path
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.schemas.cel import ReadinessRule
+from reconciler.packs.durations import seconds_in
 from reconciler.packs.windows import Schedule, WindowRule
 
 _DEFAULT_LIMIT = 100
@@ -87,6 +89,25 @@ class Protection(NamedTuple):
         return self.kind == manifest["kind"] and wanted in (None, manifest["metadata"]["name"])
 
 
+class Capability(StrEnum):
+    """An item of `uses`. Each is also the key of such a probe or step."""
+
+    EXEC = "exec"
+    HTTP = "http"
+    RESTART = "restart"
+
+
+class RequestRule(NamedTuple):
+    description: str
+    # Of all parameters, as one object.
+    parameters: Schema
+    timeout: int
+
+
+def parameters_schema(rule: Manifest) -> Schema:
+    return {"type": "object", "properties": rule["parameters"], "required": rule["required"]}
+
+
 class Definition(NamedTuple):
     resource: ResourceType
     schema: Schema
@@ -106,6 +127,10 @@ class Definition(NamedTuple):
     driver: str | None
     keeps_manual_additions: bool
     libraries: Mapping[str, str]
+    uses: frozenset[Capability]
+    # Even an empty list shows that the pack was written for probes and steps.
+    has_uses: bool
+    requests: Mapping[str, RequestRule]
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> "Definition":
@@ -150,6 +175,14 @@ class Definition(NamedTuple):
             driver=fields.get("driver"),
             keeps_manual_additions=fields["manualAdditions"] == "keep",
             libraries=fields["libraries"],
+            uses=frozenset(map(Capability, fields.get("uses", ()))),
+            has_uses="uses" in fields,
+            requests={
+                name: RequestRule(
+                    rule.get("description", ""), parameters_schema(rule), seconds_in(rule["timeout"])
+                )
+                for name, rule in fields["requests"].items()
+            },
         )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.schemas.validation import validate, with_defaults
 from reconciler.manifests.yaml.documents import Document, parse_settings
 from reconciler.packs.definition import Definition, reads_a_namespaced_kind
+from reconciler.packs.durations import why_not_within
 from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
 from reconciler.packs.schema.spec import with_kubernetes_types
 from reconciler.packs.schema.status import STATUS_FIELDS
@@ -39,7 +41,15 @@ def read_definition(document: Document) -> Definition:
         }
     except InputError as error:
         raise InputError(*map(document.locate, error.problems)) from None
-    checks = (_check_schemas, _check_paths, _check_scope, _check_reads, _check_windows, _check_readiness)
+    checks = (
+        _check_schemas,
+        _check_paths,
+        _check_scope,
+        _check_reads,
+        _check_windows,
+        _check_readiness,
+        _check_requests,
+    )
     raise_errors(document.locate(problem) for check in checks for problem in check(definition))
     try:
         return Definition.of(definition)
@@ -157,3 +167,26 @@ def _check_readiness(definition: dict[str, Any]) -> Iterator[Problem]:
         for key in ("ready", "failed", "message"):
             if key in rule and (error := cel.compile_error(rule[key])):
                 yield Problem(f"not valid CEL: {error}", ("readiness", index, key))
+
+
+def _check_requests(definition: dict[str, Any]) -> Iterator[Problem]:
+    for name, rule in definition["requests"].items():
+        place, parameters = ("requests", name), rule["parameters"]
+        if not names.DNS_LABEL.fullmatch(name):
+            yield Problem("must be at most 63 lower-case letters, digits and '-'", place)
+        if mistake := why_not_within(rule["timeout"], "30d"):
+            yield Problem(mistake, (*place, "timeout"))
+        for at, key in enumerate(rule["required"]):
+            if key not in parameters:
+                yield Problem(
+                    f"is not under parameters{did_you_mean(key, parameters)}", (*place, "required", at)
+                )
+        for key, schema in parameters.items():
+            path = (*place, "parameters", key)
+            if key == "id" or not re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII):
+                yield Problem("must be letters, digits and _, and not id, which names the request", path)
+            if schema.get("type") not in ("string", "integer", "number", "boolean"):
+                yield Problem("must be string, integer, number or boolean", (*path, "type"))
+                continue
+            as_field = check_schema({"type": "object", "properties": {key: schema}}, ())
+            yield from (replace(problem, path=(*path, *problem.path[2:])) for problem in as_field)

@@ -7,16 +7,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reconciler.driver import Driver
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
 from reconciler.manifests.yaml.documents import Document, decode, parse_settings, read_file
 from reconciler.packs.definition_checks import read_definition
-from reconciler.packs.pack import Pack
+from reconciler.packs.pack import BUNDLED, STEPS_TEMPLATE, Pack
 from reconciler.packs.templating.engine import Engine
 
 DEFINITION = "pack.yaml"
 VERBATIM = "files/"
 DRIVER_GROUP = "reconciler.drivers"
 MAX_PACK_BYTES = 4 << 20
+# The other bundled packs are loaded only when named, so that an upgrade needs no new permission.
+_LOADED_BY_DEFAULT = ("etcd", "webapp")
 _PACKAGE = Path(__file__).parent.parent
 
 
@@ -33,7 +35,7 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
     packs: dict[tuple[str, str], Pack] = {}
     problems: list[Problem] = []
     for given in dict.fromkeys(folders or [bundled_folder()]):
-        pack_folders = find_packs(given)
+        pack_folders = find_packs(given) if folders else default_packs(given)
         if not pack_folders:
             problems.append(no_packs_in(given))
         for folder in pack_folders:
@@ -61,6 +63,10 @@ def not_servable_by_namespace(packs: Sequence[Pack]) -> list[Problem]:
     ]
 
 
+def default_packs(bundled: Path) -> list[Path]:
+    return [folder for folder in find_packs(bundled) if folder.name in _LOADED_BY_DEFAULT]
+
+
 def find_packs(folder: Path) -> list[Path]:
     if (folder / DEFINITION).exists():
         return [folder]
@@ -76,12 +82,21 @@ def read_files(folder: Path) -> dict[str, bytes]:
     document = parse_settings(files[DEFINITION], str(folder / DEFINITION))
     libraries = document.value.get("libraries")
     for key, place in libraries.items() if isinstance(libraries, dict) else ():
-        if not (folder / str(place)).is_dir():
-            raise InputError(
-                document.problem("is not a folder: give its path from the pack's", "libraries", key)
-            )
-        _read_into(files, folder / str(place), f"@{key}/")
+        _read_into(files, _library(folder, str(place), document, key), f"@{key}/")
     return files
+
+
+def _library(folder: Path, place: str, document: Document, key: str) -> Path:
+    if place.startswith(BUNDLED):
+        bundled = {BUNDLED + path.name: path for path in sorted((bundled_folder() / "_libraries").iterdir())}
+        if place in bundled:
+            return bundled[place]
+        raise InputError(
+            document.problem(f"the bundled libraries are {', '.join(bundled)}", "libraries", key)
+        )
+    if not (folder / place).is_dir():
+        raise InputError(document.problem("is not a folder: give its path from the pack's", "libraries", key))
+    return folder / place
 
 
 def _read_into(files: dict[str, bytes], folder: Path, prefix: str) -> None:
@@ -138,7 +153,7 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
     ]
     if problems:
         raise InputError(*problems)
-    return Pack(
+    pack = Pack(
         origin=origin,
         digest=_digest(texts),
         texts=texts,
@@ -150,6 +165,22 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
         },
         driver=None if definition.driver is None else _load_driver(definition.driver, document),
     )
+    raise_errors(_misfits(pack, document))
+    return pack
+
+
+def _misfits(pack: Pack, document: Document) -> Iterator[Problem]:
+    """Where pack.yaml and the templates do not go together."""
+    if pack.driver and pack.has_steps:
+        yield document.problem(
+            f"a pack takes steps from its driver or from {STEPS_TEMPLATE}: remove one", "driver"
+        )
+    if pack.definition.requests and not (pack.driver or pack.has_steps):
+        yield document.problem(f"nothing would carry these out: add {STEPS_TEMPLATE}", "requests")
+    for name in pack.progress_fields:
+        if name in pack.definition.status_schema.get("properties", {}):
+            message = f"the reconciler writes this field for a pack with {name}: rename yours"
+            yield document.problem(message, "statusSchema", "properties", name)
 
 
 def _is_private(name: str) -> bool:

@@ -6,14 +6,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reconciler.driver import Driver
+from reconciler.driver import Driver, Finalizer
+from reconciler.manifests.kinds import DEPLOYMENT, JOB, POD, REPLICA_SET, WORKLOADS
+from reconciler.manifests.names import ON_DELETE
 from reconciler.manifests.objects import Kind, Schema
 from reconciler.packs.definition import Definition
 from reconciler.packs.schema.check import walk
 from reconciler.packs.schema.spec import DEPRECATED, PATCHES
+from reconciler.packs.schema.status import REQUESTS, STEPS
 from reconciler.packs.templating.engine import Engine
 
 STATUS_TEMPLATE = "_status.yaml.j2"
+PROBES_TEMPLATE = "_probes.yaml.j2"
+STEPS_TEMPLATE = "_steps.yaml.j2"
+BUNDLED = "bundled:"
+OPERATOR_VARIABLES = ("pods", "probes", "recorded", "done", "uid", "deleting", "request")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,58 @@ class Pack:
         return tuple(self.definition.observes)
 
     @cached_property
+    def watched_kinds(self) -> tuple[Kind, ...]:
+        """Those whose objects with the owner labels a pass looks at."""
+        return tuple(dict.fromkeys([*self.owns, *self.observes, *self.pod_kinds]))
+
+    @cached_property
+    def pod_kinds(self) -> tuple[Kind, ...]:
+        """What it takes to find `pods`, besides the owned kinds. Empty if the templates need none."""
+        makes_pods = any(kind == POD or kind.group_kind in WORKLOADS for kind in self.owns)
+        if not (makes_pods and (self.has_probes or self.has_steps or "pods" in self.operator_variables)):
+            return ()
+        return (POD, REPLICA_SET) if DEPLOYMENT in self.owns else (POD,)
+
+    @cached_property
+    def has_probes(self) -> bool:
+        return self.engine.stands_alone(PROBES_TEMPLATE)
+
+    @cached_property
+    def has_steps(self) -> bool:
+        return self.engine.stands_alone(STEPS_TEMPLATE)
+
+    @cached_property
+    def operator_variables(self) -> frozenset[str]:
+        """Those that its templates use. An older pack may have its own of such a name, and test for it."""
+        is_newer = self.definition.has_uses or self.definition.requests or self.has_probes or self.has_steps
+        return frozenset(
+            name
+            for name in OPERATOR_VARIABLES
+            if self.engine.uses_variable(name) and (is_newer or not self.engine.assigns_variable(name))
+        )
+
+    @cached_property
+    def is_operator(self) -> bool:
+        """Only such a pack's evaluation has an `Operation`."""
+        return bool(self.has_probes or self.has_steps or self.operator_variables)
+
+    @cached_property
+    def progress_fields(self) -> tuple[str, ...]:
+        return (STEPS,) * self.has_steps + (REQUESTS,) * bool(self.definition.requests)
+
+    @cached_property
+    def always_cleans_up(self) -> bool:
+        """Otherwise a resource has clean-up only while it renders an on-delete Job."""
+        return "deleting" in self.operator_variables or isinstance(self.driver, Finalizer)
+
+    @property
+    def needs_finalizers(self) -> bool:
+        """For `rbac`, which has no resource to render."""
+        return self.always_cleans_up or (
+            JOB in self.owns and any(ON_DELETE in text for text in self.texts.values())
+        )
+
+    @cached_property
     def read_kinds(self) -> tuple[Kind, ...]:
         return tuple(dict.fromkeys(rule.kind for rule in self.definition.reads.values()))
 
@@ -82,4 +141,5 @@ class Pack:
     @property
     def library_folders(self) -> list[Path]:
         """Only meaningful for a pack that was loaded from the folder that its origin names."""
-        return [Path(self.origin, place) for place in self.definition.libraries.values()]
+        places = self.definition.libraries.values()
+        return [Path(self.origin, place) for place in places if not place.startswith(BUNDLED)]

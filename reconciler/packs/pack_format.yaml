@@ -75,6 +75,26 @@ properties:
   driver:
     description: The name of an installed driver.
     type: string
+  uses:
+    description: What the pack's probes and steps may do.
+    type: array
+    x-kubernetes-list-type: set
+    items: {type: string, enum: [exec, http, restart]}
+  requests:
+    description: One-off operations that people can ask for, by name.
+    type: object
+    default: {}
+    additionalProperties:
+      type: object
+      properties:
+        description: {type: string}
+        parameters:
+          description: The schema of each parameter, by name.
+          type: object
+          default: {}
+          additionalProperties: {x-schema: true}
+        required: {type: array, default: [], items: {type: string}}
+        timeout: {type: string, default: 1h, description: The request fails if it takes longer.}
   manualAdditions:
     description: What happens to fields that people add to an owned object with kubectl.
     type: string
@@ -158,7 +178,7 @@ properties:
       statusReplicasPath: {type: string, pattern: '^\.status\.', example: .status.replicas}
       labelSelectorPath: {type: string, pattern: '^\.(spec|status)\.', example: .status.selector}
   libraries:
-    description: Folders of shared macros, relative to the pack. Templates import "@KEY/FILE.j2".
+    description: Folders of shared macros, relative to the pack, or bundled:steps. Templates import "@KEY/FILE.j2".
     type: object
     default: {}
     additionalProperties: {type: string}

@@ -48,7 +48,7 @@ _ENVELOPE: Schema = {
         "status": _ANYTHING,
     },
 }
-_SWITCHES = (names.PAUSED, names.ADOPT)
+_SWITCHES = (names.PAUSED, names.ADOPT, names.SKIP_CLEAN_UP)
 
 
 def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:

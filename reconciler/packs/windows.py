@@ -1,6 +1,5 @@
 """Windows of time: which ones a resource has, whether each is open, and when that may change."""
 
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,10 +11,9 @@ from typing import Any, NamedTuple
 from reconciler.manifests.objects import Json, Manifest
 from reconciler.manifests.paths import FieldPath, Item, select
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.packs.durations import seconds_in
 
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION_PART = r"([0-9]{1,9})([dhms])"
-_LONGEST_DAYS = 366
+_LONGEST = "366d"
 _LONGEST_TEXT = 500
 
 
@@ -37,7 +35,7 @@ class Schedule(NamedTuple):
 
     @property
     def seconds(self) -> int:
-        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, self.duration))
+        return seconds_in(self.duration)
 
     def state_at(self, now: float) -> tuple[bool, float]:
         """Whether it is open, and until when that is certain."""
@@ -66,9 +64,8 @@ class Schedule(NamedTuple):
         except CronSimError as error:
             wrap = "; a range cannot wrap around, so write SAT,SUN or 22-23,0-6" * ("-" in self.start)
             yield "start", f"{str(error).lower()}: {example}{wrap}"
-        is_well_formed = re.fullmatch(f"(?:{_DURATION_PART}){{1,4}}", self.duration)
-        if not (is_well_formed and 0 < self.seconds <= _LONGEST_DAYS * _SECONDS["d"]):
-            yield "duration", f"must be from 1s to {_LONGEST_DAYS}d, such as 90m, 13h or 2d12h"
+        if not 0 < self.seconds <= seconds_in(_LONGEST):
+            yield "duration", f"must be from 1s to {_LONGEST}, such as 90m, 13h or 2d12h"
         if self.time_zone not in _time_zones():
             hint = did_you_mean(self.time_zone, _time_zones()) or ", such as Europe/Berlin"
             yield "timeZone", f"must be a name from the time zone database{hint}"

@@ -11,7 +11,7 @@ from reconciler.inputs.files import STDIN, DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.parts import Scope
 from reconciler.manifests.problems import InputError, Problem
-from reconciler.packs.loader import bundled_folder, find_packs, load_packs
+from reconciler.packs.loader import bundled_folder, default_packs, find_packs, load_packs
 from reconciler.packs.settings import load_settings
 from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import broken_base, compare_sides
@@ -96,7 +96,7 @@ def base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: R
         ]
     else:
         tracked = tree.contains(bundled_folder()) and find_packs(tree.same_place(bundled_folder()))
-        folders = [tree.same_place(bundled_folder()) if tracked else bundled_folder()]
+        folders = default_packs(tree.same_place(bundled_folder()) if tracked else bundled_folder())
     packs, problems = load_packs(folders, inside=tree.root) if folders else ([], [])
     try:
         settings = load_settings(*filter(None, (in_base(tree, file) for file in request.values_files)))

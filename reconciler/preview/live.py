@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from reconciler.driver import Resource, State
+from reconciler.driver import RequestState, Resource, State
 from reconciler.engine.apply import apply
 from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.evaluate import Evaluation, Observed, evaluate
@@ -16,9 +16,10 @@ from reconciler.engine.memory import ObjectMemory
 from reconciler.engine.observe import observe_and_evaluate
 from reconciler.engine.patch_check import refused_patch
 from reconciler.engine.result import Result
+from reconciler.engine.steps.progress import Progress
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.inputs.nesting import children_of, stored_child
-from reconciler.inputs.pack_set import PackSet, about, as_input_error, settled_facts
+from reconciler.inputs.pack_set import PackSet, about, as_input_error, evaluate_offline, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import ObjectId, condition
@@ -31,10 +32,12 @@ from reconciler.preview.admission import Admission
 from reconciler.preview.applied import live_objects_after
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
+from reconciler.preview.live_steps import NOT_PROBED, steps_after, with_answers
 from reconciler.preview.offline import Comparison
 from reconciler.preview.progress import progress
 from reconciler.preview.renderings import Comparer, by_id
 from reconciler.preview.report import Concern, Consequence, Environment, Report, ResourceDiff, from_problems
+from reconciler.preview.steps import changed_clean_up
 from reconciler.preview.windows import at_other_times
 
 _AT_A_TIME = 16
@@ -137,24 +140,60 @@ class LivePreview:
     async def _dry_run(self, resource: Resource) -> tuple[Result | None, list[Consequence]]:
         """The loop's own pass: observe, evaluate, apply."""
         pack, snapshot = self.item.pack, self.snapshot
-        await asyncio.gather(
-            *(snapshot.listing(kind, resource.namespace) for kind in pack.owns + pack.observes)
-        )
+        await asyncio.gather(*(snapshot.listing(kind, resource.namespace) for kind in pack.watched_kinds))
         cluster = DryRunCluster(snapshot, resource, self.item.neighbours)
         with about(self.item, self.redactor):
             now = time.time() if self.pack_set.now is None else self.pack_set.now
-            given = Observed(resource, self.pack_set.settings, now=now, redactor=self.redactor)
-            evaluation, remarks = self._once_set_up(await observe_and_evaluate(cluster, pack, given))
+            given = Observed(
+                resource,
+                self.pack_set.settings,
+                now=now,
+                application=NOT_PROBED,
+                progress=Progress.of(resource.manifest, pack),
+                redactor=self.redactor,
+            )
+            evaluation = await self._with_its_application(await observe_and_evaluate(cluster, pack, given))
+            evaluation, remarks = self._once_set_up(evaluation)
             if isinstance(evaluation, Finding):
                 return None, [_why_not_evaluated(evaluation)]
-            self.pack_set.check(evaluation.objects)
+            self.pack_set.check([*evaluation.objects, *evaluation.on_delete])
             stored = StoredStatus.of(resource.manifest)
             context = ApplyContext(cluster, evaluation, stored, ObjectMemory(), Mode.PREVIEW)
             if refusal := await refused_patch(context):
                 return None, [_explain(refusal)]
             result = await self._with_new_values(context, await apply(context))
+            remarks += await self._steps_and_clean_up(result)
             remarks += [*_steps(result), *map(_explain, result.obstacles), *self._outlook(result)]
             return result, [*remarks, *await self._at_other_times(result)]
+
+    async def _with_its_application(self, evaluation: Evaluation | Finding) -> Evaluation | Finding:
+        if isinstance(evaluation, Finding) or evaluation.operation is None:
+            return evaluation
+        if not evaluation.resource.uid:
+            evaluation = evaluate_offline(evaluation.pack, evaluation.observed)
+        elif self.pack_set.probe_hosts is not None:
+            evaluation = await with_answers(evaluation, self.snapshot, self.pack_set.probe_hosts)
+        error = (
+            isinstance(evaluation, Evaluation) and evaluation.operation and evaluation.operation.probes_error
+        )
+        return error or evaluation
+
+    async def _stored(self) -> Resource | None:
+        """The resource as the cluster has it."""
+        pack = self.item.pack
+        listing = await self.snapshot.listing(pack.kind, self.item.id.namespace, selector="")
+        live = None if isinstance(listing, ApiError) else listing.by_key.get(self.item.id.key)
+        return admit_stored(live, pack)[0] if live else None
+
+    async def _steps_and_clean_up(self, result: Result) -> list[Consequence]:
+        after = result.evaluation
+        if not (after.pack.has_steps or after.pack.needs_finalizers):
+            return []
+        stored = await self._stored()
+        before = evaluate(after.pack, replace(after.observed, resource=stored)) if stored else None
+        notes = list(changed_clean_up(before, after)) if not isinstance(before, Finding) else []
+        was_probed = self.pack_set.probe_hosts is not None
+        return [*(steps_after(result, stored, was_probed=was_probed) if after.pack.has_steps else ()), *notes]
 
     async def _with_new_values(self, context: ApplyContext, result: Result) -> Result:
         """The loop takes a further pass whenever it has changed an object that `live()` uses."""
@@ -177,11 +216,8 @@ class LivePreview:
         after, pack = result.evaluation, self.item.pack
         if not pack.definition.windows:
             return []
-        listing = await self.snapshot.listing(pack.kind, after.resource.namespace, selector="")
-        live = None if isinstance(listing, ApiError) else listing.by_key.get(self.item.id.key)
-        stored = (
-            admit_stored(live, pack)[0] if live and StoredStatus.of(live).pack_digest == pack.digest else None
-        )
+        stored = await self._stored()
+        stored = stored if stored and StoredStatus.of(stored.manifest).pack_digest == pack.digest else None
         if stored and stored.spec == after.resource.spec:
             return []
         before = evaluate(pack, replace(after.observed, resource=stored)) if stored else None
@@ -197,7 +233,8 @@ class LivePreview:
         """A new resource with a driver starts from next to nothing, which would tell a reviewer little."""
         if isinstance(evaluation, Finding) or evaluation.decision is None:
             return evaluation, []
-        if evaluation.decision.state is State.STALLED:
+        # A request such as a recovery is meant for a resource that is stalled.
+        if evaluation.decision.state is State.STALLED and not evaluation.resource.request:
             return evaluation, [Consequence(Concern.REFUSED, evaluation.decision.message)]
         if evaluation.resource.uid:
             return evaluation, []
@@ -252,6 +289,8 @@ def _steps(result: Result) -> list[Consequence]:
     evaluation, decision = result.evaluation, result.evaluation.decision
     if decision is None or evaluation.observed.facts is None or not evaluation.resource.uid:
         return []
+    if decision.request and decision.request.state in (RequestState.REFUSED, RequestState.FAILED):
+        return [Consequence(Concern.REFUSED, decision.request.message)]
     if steps := steps_of(forecast(evaluation, result.changes)):
         return steps
     if decision.action is None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from reconciler.driver import State
+from reconciler.engine.clean_up import has_clean_up
 from reconciler.engine.evaluate import Evaluation, evaluate_status
 from reconciler.engine.findings import Finding
 from reconciler.inputs.nesting import children_of
@@ -19,6 +20,7 @@ from reconciler.manifests.schemas import cel
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.render.reads import Read
 from reconciler.plan.changes import Change, Verb
+from reconciler.preview import steps
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.progress import with_progress
 from reconciler.preview.renderings import Comparer, Entry, by_id, changes_in, may_come_back
@@ -81,6 +83,10 @@ class Comparison:
             entries += [Consequence(Concern.DATA_AT_RISK, deletion.warning)] if deletion.warning else ()
             entries += self._comparer.compare(by_id([*deletion.objects, *evaluation.kept]), {})
             entries += [Consequence(Concern.NOTE, text) for text in uncertainties(evaluation.rendering)]
+            if has_clean_up(evaluation):
+                before = self._settled(old)
+                with about(old, self.redactor):
+                    entries += steps.clean_up(before, evaluation)
             if any(pack.kind in old.pack.owns for pack in self.base.packs):
                 children = self._children(old, self.base.evaluate(old, self.redactor), self.base, entries)
         except InputError as error:
@@ -103,13 +109,14 @@ class Comparison:
                     new.beside(new.neighbours, old.neighbours),
                 )
             try:
-                before = self.base.evaluate(old, self.redactor)
+                before = self._settled(old)
                 old_children = self._children(old, before, self.base, [])
             except InputError as error:
                 entries += broken_base(error.problems)
             entries += _refused_transitions(old, new)
         after, own = self._up_to_the_last_step(before, old, new)
         entries += [*own, *_status_errors(after, new), *_fed_by(after, changes_in(own))]
+        entries += steps.changed_clean_up(before, after)
         if before is None or changes_in(own) or not _has_the_same_inputs(before, after):
             entries += [Consequence(Concern.NOTE, text) for text in uncertainties(after.rendering)]
             entries += at_other_times(new, before, after, own, self.head)
@@ -119,6 +126,11 @@ class Comparison:
             )
         new_children = self._children(new, after, self.head, entries)
         return entries, _pairs(old_children, new_children, entries)
+
+    def _settled(self, old: InputResource) -> Evaluation:
+        evaluation = self.base.evaluate(old, self.redactor)
+        with about(old, self.redactor):
+            return steps.settled(evaluation)
 
     def _children(
         self, item: InputResource, evaluation: Evaluation, pack_set: PackSet, entries: list[Entry]
@@ -136,11 +148,19 @@ class Comparison:
     def _up_to_the_last_step(
         self, before: Evaluation | None, old: InputResource | None, new: InputResource
     ) -> tuple[Evaluation, list[Entry]]:
-        """The driver starts from the old resource, settled. The changes lead to where its steps end."""
+        """The steps start from the old resource, settled. The changes lead to where they end."""
         with about(new, self.redactor):
             is_alike = old and old.pack.definition.driver == new.pack.definition.driver
             facts = settled_facts(replace(new, resource=old.resource)) if old and is_alike else None
         evaluation = self.head.evaluate(new, self.redactor, facts)
+        if new.pack.has_steps:
+            with about(new, self.redactor):
+                sequence = steps.after_a_change(before, evaluation)
+            is_news = before is None or not _has_the_same_inputs(before, evaluation)
+            return sequence.evaluation, [
+                *self._compare(before, sequence.evaluation),
+                *steps.told(sequence) * is_news,
+            ]
         entries, decision = self._compare(before, evaluation), evaluation.decision
         changes = changes_in(entries)
         if decision and facts is not None and (changes or decision.state is not State.READY):

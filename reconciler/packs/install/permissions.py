@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reconciler.manifests.kinds import CLAIM, EVENT, POD, STATEFUL_SET, WORKLOADS
 from reconciler.manifests.objects import Kind
+from reconciler.packs.definition import Capability
 from reconciler.packs.pack import Pack
 
 READ = ("get", "list", "watch")
@@ -52,6 +53,19 @@ def needs_of(pack: Pack) -> Iterator[Need]:
     yield from (Need(kind, READ + WRITE) for kind in pack.owns)
     yield from (Need(kind, (*READ, *verbs)) for kind, verbs in pack.definition.observes.items())
     yield from read_needs(pack)
+    yield from _operator_needs(pack)
+
+
+def _operator_needs(pack: Pack) -> Iterator[Need]:
+    uses = pack.definition.uses if pack.pod_kinds else ()
+    yield from (Need(kind, READ) for kind in pack.pod_kinds)
+    if Capability.RESTART in uses:
+        yield Need(POD, ("delete",))
+    # A WebSocket begins with a GET, and newer API servers check `create` too.
+    if Capability.EXEC in uses:
+        yield Need(POD, ("get", "create"), "exec")
+    if pack.needs_finalizers:
+        yield Need(pack.kind, ("patch",))
 
 
 def read_needs(pack: Pack) -> Iterator[Need]:

@@ -9,6 +9,7 @@ from reconciler.manifests.names import guess_plural
 from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schemas.catalog import Catalog
+from reconciler.packs.definition import Capability
 from reconciler.packs.install.permissions import READ, WRITE, Need, merged, needs_of
 from reconciler.packs.pack import Pack
 
@@ -73,7 +74,8 @@ class Grants:
         yield from needs_of(pack)
         if self._features & {Feature.RESOURCES, Feature.PRUNE}:
             yield Need(pack.kind, WRITE if Feature.PRUNE in self._features else ("create", "patch"))
-        if Feature.PORT_FORWARD in self._features and pack.driver:
+        dials_pods = pack.driver or (pack.pod_kinds and Capability.HTTP in pack.definition.uses)
+        if Feature.PORT_FORWARD in self._features and dials_pods:
             yield Need(POD, ("get", "create"), "portforward")
 
     def _in_own_namespace(self) -> Iterator[Need]:

@@ -20,6 +20,12 @@ _LENGTHS = range(8, 1025)
 _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
+def file_of(pack: Pack, name: str) -> str:
+    if name not in pack.files:
+        raise TemplateRuntimeError(f'the pack has no file "files/{name}"{did_you_mean(name, pack.files)}')
+    return pack.files[name]
+
+
 class Functions:
     def __init__(
         self,
@@ -44,12 +50,12 @@ class Functions:
     def for_templates(self) -> dict[str, Callable[..., Any]]:
         return {"file": self._file, "generated": self._generate, "checksum": self._checksum}
 
+    @property
+    def generated_values(self) -> tuple[str, ...]:
+        return tuple(self._generated.values())
+
     def _file(self, name: str) -> str:
-        if name not in self._pack.files:
-            raise TemplateRuntimeError(
-                f'the pack has no file "files/{name}"{did_you_mean(name, self._pack.files)}'
-            )
-        return self._pack.files[name]
+        return file_of(self._pack, name)
 
     def _generate(self, secret: str, key: str, length: int = 32) -> str | Pending:
         if length not in _LENGTHS:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler.driver import Resource
-from reconciler.manifests.names import SOURCE
+from reconciler.manifests.names import REQUEST, RETRY, SOURCE
 from reconciler.manifests.objects import Json, Manifest, ObjectId
 from reconciler.manifests.problems import InputError, Problem, raise_errors
 from reconciler.manifests.schemas.validation import with_defaults
@@ -33,6 +33,10 @@ from reconciler.packs.templating.pending import LiveField, NotKnown, PromisedTex
 from reconciler.packs.templating.sandbox import with_declared_fields
 from reconciler.packs.windows import Window
 
+# Most packs have no probes or steps, and `render` starts faster without their modules.
+if TYPE_CHECKING:
+    from reconciler.packs.steps.application import Application, OnSkip
+
 # What templates see, for `lint`.
 VARIABLES = (
     "name",
@@ -49,6 +53,7 @@ VARIABLES = (
 FUNCTIONS = ("file", "generated", "checksum", "live")
 # Each level of checksums over objects that hold checksums takes one more round.
 _MAX_ROUNDS = 5
+OFFLINE_UID = "(uid)"
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,8 @@ class Inputs:
     new_value: Callable[[int], str] | None = None
     # Learns what templates make of Secrets' values.
     redactor: Redactor = field(default_factory=Redactor)
+    application: "Application | None" = None
+    is_deleted: bool = False
 
 
 def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> Rendering:
@@ -86,7 +93,7 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
     guesses: dict[str, None] = {}
     live = LiveObjects(pack, inputs.resource, inputs.live_objects, expected)
     functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, live.on_skip)
-    variables = template_variables(pack, inputs, guesses.setdefault) | functions.for_templates()
+    variables = template_variables(pack, inputs, guesses.setdefault, live.on_skip) | functions.for_templates()
     variables["live"] = live.live
     if inputs.is_nested:
         own = LiveField(pack.kind.name, inputs.resource.name, None, ("spec",), is_certain=False)
@@ -99,7 +106,12 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
             rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
         if not functions.update(rendering):
             objects = list(functions.mark_generated(rendering.objects))
-            return replace(rendering, objects=objects, used_values=live.used_values())
+            return replace(
+                rendering,
+                objects=objects,
+                used_values=live.used_values(),
+                generated_values=functions.generated_values,
+            )
     raise InputError(Problem("checksum: an object holds a checksum that depends on itself", file=pack.origin))
 
 
@@ -152,7 +164,10 @@ def _run_templates(
 
 
 def template_variables(
-    pack: Pack, inputs: Inputs, on_guess: Callable[[str], None] = lambda _: None
+    pack: Pack,
+    inputs: Inputs,
+    on_guess: Callable[[str], None] = lambda _: None,
+    on_skip: "OnSkip | None" = None,
 ) -> dict[str, Any]:
     resource = inputs.resource
     spec = with_declared_fields(resource.spec, pack.spec_schema)
@@ -164,7 +179,7 @@ def template_variables(
         key: dict(sorted(resource.manifest["metadata"].get(key, {}).items()))
         for key in ("labels", "annotations")
     }
-    for hidden in (LAST_APPLIED, SOURCE):
+    for hidden in (LAST_APPLIED, SOURCE, REQUEST, RETRY):
         metadata["annotations"].pop(hidden, None)
     return {
         "name": resource.name,
@@ -182,4 +197,16 @@ def template_variables(
         "cluster": inputs.settings,
         "ownerLabels": dict(resource.labels),
         "driver": inputs.driver_values,
-    }
+    } | (_operator_variables(pack, inputs, on_skip) if pack.operator_variables else {})
+
+
+def _operator_variables(pack: Pack, inputs: Inputs, on_skip: "OnSkip | None") -> dict[str, Any]:
+    from reconciler.packs.steps.application import Application, for_templates
+
+    request, rules = inputs.resource.request, pack.definition.requests
+    variables = for_templates(inputs.application or Application(), on_skip)
+    variables |= {"uid": inputs.resource.uid or OFFLINE_UID, "deleting": inputs.is_deleted, "request": None}
+    if request and request.name in rules:
+        parameters = with_declared_fields(request.parameters, rules[request.name].parameters)
+        variables["request"] = {"id": request.id, "name": request.name, "parameters": parameters}
+    return {name: value for name, value in variables.items() if name in pack.operator_variables}

@@ -70,6 +70,7 @@ class Rendering:
     used_values: Mapping[str, Json] = field(default_factory=dict)
     # The reads that are unknown offline, and that a template branched on.
     guesses: Collection[str] = ()
+    generated_values: Collection[str] = field(default=(), repr=False)
 
     @property
     def unsettled(self) -> dict[str, Collection[LiveField]]:
@@ -134,8 +135,9 @@ def _check_namespace(value: Manifest, resource: Resource) -> Iterator[Problem]:
 
 def _check_job(value: Manifest) -> Iterator[Problem]:
     is_job, runs_once = Kind.of(value) == JOB, marks.is_set(value, names.RUN_ONCE)
-    if runs_once and not is_job:
-        yield Problem("is only for Jobs: remove it", ("metadata", "annotations", names.RUN_ONCE))
+    for mark in () if is_job else (names.RUN_ONCE, names.ON_DELETE):
+        if marks.is_set(value, mark):
+            yield Problem("is only for Jobs: remove it", ("metadata", "annotations", mark))
     if is_job and not runs_once and dig(value, "spec", "ttlSecondsAfterFinished") is not None:
         message = (
             f"the Job would run again each time that it is cleaned up: "

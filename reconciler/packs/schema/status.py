@@ -77,3 +77,29 @@ STATUS_FIELDS: dict[str, Schema] = {
         "description": "The last spec that was Ready, for packs whose templates use it.",
     },
 }
+
+# Only for packs that have steps or requests, as older packs may use these names for fields of their own.
+STEPS, REQUESTS = "steps", "requests"
+PROGRESS_FIELDS: dict[str, Schema] = {
+    STEPS: {
+        "type": "object",
+        PRESERVE_UNKNOWN: True,
+        "x-kubernetes-map-type": "atomic",
+        "description": "current: the step under way. failure: the step that has stopped the sequence. "
+        "done: the steps of this sequence so far. recorded: what steps have recorded.",
+    },
+    REQUESTS: {
+        "type": "array",
+        "description": "The last requests, the newest last.",
+        "items": {
+            "type": "object",
+            PRESERVE_UNKNOWN: True,
+            "properties": {
+                "id": _string("A request with this ID is not run again."),
+                "name": _string("What was asked for."),
+                "state": _string("Running, Succeeded, Failed or Refused."),
+                "message": _string("What it is doing, or how it ended."),
+            },
+        },
+    },
+}

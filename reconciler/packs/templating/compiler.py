@@ -114,8 +114,14 @@ class Instrumenter(NodeTransformer):
 
 class HoleGenerator(CodeGenerator):
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
-        used = {name.name for name in node.find_all(nodes.Name)}
-        self.environment.variables[self.name] = used  # type: ignore[attr-defined]
+        sandbox: Any = self.environment
+        used = sandbox.variables[self.name] = set()
+        for item in node.find_all((nodes.Name, nodes.Import, nodes.FromImport, nodes.Include, nodes.Extends)):
+            if isinstance(item, nodes.Name):
+                used.add(item.name)
+                sandbox.assigned.update([item.name] * (item.ctx != "load"))
+            elif isinstance(target := getattr(item, "template", None), nodes.Const):
+                sandbox.imported.add(target.value)
         super().visit_Template(Instrumenter().visit(node).set_environment(self.environment), frame)
 
     def visit_Output(self, node: nodes.Output, frame: Frame) -> None:

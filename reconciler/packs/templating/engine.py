@@ -61,6 +61,13 @@ class Engine:
         """In any template but the one that `besides` names."""
         return any(name in used for template, used in self._sandbox.variables.items() if template != besides)
 
+    def assigns_variable(self, name: str) -> bool:
+        return name in self._sandbox.assigned
+
+    def stands_alone(self, template: str) -> bool:
+        """Whether it exists, and no other template imports or includes it."""
+        return template in self._templates and template not in self._sandbox.imported
+
     def label(self, name: str) -> str:
         return self._labels[name]
 

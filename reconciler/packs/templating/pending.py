@@ -12,6 +12,10 @@ def has_placeholder(value: Any) -> bool:
     return isinstance(value, str) and (_PENDING in value or value.startswith(_UNREAD))
 
 
+def has_unknown_part(text: str) -> bool:
+    return _PENDING in text or _UNREAD in text
+
+
 class LiveField(NamedTuple):
     """A field of one of the resource's own objects, as a template named it."""
 
@@ -24,13 +28,17 @@ class LiveField(NamedTuple):
     through: str = ""
     # False if that object may be in any of several held templates, which wait for different fields.
     is_certain: bool = True
+    # For a probe's result: why there is none.
+    why: str = ""
 
     @property
     def source(self) -> "LiveField":
         return LiveField(self.kind, self.name, self.namespace)
 
     def __str__(self) -> str:
-        text = f"{self.kind}/{self.name} {format_path(self.path)}".rstrip()
+        text = f"{self.kind}/{self.name} {format_path(self.path)}".rstrip() + f" ({self.why})" * bool(
+            self.why
+        )
         return f"{text} by way of {self.through}" if self.through else text
 
 

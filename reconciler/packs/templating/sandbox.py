@@ -56,6 +56,11 @@ class _Lenient(dict[str, Any]):
         return Undefined(obj=self, name=key, exc=MissingLiveField)
 
 
+def left_out(what: str) -> Undefined:
+    """In the status template, for a value that is not known."""
+    return Undefined(hint=f"{what} is not known", exc=MissingLiveField)
+
+
 def lenient(value: Json) -> Any:
     """For live objects, which leave out what is zero or not known yet."""
     if isinstance(value, dict):
@@ -148,6 +153,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.literals: list[fragments.Literal] = []
         # The names that each compiled template reads.
         self.variables: dict[str, set[str]] = {}
+        # The names that any template assigns, and the templates that any imports or includes.
+        self.assigned: set[str] = set()
+        self.imported: set[object] = set()
         self.globals = {"range": safe_range, "dict": dict, "fail": _fail}
         self.tests = {name: _metered(test) for name, test in self.tests.items()}  # type: ignore[arg-type]
         self.tests["known"] = _metered(is_known, takes_pending=True)

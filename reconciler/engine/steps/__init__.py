@@ -1,0 +1,1 @@
+"""A pack's steps and requests. `sequence` decides, `caller` acts, and `forecast` only imagines."""
