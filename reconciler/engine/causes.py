@@ -91,6 +91,8 @@ def _indirect_cause(applied: Result, render: LastGoodRender | None) -> str:
     evaluation = applied.evaluation
     if any(rendered.fresh_keys for rendered in evaluation.objects):
         return "a value was generated anew"
+    if evaluation.pack.operator_variables & {"pods", "probes", "recorded", "request"}:
+        return "its pods, probes or steps changed"
     if evaluation.rendering.sources:
         return "a live value became known"
     if evaluation.pack.driver:

@@ -39,7 +39,7 @@ from reconciler.packs.schema.status import PROGRESS_FIELDS
 from reconciler.packs.windows import windows_of
 
 _DEFERRAL_SECONDS = 0.1
-_OLD_CRD_SECONDS = 30
+_OLD_CRD_SECONDS = 10
 _ASKING = Reason.WAITING_FOR_VALUE.finding("asking its probes for the first time", again_in=1)
 # The faults that an earlier spec, or an earlier revision of the pack, may be free of.
 _FAULTS_OF_A_SPEC = (Reason.INVALID, Reason.INVALID_RESOURCE, Reason.RENDER_FAILED, Reason.READ_MISSING)

@@ -33,5 +33,5 @@ def test_its_commands_work_and_print_what_it_shows(kube, tmp_path):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
     shown = [text for kind, text in BLOCKS if not kind]
-    assert len(shown) == 3
+    assert len(shown) == 4
     assert [text for text in shown if text not in (tmp_path / "output").read_text()] == []

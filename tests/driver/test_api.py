@@ -179,3 +179,31 @@ def test_a_driver_shows_no_secret_value_and_writes_nothing_while_paused(kube, wa
     kube.create(sample({"fault": "write", "objects": []}, "paused", annotations=PAUSED))
     assert kube.wait_for("Sample", "paused", "Paused")["message"] == "paused, so its driver may not write"
     assert kube.get("ConfigMap", "sneaked") is None
+
+
+TIDY = """
+from pathlib import Path
+
+from reconciler.driver import NotYet
+from wayward import Wayward
+
+
+class Tidy(Wayward):
+    async def finalize(self, resource, facts, cluster):
+        if Path(resource.spec["file"]).exists():
+            raise NotYet("the file is still there")
+"""
+
+
+def test_a_drivers_finalize_keeps_the_resource_until_it_returns(
+    wayward, kube, start_loop, tmp_path, monkeypatch
+):
+    install(tmp_path / "site", monkeypatch, "tidy", TIDY, {"tidy": "tidy:Tidy"})
+    start_loop(write_pack(tmp_path / "tidy", driver="tidy"))
+    (file := tmp_path / "file").touch()
+    kube.create(sample({"objects": [], "file": str(file)}))
+    kube.wait_for("Sample", "one")
+    kube.delete("Sample", "one")
+    assert "the file is still there" in kube.wait_for("Sample", "one", "Deleting")["message"]
+    file.unlink()
+    eventually(lambda: kube.get("Sample", "one") is None)
