@@ -1,6 +1,6 @@
 """`status.steps` and `status.requests`: how far the steps have come, so that any leader can go on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -169,14 +169,22 @@ class Progress:
         ours = {key: status[key] for key in PROGRESS_FIELDS if key in status and is_ours(key, pack)}
         if not ours:
             return NO_PROGRESS
-        steps = ours.get(STEPS, {})
+        try:
+            return cls._of(ours.get(STEPS, {}), ours.get(REQUESTS, ()))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            if pack.progress_fields:
+                raise
+            return NO_PROGRESS  # an earlier revision had a field of its own by such a name
+
+    @classmethod
+    def _of(cls, steps: Manifest, requests: Sequence[Manifest]) -> "Progress":
         return cls(
             current=CurrentStep.of(steps["current"]) if "current" in steps else None,
             failure=Failure(**steps["failure"]) if "failure" in steps else None,
             done=tuple(steps.get("done", ())),
             done_for=steps.get("doneFor", ""),
             recorded=steps.get("recorded", {}),
-            requests=tuple(map(RequestRecord.of, ours.get(REQUESTS, ()))),
+            requests=tuple(map(RequestRecord.of, requests)),
         )
 
 
