@@ -1,6 +1,7 @@
 """What a cluster's rules and limits put in the way is named in status, and mending it is enough."""
 
 import json
+import shutil
 from contextlib import closing
 
 import pytest
@@ -80,7 +81,8 @@ def test_a_recovery_that_runs_out_of_room_finishes_once_the_volume_has_grown(kub
 
 def test_the_first_defragmentation_that_fills_a_volume_is_the_last_until_they_grow(kube, etcd, start_loop):
     loop = start_loop(ETCD)
-    etcd.create(storageSpec=on_small_volumes("187Mi"), etcdOptions=["--quota-backend-bytes=100000000"])
+    etcd.create(storageSpec=on_small_volumes("320Mi"), etcdOptions=["--quota-backend-bytes=100000000"])
+    loop.stop()
     with closing(Client(etcd)) as client:
         client.fill([f"{'gone' if number < 30 else 'kept'}{number}" for number in range(50)], 1000)
     etcd.etcdctl("del", "--prefix", "gone")
@@ -88,6 +90,12 @@ def test_the_first_defragmentation_that_fills_a_volume_is_the_last_until_they_gr
         "compact", "--physical", str(json.loads(etcd.etcdctl("get", "x", "-w", "json"))["header"]["revision"])
     )
     etcd.write_keys()
+    # How large etcd's file has grown depends on the timing of its commits, so the room is set afterwards.
+    for ordinal in range(3):
+        space = shutil.disk_usage(etcd.volume(ordinal))
+        assert space.total == 320 << 20
+        (etcd.volume(ordinal) / "ballast").write_bytes(bytes(space.free - (10 << 20)))
+    loop = start_loop(ETCD)
     assert "Raise spec.storageSpec.volumeSizeRequest to" in etcd.wait_for("DefragmentationFailed")
 
     def tried():
