@@ -76,3 +76,10 @@ VALKEY = {
     )
     for version in ("9.0.3", "9.1.0")
 }
+# Two tags of one program are enough for a rolling change.
+POSTGRES = CondaImage(
+    ("docker.io/library/postgres:17.9", "docker.io/library/postgres:17.10"),
+    ("postgresql==17.10",),
+    "[ip]*",
+    ("postgres", 999),
+)
