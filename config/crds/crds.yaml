@@ -1350,6 +1350,25 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-map-type: atomic
                   description: The last spec that was Ready, for packs whose templates use it.
+                requests:
+                  type: array
+                  description: The last requests, the newest last.
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      id:
+                        type: string
+                        description: A request with this ID is not run again.
+                      name:
+                        type: string
+                        description: What was asked for.
+                      state:
+                        type: string
+                        description: Running, Succeeded, Failed or Refused.
+                      message:
+                        type: string
+                        description: What it is doing, or how it ended.
                 endpoint:
                   type: string
                   description: The URL for clients in the Kubernetes cluster.

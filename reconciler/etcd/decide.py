@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reconciler.driver import Decision, State
 from reconciler.etcd import tls
 from reconciler.etcd.disasters import backups, recovery_requests, restoring
+from reconciler.etcd.requests.answer import answer
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.status import report
 from reconciler.etcd.status.readiness import overall_verdict
@@ -31,4 +32,5 @@ def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
         action=choice.step,
         look_again_in=_POLL_SECONDS[readiness],
         gauges=backup.gauges,
+        request=answer(state, (readiness, reason, message)),
     )

@@ -16,6 +16,7 @@ from reconciler.etcd.state.jobs import read_runs
 from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
 from reconciler.etcd.state.pods import read_pod
 from reconciler.etcd.state.records import ClaimRecord
+from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.state.secrets import find_secret, own_secret, text_in, texts_in
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.state.workload import read_workload
@@ -33,6 +34,7 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
     current_revisions = workload.current_revisions if workload else frozenset()
     volumes = {at: read_volume(resource, claim) for at, claim in (await _claims(resource, cluster)).items()}
     has_tls = "tls" in resource.spec or any(item.record and item.record.is_tls for item in volumes.values())
+    runs = read_runs(cluster)
     facts = Facts(
         volumes=volumes,
         pods={at: read_pod(pod, stateful_set, current_revisions) for at, pod in pods.items()},
@@ -40,7 +42,9 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         now=time.time(),
         tls=await read_tls_secrets(resource, cluster) if has_tls else None,
         passwords=await _passwords(resource, cluster),
-        runs=read_runs(cluster),
+        # Having no runs is safe: a task without one counts as not finished.
+        runs=runs or (),
+        are_runs_known=runs is not None,
     )
     facts = replace(facts, warnings=await _read_warnings(cluster, facts))
     # Terminating pods are not asked: waiting for their answer would delay the repair of the StatefulSet.
@@ -135,6 +139,8 @@ async def _ask(
         )
     except (Unreachable, NotYet) as error:
         return error
+    if resource.request and resource.request.name == RequestName.DEFRAGMENT:
+        answer = await queries.with_defragment_seconds(cluster, endpoint, answer)
     # A pod's address can pass to another pod before the cache knows.
     urls = [member.peer_url for member in answer.members or () if member.id == answer.member_id]
     is_itself = all(ordinal_at(resource, url) == ordinal for url in urls)

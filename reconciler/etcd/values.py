@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import backups, tasks, trial
 from reconciler.etcd.names import peer_url, pod_name
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import Stage
@@ -118,6 +119,7 @@ def _min_available(state: ClusterState, count: int) -> int:
         at not in state.voters and at < count for at in state.facts.pods.keys() | state.permits
     )
     is_changing = state.has_outdated_pods or any(at >= state.size for at in state.voters)
+    is_changing |= bool(requested.pods_to_restart(state)) or requested.member_to_replace(state) is not None
     return max(state.quorum, min(count, state.quorum + max(without_vote, int(is_changing))))
 
 

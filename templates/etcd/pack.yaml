@@ -33,6 +33,34 @@ reads:
   backupCredentials: {apiVersion: v1, kind: Secret, nameFrom: spec.backup.s3.credentialsSecret, optional: true}
   restoreCredentials: {apiVersion: v1, kind: Secret, nameFrom: spec.restore.s3.credentialsSecret, optional: true}
 
+requests:
+  backup:
+    description: Stores a verified snapshot where spec.backup says.
+    # Its Job is stopped after an hour.
+    timeout: 70m
+  restart:
+    description: Gives the members new pods, one at a time, the leader last.
+    parameters:
+      member: &member
+        description: The name of one member's pod. Without it, every member.
+        type: string
+        maxLength: 63
+    timeout: 30m
+  defragment:
+    description: Gives the free space in the members' files back to their volumes, one at a time, the leader last.
+    parameters:
+      member: *member
+  replace-member:
+    description: Removes a member, deletes its claim, and lets it join again with a new one.
+    parameters:
+      member:
+        <<: *member
+        description: The name of the member's pod.
+    required: [member]
+  recover:
+    description: Makes a new cluster from the newest data that is left, once quorum is lost for good. Writes can be lost.
+    timeout: 6h
+
 protect:
   - kind: StatefulSet
     paths:

@@ -2,12 +2,15 @@ import os
 
 import pytest
 
+from reconciler.driver import RequestState
 from reconciler.etcd import safety
 from reconciler.etcd.disasters import restoring
-from reconciler.etcd.state import data_loss, jobs, recovery_source
+from reconciler.etcd.requests import members
+from reconciler.etcd.state import data_loss, jobs, recovery_source, requested
 from reconciler.etcd.state.claims import Volume
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.evidence import Empty, read_report
+from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.steps import leaving, restarts
 from tests.etcd.simulation.history import live_through
 
@@ -23,8 +26,11 @@ HISTORIES, IN_EVERY_RUN, AT_A_TIME = int(os.environ.get("TEST_HISTORIES", "10000
     ],
 )
 def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_all_settles(first):
+    ended = set()
     for seed in range(first, first + AT_A_TIME):
-        live_through(seed)
+        # A history's beginning repeats with every 16 seeds.
+        ended.update(live_through(seed, has_requests=seed // 16 % 2).requests.ended)
+    assert {name for name, state in ended if state is RequestState.SUCCEEDED} == set(RequestName)
 
 
 @pytest.mark.parametrize(
@@ -82,15 +88,36 @@ CARELESS = {
 }
 
 
+def _noted(name):
+    return lambda state: list(requested.noted_members(state, name).keys() & state.facts.pods.keys())
+
+
+CARELESS_WITH_REQUESTS = {
+    "restarting pods by their names": (
+        [(requested, "pods_to_restart", _noted("restart"))],
+        "restart happened twice",
+    ),
+    "replacing a member by its name": (
+        [(requested, "member_to_replace", lambda state: min(_noted("replace-member")(state), default=None))],
+        "replace-member happened twice",
+    ),
+    "taking a healthy cluster for a restarted one": (
+        [(members.Restart, "_has_a_new_pod", lambda *_: True)],
+        "it is not so",
+    ),
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("patches", "failure"), CARELESS.values(), ids=CARELESS)
-def test_it_finds_a_safety_check_that_is_disabled(monkeypatch, patches, failure):
+@pytest.mark.parametrize("mistake", CARELESS | CARELESS_WITH_REQUESTS)
+def test_it_finds_a_safety_check_that_is_disabled(monkeypatch, mistake):
+    patches, failure = (CARELESS | CARELESS_WITH_REQUESTS)[mistake]
     for patch in patches:
         monkeypatch.setattr(*patch)
 
     def fails_so(seed):
         try:
-            live_through(seed)
+            live_through(seed, has_requests=mistake in CARELESS_WITH_REQUESTS)
         except AssertionError as error:
             return failure in str(error)
         return False

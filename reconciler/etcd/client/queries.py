@@ -25,6 +25,9 @@ _METRIC_PATTERNS = (
     r"etcd_debugging_mvcc_current_revision (\S+)",
     r"etcd_server_has_leader (\d)",
 )
+_DEFRAGMENT_SECONDS = re.compile(
+    r"(?m)^etcd_disk_backend_defrag_duration_seconds_sum (\d+(\.\d+)?(e[-+]\d+)?)\n"
+)
 
 
 async def ask(cluster: Cluster, endpoint: MemberEndpoint, *, for_certificate: bool) -> Answer:
@@ -37,6 +40,13 @@ async def ask(cluster: Cluster, endpoint: MemberEndpoint, *, for_certificate: bo
         if for_certificate:
             answer = replace(answer, certificate=await _certificate(cluster, endpoint))
     return answer
+
+
+async def with_defragment_seconds(cluster: Cluster, endpoint: MemberEndpoint, answer: Answer) -> Answer:
+    metrics = await read_metrics(cluster, endpoint.pod, _seconds_for(endpoint))
+    if metrics is None or metrics.member_id != answer.member_id:
+        return answer
+    return replace(answer, defragment_seconds=metrics.defragment_seconds)
 
 
 async def share_token(cluster: Cluster, voter: MemberEndpoint, learner: MemberEndpoint) -> None:
@@ -144,4 +154,7 @@ def _parse_metrics(text: str) -> MemberMetrics | None:
     member, revision, has_leader = (re.search(f"(?m)^{pattern}", text) for pattern in _METRIC_PATTERNS)
     if not (member and revision and has_leader):
         return None
-    return MemberMetrics(member[1], int(float(revision[1])), has_leader[1] == "1")
+    spent = _DEFRAGMENT_SECONDS.search(text)
+    return MemberMetrics(
+        member[1], int(float(revision[1])), has_leader[1] == "1", float(spent[1]) if spent else None
+    )

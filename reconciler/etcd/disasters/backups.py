@@ -1,4 +1,4 @@
-"""How the backups are doing, and the one that a minor upgrade waits for."""
+"""How the backups are doing, and those that a minor upgrade or a request waits for."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.jobs import JobRun, Task, TaskKind, failure_of
 from reconciler.etcd.state.pod_failures import seconds_of
+from reconciler.etcd.state.requested import RequestName, plan_of
 from reconciler.manifests.objects import Manifest, dig, digest
 
 
@@ -41,6 +42,21 @@ def before_upgrade(state: ClusterState) -> Task | None:
     if is_refused or versions.minor(wanted) <= max(begun) or not state.running_versions:
         return None
     return Task(TaskKind.BACKUP, [state.resource.uid, wanted, state.spec["backup"]])
+
+
+def requested_task(state: ClusterState) -> Task:
+    request, plan = state.resource.request, plan_of(state, RequestName.BACKUP)
+    return Task(TaskKind.BACKUP, [state.resource.uid, request and request.id, plan.get("startTime")])
+
+
+def on_request(state: ClusterState) -> Task | None:
+    """A Job that was seen and is gone is not made again, as it may have stored its backup."""
+    plan = plan_of(state, RequestName.BACKUP)
+    if not plan or "backup" not in state.spec or state.phase is not ClusterPhase.FORMED:
+        return None
+    task = requested_task(state)
+    is_gone = "job" in plan and state.facts.are_runs_known and not state.facts.run_of(task.id).name
+    return None if is_gone else task
 
 
 def holds_upgrade(state: ClusterState) -> bool:

@@ -180,11 +180,11 @@ def _record_the_new_cluster(state: ClusterState, snapshot: str | None) -> Step:
     )
     message = f"made a new cluster from {snapshot or recovery['source']}"
     if not snapshot:
-        message += f", at revision {recovery['revision']}{_caveat(state)}"
+        message += f", at revision {recovery['revision']}{caveat(state)}"
     return write_records(state, records, "Recovered", message)
 
 
-def _caveat(state: ClusterState) -> str:
+def caveat(state: ClusterState) -> str:
     source = recovery_source.choose(state)
     if isinstance(source, recovery_source.RecoverySource) and source.data and not source.data.log_position:
         return (
@@ -206,7 +206,7 @@ def verdict(state: ClusterState) -> Verdict | None:
     doing = {
         RecoveryPhase.FENCING: f"stopping {pod_names(state.resource, state.facts.pods) or 'the old members'}",
         RecoveryPhase.COMPARING: "comparing the volumes",
-        RecoveryPhase.REBUILDING: f"making a new cluster from {state.recovery.get('source')}{_caveat(state)}",
+        RecoveryPhase.REBUILDING: f"making a new cluster from {state.recovery.get('source')}{caveat(state)}",
     }
     problems = [diagnosis.job_problem(state, run, wanted[run.task].details["ordinal"]) for run in runs]
     problems += diagnosis.overdue(state, state.facts.pods.keys() | state.facts.volumes.keys())

@@ -12,6 +12,7 @@ from reconciler.etcd.state.data_loss import evidence, is_quorum_lost, lost_volum
 from reconciler.etcd.state.evidence import DAMAGED, Empty
 from reconciler.etcd.state.jobs import failure_of
 from reconciler.etcd.state.records import PREFIX, Stage
+from reconciler.etcd.state.requested import RequestName, plan_of
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Json, Manifest, annotation, condition, dig, timestamp
 
@@ -74,12 +75,17 @@ def advice(state: ClusterState) -> str:
 
 def offer(state: ClusterState) -> str:
     """What a recovery would give up, and how to ask for one."""
+    return f"{price(state)}{how_to_ask(state, 'recover')}: {recovery.RUNBOOK}"
+
+
+def price(state: ClusterState) -> str:
+    """A sentence on the data that a recovery would give up, or ""."""
     used = {at for at, record in state.records.items() if record.stage is not Stage.RESERVED}
     given_up = {at for at in used - state.voters if not isinstance(evidence(state, at), Empty)}
     given_up |= {at for at in state.voters if evidence(state, at) == DAMAGED}
     whose = pod_names(state.resource, given_up)
-    price = f"A recovery gives up the data of {whose}, which is damaged or had no vote. "
-    return f"{price * bool(given_up and _survivors(state))}{how_to_ask(state, 'recover')}: {recovery.RUNBOOK}"
+    sentence = f"A recovery gives up the data of {whose}, which is damaged or had no vote. "
+    return sentence * bool(given_up and _survivors(state))
 
 
 def _what_is_left(state: ClusterState) -> str:
@@ -104,13 +110,13 @@ def _what_is_left(state: ClusterState) -> str:
 def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready: bool) -> dict[str, Json]:
     """Starts or advances a recovery in status.
 
-    A request counts only in the pass that first sees it, so an annotation left in git stays harmless.
+    The annotation counts only in the pass that first sees it, so an annotation left in git stays harmless.
     """
     request, seen = annotation(state.resource.manifest, RECOVER), state.status.get("recoverRequests", [])
     if marks.is_set(state.resource.manifest, names.PAUSED):
         return {"recoverRequests": seen or None, "recovery": state.recovery or None}
     is_new = bool(request) and request not in seen
-    if is_new and _was_reconciled_before(state) and candidates(state) is not None and _can_recover(state):
+    if (is_new or is_requested(state)) and why_no_recovery(state) is None:
         progress = _new_recovery(state)
     elif state.recovery_phase is RecoveryPhase.CHECKING:
         progress = state.recovery | {"phase": _after_checking(state, desired).value}
@@ -120,6 +126,30 @@ def status_fields(state: ClusterState, desired: Sequence[Manifest], *, is_ready:
         "recoverRequests": [*seen, *[request] * is_new][-_REMEMBERED_REQUESTS:] or None,
         "recovery": progress or None,
     }
+
+
+def why_no_recovery(state: ClusterState) -> str | None:
+    """The guards that the annotation and the request `recover` share."""
+    if candidates(state) is None:
+        return (
+            "no recovery is called for: the cluster has quorum, or no volume is known to be lost. "
+            f"If a node is gone for good, delete its member's claim and pod: {recovery.RUNBOOK}"
+        )
+    if not _can_recover(state):
+        return f"a survivor's data would go with its pod. Take a snapshot from it now: {recovery.RUNBOOK}"
+    if not _was_reconciled_before(state):
+        return "the resource has not yet reported what it found: read its status, and ask again"
+    return None
+
+
+def plan(state: ClusterState) -> Manifest:
+    """The notes of a request. It gets the first recovery that begins after the one that they name."""
+    return {"after": state.recovery.get("startTime", "none")}
+
+
+def is_requested(state: ClusterState) -> bool:
+    """The request `recover` is running, and its recovery has yet to begin."""
+    return plan_of(state, RequestName.RECOVER) == plan(state)
 
 
 def _was_reconciled_before(state: ClusterState) -> bool:

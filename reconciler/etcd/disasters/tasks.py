@@ -10,7 +10,8 @@ from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
 
 def wanted(state: ClusterState) -> list[Task]:
     """The tasks of the kinds that every version of the pack can render, which excludes trials."""
-    return [*restoring.tasks(state), *recovery.tasks(state), *filter(None, [backups.before_upgrade(state)])]
+    snapshots = filter(None, [backups.before_upgrade(state), backups.on_request(state)])
+    return [*restoring.tasks(state), *recovery.tasks(state), *snapshots]
 
 
 def delete_jobs(state: ClusterState) -> Iterator[Step]:
@@ -26,8 +27,8 @@ def delete_jobs(state: ClusterState) -> Iterator[Step]:
         elif run.task not in wanted_ids:
             # The engine prunes nothing while any object cannot be applied, and a Job's pod holds its claim.
             yield DeleteJob(reason="JobEnded", message=f"deleted {run.name}", job=run.job, is_announced=False)
-        elif run.has_lost_its_result and run.is_old(now):
-            # The result went with the pod, so the Job has to run again.
+        elif run.has_lost_its_result and run.is_old(now) and run.task != backups.requested_task(state).id:
+            # The result went with the pod, so the Job has to run again. A request fails instead.
             yield DeleteJob(
                 reason="JobRepeated", message=f"deleted {run.name}, whose pod is gone", job=run.job
             )

@@ -13,10 +13,15 @@ from reconciler.etcd.state.evidence import NOT_EXAMINED, Empty
 from reconciler.etcd.state.facts import Answer, Facts, Member
 from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
-from reconciler.etcd.state.records import ClaimRecord, Stage
+from reconciler.etcd.state.records import ClaimRecord, Defragmentation, Stage
 from reconciler.etcd.state.workload import Workload
 from reconciler.etcd.versions import wanted_version
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, Manifest
+
+
+def _pod_manifest(serial: int) -> Manifest:
+    """Its time sorts after that of any real pod."""
+    return {"metadata": {"uid": f"model-{serial}", "creationTimestamp": "9999"}}
 
 
 def settled(resource: Resource) -> Facts:
@@ -30,7 +35,10 @@ def settled(resource: Resource) -> Facts:
     record = replace(record, owner=owner_name(resource), busybox=BUSYBOX_TAG)
     return Facts(
         volumes={at: Volume(replace(record, member_id=item.id), storage) for at, item in enumerate(members)},
-        pods=dict.fromkeys(range(size), Pod(version, is_ready=True, runs_etcd=True, trust=trust)),
+        pods={
+            at: Pod(version, is_ready=True, runs_etcd=True, trust=trust, manifest=_pod_manifest(at))
+            for at in range(size)
+        },
         answers={at: Answer("settled", members[at].id, version, "1", members) for at in range(size)},
         workload=Workload(size, storage, version, trust, tuple(resource.spec["etcdOptions"])),
     )
@@ -49,12 +57,17 @@ class ClusterModel:
         self.leader = state.leader
         # By ordinal, the ID of the member whose data the volume holds.
         self.disks = {at: member.id for at, member in self.members.items() if member.has_started}
-        self.volumes = {at: replace(volume, claim={}) for at, volume in facts.volumes.items()}
+        self.volumes = {
+            at: replace(volume, claim={}, defragmentation=Defragmentation())
+            for at, volume in facts.volumes.items()
+        }
         self.pods = {at: pod for at, pod in facts.pods.items() if not pod.is_going_away}
         self.workload = facts.workload or Workload(0, Storage.from_spec(state.spec))
         # The names of the pods that the bootstrap ConfigMap lets start empty.
         self.permitted: set[str] = set()
         self.runs: tuple[JobRun, ...] = ()
+        # The IDs of the members that were defragmented.
+        self.defragmented: set[str | None] = set()
 
     def _new_member(self, ordinal: int, *, has_started: bool = False) -> Member:
         name, url = pod_name(self.resource, ordinal), peer_url(self.resource, ordinal, self.is_tls)
@@ -100,7 +113,7 @@ class ClusterModel:
             return
         if ordinal not in self.pods:
             self.delete_pod(ordinal)
-            self.pods[ordinal] = Pod(self.workload.version, manifest={"serial": next(self._serials)})
+            self.pods[ordinal] = Pod(self.workload.version, manifest=_pod_manifest(next(self._serials)))
             if not self.workload.storage.is_ephemeral:
                 self.volumes.setdefault(ordinal, Volume(None, self.workload.storage))
         if ordinal not in self.disks and pod_name(self.resource, ordinal) in self.permitted:
@@ -146,6 +159,7 @@ class ClusterModel:
                     self.pods[at].version,
                     leader_id,
                     None if self.members[at].is_learner else members,
+                    defragment_seconds=float(self.members[at].id in self.defragmented),
                 )
                 for at in up
             },
@@ -177,6 +191,8 @@ class ClusterModel:
         places = {member.id: at for at, member in self.members.items()}
         if isinstance(step, commands.AddLearner) and self.members.keys() == self.voters:
             self.members.setdefault(step.ordinal, self._new_member(step.ordinal))
+        if isinstance(step, commands.Defragment):
+            self.defragmented.add(step.endpoint.member_id)
         if not isinstance(step, commands.Promote | commands.RemoveMember | commands.MoveLeader):
             return
         if (at := places.get(step.member_id)) is None:

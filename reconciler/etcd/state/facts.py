@@ -42,6 +42,8 @@ class Answer:
     checksum: str | None = None
     # The PEM certificate that the member presents. Read only while an old CA waits to be dropped.
     certificate: str | None = None
+    # As in MemberMetrics. Read only while a request to defragment runs.
+    defragment_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class MemberMetrics:
     member_id: str
     revision: int
     has_leader: bool
+    # The time that this process has spent on defragmentations that succeeded.
+    defragment_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Facts:
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
     runs: tuple[JobRun, ...] = ()
+    # False if Jobs cannot be listed, so that `runs` is empty whatever exists.
+    are_runs_known: bool = True
     # Read only from the members that gave no answer.
     metrics: Mapping[int, MemberMetrics] = field(default_factory=dict)
     # From a linearizable read after `metrics`. A member whose metrics show a higher revision has diverged.

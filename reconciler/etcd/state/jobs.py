@@ -159,14 +159,13 @@ def with_result(run: JobRun, text: str) -> JobRun:
     return replace(run, failure=f"its result is not understood: {text[:80]!r}")
 
 
-def read_runs(cluster: Cluster) -> tuple[JobRun, ...]:
-    # A cluster that uses no Job must run without the right to list them.
-    # Returning no runs is safe: a task without one counts as not finished.
+def read_runs(cluster: Cluster) -> tuple[JobRun, ...] | None:
+    """None if Jobs cannot be listed: a cluster that uses none must run without that right."""
     with suppress(ApiError):
         jobs = [job for job in cluster.related(JOB) if _task_of(job).partition("-")[0] in _RESULTS]
         pods = cluster.related(POD) if jobs else []
         return tuple(read_run(job, pods) for job in jobs if not is_being_deleted(job))
-    return ()
+    return None
 
 
 def _task_of(job: Manifest) -> str:

@@ -77,6 +77,14 @@ class Pod:
     def is_going_away(self) -> bool:
         return self.is_being_deleted or self.is_left_over
 
+    @property
+    def uid(self) -> str:
+        return str(dig(self.manifest, "metadata", "uid", default=""))
+
+    @property
+    def created(self) -> str:
+        return str(dig(self.manifest, "metadata", "creationTimestamp", default=""))
+
 
 def read_pod(pod: Manifest, stateful_set: Manifest | None, current_revisions: frozenset[str]) -> Pod:
     gate, etcd = container_status(pod, "gate"), container_status(pod, "etcd")

@@ -5,6 +5,7 @@ from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.disasters import backups, recovery, recovery_requests, restoring
 from reconciler.etcd.names import pod_names
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
 from reconciler.etcd.status.stalls import stalls
@@ -49,7 +50,7 @@ def _progress(state: ClusterState) -> Verdict:
         return State.WORKING, "Joining", problems or "; ".join(preparing)
     if problems and recovery_requests.candidates(state) is not None:
         problems += f". If quorum does not return: {recovery_requests.offer(state)}"
-    is_rolling = state.has_outdated_pods
+    is_rolling = state.has_outdated_pods or bool(requested.pods_to_restart(state))
     if problems:
         return (
             (State.WORKING, "Restarting", problems)

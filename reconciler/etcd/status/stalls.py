@@ -97,7 +97,7 @@ def _unusable_volumes(state: ClusterState) -> Iterator[Stall]:
             yield "UnknownVolumes", f"{pod_name(state.resource, at)} does not start: {why}. {remedy}"
 
 
-def _failed_defragmentation(state: ClusterState) -> Iterator[Stall]:
+def failed_defragmentation(state: ClusterState) -> Iterator[Stall]:
     if (at := space.failed_member(state)) is None:
         return
     failure = state.facts.volumes[at].defragmentation.failure
@@ -157,7 +157,7 @@ def _obstacles_to_joining(state: ClusterState) -> Iterator[Stall]:
 def _alarms(state: ClusterState) -> Iterator[Stall]:
     if not state.are_voters_healthy or inconsistent_members(state):
         return
-    yield from _failed_defragmentation(state)
+    yield from failed_defragmentation(state)
     if "CORRUPT" in state.alarms:
         yield (
             "Alarm",

@@ -4,6 +4,7 @@ from reconciler.etcd.actions.commands import MoveLeader
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.client.endpoint import MemberEndpoint, member_endpoint
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
 
@@ -20,7 +21,8 @@ def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = 
     candidates = (state.voters & state.healthy) - {ordinal} - lost_volumes(state).keys()
     if not candidates:
         return None
-    transferee = min(candidates, key=lambda at: (at >= state.size, state.facts.pods[at].is_outdated, at))
+    pods, due = state.facts.pods, requested.pods_to_restart(state)
+    transferee = min(candidates, key=lambda at: (at >= state.size, pods[at].is_outdated or at in due, at))
     old, new = pod_name(state.resource, ordinal), pod_name(state.resource, transferee)
     return MoveLeader(
         reason="LeadershipMoved",

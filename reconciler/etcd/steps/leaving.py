@@ -6,6 +6,7 @@ from reconciler.etcd.actions.claims import discard_volume
 from reconciler.etcd.actions.commands import RemoveMember
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
 from reconciler.etcd.state.records import Stage
@@ -54,7 +55,14 @@ def why_unwanted(state: ClusterState, ordinal: int) -> str | None:
         return ", whose claim was deleted"
     if volume and volume.storage.is_ephemeral and volume.stage is Stage.STARTED and pod and pod.is_outdated:
         return ", whose data would not survive the restart that it needs"
+    # With another member unhealthy or missing, no learner could take its place.
+    if ordinal == requested.member_to_replace(state) and _are_others_healthy(state, ordinal):
+        return ", to replace it as requested"
     return None
+
+
+def _are_others_healthy(state: ClusterState, ordinal: int) -> bool:
+    return set(range(state.size)) - {ordinal} <= state.voters & state.healthy
 
 
 def _can_spare(state: ClusterState, ordinal: int) -> bool:

@@ -1,9 +1,10 @@
-"""Brings a changed pod template to the members: unhealthy ones first, the leader last, one at a time."""
+"""Restarts members for a new pod template or a request: one at a time, the sick first, the leader last."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.data_loss import is_quorum_lost
 from reconciler.etcd.state.records import Stage
@@ -12,12 +13,12 @@ from reconciler.etcd.steps.leadership import move_leader_from
 from reconciler.etcd.tls.trust import is_cut_off
 
 
-def _candidates(state: ClusterState) -> list[int]:
+def _candidates(state: ClusterState, also: Collection[int] = ()) -> list[int]:
     volumes = state.facts.volumes
     return [
         at
         for at, pod in sorted(state.facts.pods.items(), reverse=True)
-        if pod.is_outdated
+        if (pod.is_outdated or at in also)
         and not pod.is_going_away
         and not (state.stage(at) is Stage.STARTED and volumes[at].is_lost_with_pod)
     ]
@@ -37,6 +38,21 @@ def restart_unhealthy(state: ClusterState) -> Iterator[Step]:
         if is_cut_off(state.facts, at):
             yield _restart(state, at, ", which does not trust the certificates in use")
         elif at not in state.healthy and _can_restart_unhealthy(state, at):
+            yield _restart(state, at, ", which was not serving")
+    yield from _restart_unhealthy_on_request(state)
+
+
+def _restart_unhealthy_on_request(state: ClusterState) -> Iterator[Step]:
+    """Only while a quorum serves without the member, and each that was restarted before it is back."""
+    due, pods = requested.pods_to_restart(state), state.facts.pods
+    if not due or state.leader is None or len(state.voters & state.healthy) < state.quorum:
+        return
+    unhealthy = state.voters - state.healthy
+    if not unhealthy.issubset(due) or any(pod.is_going_away for pod in pods.values()):
+        return
+    for at in _candidates(state, due):
+        # A ready pod that the driver cannot reach may still serve, so it waits for all the others.
+        if at in unhealthy and (len(unhealthy) == 1 or not pods[at].is_ready):
             yield _restart(state, at, ", which was not serving")
 
 
@@ -76,7 +92,8 @@ def _is_seen_running(state: ClusterState, ordinal: int) -> bool:
 
 def restart_healthy(state: ClusterState) -> Step | None:
     """Restarts one member. A cluster of one or two loses quorum meanwhile, which its size makes certain."""
-    if not (is_complete_and_healthy(state) and (candidates := _candidates(state))):
+    candidates = _candidates(state, requested.pods_to_restart(state))
+    if not (candidates and is_complete_and_healthy(state)):
         return None
     ordinal = min(candidates, key=lambda at: at == state.leader)
     return move_leader_from(state, ordinal) or _restart(state, ordinal, "")

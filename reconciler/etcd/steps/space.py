@@ -6,11 +6,11 @@ from reconciler.etcd.actions.commands import Defragment, Disarm
 from reconciler.etcd.actions.objects import Annotate, Step
 from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import DefragAttempt
 from reconciler.etcd.steps.leadership import leader_endpoint, move_leader_from
 from reconciler.etcd.values import options, quota
-from reconciler.manifests.objects import dig
 
 # The share of the quota above which NOSPACE is not cleared, as it would soon be raised again.
 _FULL = 0.9
@@ -102,7 +102,7 @@ def record_outcome(state: ClusterState) -> Step | None:
 def _outcome(state: ClusterState, ordinal: int, attempt: DefragAttempt) -> str | None:
     """Why the defragmentation failed: "" if it did not, and None while that is not known."""
     pod, answer = state.facts.pods.get(ordinal), state.answers.get(ordinal)
-    is_same_pod = pod is not None and dig(pod.manifest, "metadata", "uid") == attempt.pod_uid
+    is_same_pod = pod is not None and pod.uid == attempt.pod_uid
     if pod and is_same_pod and pod.restarts > attempt.restarts:
         return "the member crashed"
     if answer is None:
@@ -122,7 +122,8 @@ def defragment(state: ClusterState) -> Step | None:
         return None
     if not state.are_voters_healthy or state.listed.keys() != state.voters or "CORRUPT" in state.alarms:
         return None
-    due = _may_shrink(state) or [at for at in state.voters & state.records.keys() if _is_worth_it(state, at)]
+    due = _may_shrink(state) or requested.members_to_defragment(state)
+    due = due or [at for at in state.voters & state.records.keys() if _is_worth_it(state, at)]
     if not due:
         return None
     ordinal = min(due, key=lambda at: (at == state.leader, at))
@@ -131,11 +132,10 @@ def defragment(state: ClusterState) -> Step | None:
     return move_leader_from(state, ordinal) or Defragment(
         reason="Defragmented",
         message=f"{'compacted the history and ' * is_full}defragmented {name}",
+        preview=f"defragment {name}",
         endpoint=member_endpoint(state.resource, state.facts, ordinal),
         volume=state.facts.volumes[ordinal],
-        attempt=DefragAttempt(
-            int(state.facts.now), answer.bytes_on_disk, pod.restarts, dig(pod.manifest, "metadata", "uid")
-        ),
+        attempt=DefragAttempt(int(state.facts.now), answer.bytes_on_disk, pod.restarts, pod.uid),
         revision=answer.revision,
         drops_history=is_full,
         pods_relied_on=tuple(state.facts.pods[at] for at in sorted(state.voters)),

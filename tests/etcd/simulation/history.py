@@ -7,7 +7,8 @@ from dataclasses import replace
 from reconciler.driver import State
 from reconciler.etcd.actions.objects import ReplacePod
 from reconciler.etcd.decide import decide
-from reconciler.etcd.disasters.recovery_requests import RECOVER
+from reconciler.etcd.disasters import backups
+from reconciler.etcd.disasters.recovery_requests import RECOVER, price
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.state.jobs import TASK_LABEL
@@ -18,6 +19,7 @@ from reconciler.packs.loader import load_packs
 from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.settings import load_settings
 from tests.etcd.simulation.etcd import Disk
+from tests.etcd.simulation.requests import Requests
 from tests.etcd.simulation.steps import attempt
 from tests.etcd.simulation.world import BAD_VERSION, World
 from tests.support.etcd import etcd_cluster
@@ -43,13 +45,16 @@ class StartedOver(Exception):
 
 
 class History:
-    def __init__(self, seed):
+    def __init__(self, seed, has_requests=False):
         self.random, self.trail = random.Random(seed), []
         self.world = World(has_released_pack=self.random.random() < 0.2)
         self.world.backups, self.world.acknowledged = dict(_SNAPSHOTS), 0b11
         self.spec, self.status = RESOURCE.spec | {"size": self.random.choice([1, 3, 3, 5])}, {}
         self.uid, self.annotations = "first", {}
         self.past, self.delayed, self.versions_applied = [], None, set()
+        # With dice of their own, so that a history without requests is the same as ever for its seed.
+        self.dice, self.has_requests = random.Random(f"requests {seed}"), has_requests
+        self.requests, self.delayed_for, self.requested_jobs = Requests(self.world, self.dice), None, {}
 
     def resource(self):
         metadata = {
@@ -59,7 +64,7 @@ class History:
             "annotations": self.annotations,
         }
         manifest = RESOURCE.manifest | {"metadata": metadata, "spec": self.spec, "status": self.status}
-        return replace(RESOURCE, manifest=manifest)
+        return replace(RESOURCE, manifest=manifest, request=self.requests.running)
 
     def run_a_pass(self, fault=None):
         world = self.world
@@ -70,21 +75,54 @@ class History:
         self.past.append(facts)
         state = ClusterState(self.resource(), facts)
         new = values(state)
+        if task := backups.on_request(state):
+            self.requested_jobs[task.id] = self.requests.running
         trials = [] if world.has_released_pack else new["trials"]
         jobs = [{"kind": "Job", "metadata": {"labels": {TASK_LABEL: task["id"]}}} for task in trials]
         decision = decide(state, DESIRED + jobs)
-        self.trail.append((fault, decision.reason, decision.message))
+        self.trail.append(
+            (fault, decision.reason, decision.message, state.resource.request, decision.request)
+        )
         # A stale pass must not undo a withdrawal: its write names the version of the object that it saw.
         if facts is fresh or facts.volumes == fresh.volumes:
             world.apply(new)
             self.versions_applied.add(new["version"])
         if fault == "delayed":
-            self.delayed = decision.action
+            self.delayed, self.delayed_for = decision.action, self.requests.running
         elif decision.action and fault not in ("crash before the step", "held back"):
             self._take(decision.action, is_cut_short=fault == "crash in the step")
         if fault in (None, "stale", "held back"):
             self.status = without_nulls(dict(decision.status))
+            self._note_a_requested_recovery(state)
+            self.requests.store(decision.request, facts, self.status)
         return decision
+
+    def _note_a_requested_recovery(self, state):
+        has_begun = self.status.get("recovery", {}).get("startTime") != state.recovery.get("startTime")
+        if has_begun and self.status.get("recoverRequests") == state.status.get("recoverRequests"):
+            self.requests.count(self.requests.running, "recover", "the cluster")
+            self._give_up_what_is_named(price(state))
+
+    def _give_up_what_is_named(self, message):
+        for at in map(int, re.findall(r"demo-(\d)", message.partition("gives up the data of")[2])):
+            self.world.disks.get(at, Disk()).give_up()
+
+    def _attempt(self, step, request, **options):
+        if not attempt(self.world, step, self.spec["size"], **options):
+            return
+        if step.reason == "MemberRestarted" and not step.pod.is_outdated:
+            self.requests.count(request, "restart", step.ordinal)
+        elif step.reason == "MemberRemoved" and "as requested" in step.message:
+            self.requests.count(request, "replace-member", "a member")
+        elif step.reason == "Defragmented":
+            # A new process has forgotten it, if that was not yet noted.
+            self.requests.count(request, "defragment", step.attempt.pod_uid)
+
+    def _run_job(self, task_id, garble=None):
+        _, run = self.world.jobs[task_id]
+        self.world.run_job(task_id, garble)
+        if run.is_running and task_id in self.requested_jobs:
+            self.requests.count(self.requested_jobs[task_id], "backup", "a snapshot")
 
     def _forget_what_left_no_trace(self):
         """With its status and every used claim deleted by a person, a resource is a new one."""
@@ -98,7 +136,7 @@ class History:
             self.spec = self.spec | {"version": "3.4.37"}
 
     def _take(self, step, **options):
-        attempt(self.world, step, self.spec["size"], **options)
+        self._attempt(step, self.requests.running, **options)
         if step.reason == "Restored" and (data := self.world.disks[0].data):
             assert data.restored[1] == self.spec["restore"]["snapshot"], "it has another snapshot's data"
 
@@ -146,9 +184,9 @@ class History:
         elif fault == "evict":
             world.delete_pod(at)
         elif fault == "status":
-            self.status = {}
+            self.status, self.requests.running = {}, None
         elif fault == "late" and self.delayed:
-            attempt(world, self.delayed, self.spec["size"])
+            self._attempt(self.delayed, self.delayed_for)
         elif self._may_lose(at):
             self._harm(at, fault)
         world.elect()
@@ -180,7 +218,7 @@ class History:
         """
         world = self.world
         if self.delayed and ordinal in self.delayed.copies and not isinstance(self.delayed, ReplacePod):
-            attempt(world, self.delayed, self.spec["size"])
+            self._attempt(self.delayed, self.delayed_for)
             self.delayed = None
         # The present script does check that the member's own data is there.
         if fault == "damage" or world.has_released_pack:
@@ -215,7 +253,7 @@ class History:
             [],
             None,
         )
-        world.known_ids, world.founded = set(), None
+        world.known_ids, world.founded, self.requests.running = set(), None, None
         for at, volume in list(world.volumes.items()):
             record = volume.record and {
                 "whole": volume.record,
@@ -238,9 +276,7 @@ class History:
             assert not any(disk.writes for disk in world.disks.values() if not disk.is_unreadable)
             raise StartedOver
         if "the annotation" in message.lower():
-            self.annotations = {RECOVER: world.new_id()}
-            for at in map(int, re.findall(r"demo-(\d)", message.partition("gives up the data of")[2])):
-                world.disks.get(at, Disk()).give_up()
+            self._ask_for_a_recovery(message)
         elif "Raise spec.size" in message:
             self.spec = self.spec | {"size": 3}
         elif "set it to 3.5 again" in message:
@@ -258,7 +294,16 @@ class History:
             del world.jobs[task_id]
         world.elect()
 
+    def _ask_for_a_recovery(self, message):
+        if self.has_requests:
+            self.requests.ask("recover")
+        else:
+            self.annotations = {RECOVER: self.world.new_id()}
+            self._give_up_what_is_named(message)
+
     def happen(self):
+        if self.has_requests:
+            self.requests.happen()
         world, roll = self.world, self.random.random()
         if roll < 0.46:
             decision = self.run_a_pass(self.random.choice([None] * 8 + _PASS_FAULTS))
@@ -270,7 +315,7 @@ class History:
         elif roll < 0.72:
             world.run_controllers(None if roll < 0.69 else [self.random.randrange(5)])
             for task_id in list(world.jobs):
-                world.run_job(task_id, self.random.choice([None] * 25 + _GARBAGE))
+                self._run_job(task_id, self.random.choice([None] * 25 + _GARBAGE))
         elif roll < 0.82:
             world.write()
             if roll < 0.73 and (name := world.back_up()):
@@ -284,9 +329,10 @@ class History:
         for _ in range(passes):
             self.world.run_controllers()
             for task_id in list(self.world.jobs):
-                self.world.run_job(task_id)
+                self._run_job(task_id)
             decision = self.run_a_pass()
-            if decision.state is State.READY and self.status.get("recovery", {}).get("phase") != "Tidying":
+            is_tidying = self.status.get("recovery", {}).get("phase") == "Tidying"
+            if decision.state is State.READY and not (is_tidying or self.requests.running):
                 return
             self.attend(decision)
         raise AssertionError("it does not settle")
@@ -315,8 +361,8 @@ class History:
         assert pods == {(self.spec["version"], False)}
 
 
-def live_through(seed):
-    history = History(seed)
+def live_through(seed, has_requests=False):
+    history = History(seed, has_requests)
     try:
         history.begin(seed)
         for _ in range(60):

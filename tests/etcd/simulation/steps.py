@@ -4,12 +4,15 @@ from dataclasses import replace
 
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.state.facts import Member
-from reconciler.etcd.state.records import EXAMINED, ClaimRecord, Stage
+from reconciler.etcd.state.records import EXAMINED, ClaimRecord, Defragmentation, Stage
 
 
 def attempt(world, step, size, *, is_cut_short=False):
+    """Returns whether the step took effect."""
     if not _preconditions_hold(world, step):
-        return
+        return False
+    if isinstance(step, commands.Defragment):
+        return _defragment(world, step, is_cut_short)
     if is_cut_short:
         step = _first_half(step)
     group = world.serving()
@@ -20,6 +23,23 @@ def attempt(world, step, size, *, is_cut_short=False):
     world.elect()
     may_pause = voters < 3 and isinstance(step, objects.ReplacePod)
     assert world.serving() or not group or may_pause, f"{step.message}: it broke quorum"
+    return True
+
+
+def _defragment(world, step, is_cut_short):
+    """A crash comes before the command is sent or after it, and leaves the attempt open either way."""
+    at = next((at for at, data in world.running().items() if data.member_id == step.endpoint.member_id), None)
+    if at is None or world.volumes[at] is not step.volume:
+        return False
+    noted = Defragmentation(step.attempt.time)
+    if is_cut_short:
+        noted = replace(step.volume.defragmentation, attempt=step.attempt)
+    world.volumes[at] = replace(step.volume, defragmentation=noted)
+    if is_cut_short and world.clock % 2:
+        return False
+    world.pods[at].defragment_seconds += world.clock
+    world.defragmented.add(at)
+    return True
 
 
 def _check_beforehand(world, step, group, size):
@@ -50,7 +70,7 @@ def _preconditions_hold(world, step):
         volumes[step.ordinal] = step.volume
     if isinstance(step, objects.WriteRecords):
         volumes |= {at: volume for at, (volume, _) in step.records.items()}
-    if isinstance(step, commands.Command):
+    if isinstance(step, commands.Command) and not isinstance(step, commands.Defragment):
         group = world.serving()
         if group is None or group.members[group.leader].id != step.endpoint.member_id:
             return False
@@ -70,6 +90,9 @@ def _change_objects(world, step, _):
             world.volumes[at] = replace(volume, record=record)
             if record.stage is Stage.STARTED and (data := world.disks[at].data):
                 world.known_ids.add(data.member_id)
+    elif isinstance(step, objects.Annotate) and EXAMINED not in step.annotations:
+        noted = Defragmentation.read({"metadata": {"annotations": step.annotations}})
+        world.volumes[step.ordinal] = replace(step.volume, defragmentation=noted)
     elif isinstance(step, objects.Annotate):
         task, _, report = step.annotations[EXAMINED].partition(" ")
         world.volumes[step.ordinal] = replace(step.volume, reports={task: report})

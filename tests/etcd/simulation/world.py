@@ -27,6 +27,7 @@ class LivePod:
     # What its gate or etcd last said, as fields of the driver's Pod. None once etcd runs.
     refusal: dict | None = None
     has_passed_the_gate: bool = False
+    defragment_seconds: float = 0.0
 
 
 class World:
@@ -39,6 +40,8 @@ class World:
         self.acknowledged, self.backups = 0, {}
         # Members that the driver knows to have started, and so must never let start empty.
         self.known_ids = set()
+        # The serial of each ordinal's last pod, and the ordinals defragmented since the last request.
+        self.newest_pods, self.defragmented = {}, set()
 
     def new_id(self):
         return str(next(self._serials))
@@ -91,6 +94,7 @@ class World:
                 self.pods[at] = LivePod(
                     self.workload.version, next(self._serials), self.has_released_pack, refusal={}
                 )
+                self.newest_pods[at] = self.pods[at].serial
             self._run_pod(at)
         self.elect()
 
@@ -265,7 +269,7 @@ class World:
             is_ready=data is not None and data.group.leader is not None,
             runs_etcd=pod.refusal is None and (data is not None or ordinal in self.crashed),
             is_outdated=pod.is_outdated,
-            manifest={"serial": pod.serial},
+            manifest={"metadata": {"uid": str(pod.serial), "creationTimestamp": f"{pod.serial:09}"}},
             **pod.refusal or {"volume": NOT_EXAMINED},
         )
 
@@ -278,4 +282,5 @@ class World:
             None if group.leader is None else group.members[group.leader].id,
             None if group.members[ordinal].is_learner else members,
             revision=data.revision,
+            defragment_seconds=self.pods[ordinal].defragment_seconds,
         )
