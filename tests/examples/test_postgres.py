@@ -170,6 +170,7 @@ def test_data_is_adopted_or_copied_and_a_lost_volume_is_never_initialised(kube, 
 
 @pytest.mark.long
 def test_a_database_is_kept_or_dropped_as_asked_and_its_password_follows_its_secret(kube, start_loop):
+    kube.enforce_restricted_pods()
     start_loop(PACKS)
     postgres = create(kube, 1, database("kept"), database("shop", dropOnDelete=True))
     old = postgres.password("shop-password")
