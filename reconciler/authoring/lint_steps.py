@@ -11,6 +11,7 @@ from reconciler.manifests import marks, names
 from reconciler.manifests.objects import dig
 from reconciler.manifests.problems import Problem
 from reconciler.packs.definition import Capability
+from reconciler.packs.pack import PROBES_TEMPLATE
 from reconciler.packs.steps.application import Answer, Application
 
 
@@ -23,6 +24,11 @@ def check_operation(evaluation: Evaluation) -> Iterator[Problem]:
         )
         yield Problem(message, file=evaluation.pack.origin, is_warning=True)
     if operation := evaluation.operation:
+        for name in dict.fromkeys(
+            item.probe.name for item in operation.application.questions if item.assumed is None
+        ):
+            message = "has no assume, so a preview shows no step that depends on it: add one"
+            yield Problem(message, (name,), evaluation.pack.engine.label(PROBES_TEMPLATE), is_warning=True)
         silent = {item.target: Answer(why_not="no answer") for item in operation.application.questions}
         yield from _check_in(
             evaluation, replace(operation.application, answers=silent), "while no probe answers"

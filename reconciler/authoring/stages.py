@@ -77,6 +77,10 @@ def play(item: InputResource, new: Evaluation, pack_set: PackSet, stage: Stage |
         assert resource is not None
         before = pack_set.evaluate(replace(item, resource=resource), redactor)
     if "request" in fields:
+        if fields.get("deleting"):
+            raise InputError(
+                stage.document.problem("does not begin during a deletion: remove one", "request")
+            )
         try:
             words = [*words_of(fields["request"]), f"{ID}=example"]
             request = parse_request(words, item.pack.definition.requests)

@@ -18,7 +18,7 @@ from reconciler.engine.steps.progress import RequestRecord
 from reconciler.inputs.pack_set import PackSet
 from reconciler.kube.client import Client, connect
 from reconciler.kube.credentials import Credentials
-from reconciler.manifests import names
+from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, annotation, condition, dig
 from reconciler.manifests.problems import InputError, Problem, printable
@@ -88,7 +88,11 @@ def command(
                     client, live, words, replace(PackSet.load(pack_folders, values_files), probe_hosts=hosts)
                 )
             await _ask(client, live, text)
-            return not wait or await _follow(client, live, text, timeout)
+            try:
+                return not wait or await _follow(client, live, text, timeout)
+            except asyncio.CancelledError:  # Ctrl-C
+                report([_goes_on(text)])
+                raise
 
     raise click.exceptions.Exit(0 if asyncio.run(run()) else EXIT_FAILED)
 
@@ -203,7 +207,11 @@ async def _follow(client: Client, live: Manifest, text: str, seconds: float) -> 
             if line != shown:
                 click.echo(printable(shown := line), err=True)
         await asyncio.sleep(_POLL_SECONDS)
-    raise InputError(Problem(f"gave up waiting, and the request goes on: to wait again, add {ID}={id_}"))
+    raise InputError(_goes_on(text))
+
+
+def _goes_on(text: str) -> Problem:
+    return Problem(f"gave up waiting, and the request goes on: to wait again, add {ID}={id_in(text)}")
 
 
 def _why_not_begun(live: Manifest, text: str) -> str:
@@ -211,6 +219,8 @@ def _why_not_begun(live: Manifest, text: str) -> str:
         raise InputError(
             Problem(f"the annotation {names.REQUEST} was changed before the request began: ask again")
         )
+    if marks.is_set(live, names.PAUSED):
+        return f"it begins once the annotation {names.PAUSED} is removed"
     ready = condition(live, "Ready")
     state = (
         f"{ready.get('reason')}: {ready.get('message')}"

@@ -29,7 +29,7 @@ from reconciler.manifests.problems import Problem
 log = logging.getLogger(__name__)
 
 # Reasons for waiting that leave objects unapplied, so `--once` reports them as unfinished.
-_NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED)
+_NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED, Reason.DELETING)
 
 
 @click.command("run", params=list(PARAMETERS))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from reconciler.driver import Resource
 from reconciler.engine.evaluate import Evaluation
-from reconciler.engine.findings import Finding
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import JOB
 from reconciler.manifests.objects import Json, Manifest, controller_of, dig
@@ -61,7 +60,7 @@ class Remainder:
 
 def remainder(evaluation: Evaluation, gone: Collection[str], *, can_create_jobs: bool) -> Remainder:
     """`gone` has the rendered objects that the cluster lacks, as Kind/name. Nothing makes them again."""
-    operation, rendering, skipped = evaluation.operation, evaluation.rendering, []
+    operation, rendering, skipped = evaluation.operation, evaluation.rendering, list[str]()
     are_pods_gone = bool(operation and operation.are_pods_gone)
 
     def lost(awaited: Iterable[LiveField]) -> list[str]:
@@ -71,12 +70,9 @@ def remainder(evaluation: Evaluation, gone: Collection[str], *, can_create_jobs:
         ]
 
     if operation and evaluation.pack.has_steps and evaluation.pack.always_cleans_up:
-        skipped += ["any step that needs a pod, as the pods have gone"] * are_pods_gone
-        steps = operation.steps
-        # A template that looks for a certain pod fails when there is none.
-        if are_pods_gone if isinstance(steps, Finding) else lost(steps.awaited):
-            why = "the pods" if isinstance(steps, Finding) else lost(steps.awaited)[0]
-            skipped.append(f"the steps, which need {why}")
+        skipped += operation.skipped
+        if isinstance(operation.steps, DueSteps) and (needed := lost(operation.steps.awaited)):
+            skipped.append(f"the steps, as {needed[0]} has gone")
             operation = replace(
                 operation, steps=DueSteps(), progress=replace(operation.progress, current=None, failure=None)
             )
@@ -111,4 +107,5 @@ def _needed_by(job: Rendered) -> Iterator[str]:
                 yield f"{_REFERENCES[key]}/{name}"
             yield from within(item)
 
-    return within(dig(job.manifest, "spec", "template", "spec"))
+    yield f"Namespace/{job.id.namespace}"
+    yield from within(dig(job.manifest, "spec", "template", "spec"))

@@ -180,6 +180,8 @@ def _as_a_deletion(outcome: PassResult) -> PassResult:
     reason = (
         worst.reason if worst.state is State.STALLED or worst.reason is Reason.PAUSED else Reason.DELETING
     )
+    # So that `run --once` waits for a Job.
+    state = State.WORKING if worst.reason is Reason.PROGRESSING else worst.state
     cause = clip(worst.message, _MAX_CAUSE_BYTES).removesuffix(".")
     message = f"the deletion waits for its clean-up: {cause}. {_SKIP}"
-    return replace(outcome, blocker=Finding(worst.state, reason, message), step=StepResult(findings))
+    return replace(outcome, blocker=Finding(state, reason, message), step=StepResult(findings))

@@ -185,6 +185,8 @@ def _check_requests(definition: dict[str, Any]) -> Iterator[Problem]:
             path = (*place, "parameters", key)
             if key == "id" or not re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII):
                 yield Problem("must be letters, digits and _, and not id, which names the request", path)
+            if key in ("true", "false"):
+                yield Problem("YAML reads a name such as n or on as a boolean: put it in quotes", path)
             if schema.get("type") not in ("string", "integer", "number", "boolean"):
                 yield Problem("must be string, integer, number or boolean", (*path, "type"))
                 continue

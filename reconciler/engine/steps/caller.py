@@ -122,7 +122,8 @@ class Caller:
         except TimeoutError:
             raise CallFailed(Sending.FAILED, f"no answer within {seconds} s") from None
         except (aiohttp.ClientError, OSError):
-            raise CallFailed(Sending.UNKNOWN, "the connection broke") from None
+            hint = ": if it always does, check the port, the scheme and cert" * isinstance(call, Http)
+            raise CallFailed(Sending.UNKNOWN, f"the connection broke{hint}") from None
 
     async def _run(self, call: Exec, pod: Pod, container: str) -> Reply:
         try:

@@ -23,6 +23,13 @@ def why_unmet(expect: Expect, application: Application) -> str | None:
     return None
 
 
+def awaits_an_answer(expect: Expect, application: Application) -> bool:
+    questions = (
+        question for question, _ in _questions(expect, application) if isinstance(question, Question)
+    )
+    return any(application.answer(question).why_not is not None for question in questions)
+
+
 def as_if_met(expect: Expect, application: Application) -> Application:
     answers = dict(application.answers)
     for question, wanted in _questions(expect, application):

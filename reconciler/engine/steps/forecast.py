@@ -84,6 +84,9 @@ def forecast_steps(evaluation: Evaluation, start: Start | None = None) -> StepFo
         if isinstance(operation.steps, Finding):
             raise InputError(*operation.steps.problems)
         step = choice.choose(evaluation.pack, operation.steps, operation.application)
+        if step is None and operation.application.done and simulation.comes_to_rest():
+            evaluation = _or_raise(simulation.caught_up())
+            continue
         if not isinstance(step, Step):
             return StepForecast(done, step, assumptions, evaluation)
         if why := choice.why_endless(step, done):
@@ -146,6 +149,13 @@ class _Simulation:
             if (before.pods, before.workloads) == (self._application.pods, self._application.workloads):
                 break
         return evaluation
+
+    def comes_to_rest(self) -> bool:
+        """The loop then forgets what is done, so a step that only `done` holds back would be due again."""
+        if self._observed.is_deleted or self._observed.resource.request:
+            return False
+        self._progress = replace(self._progress, done=())
+        return True
 
     def take(self, step: Step, operation: Operation) -> None:
         application = operation.application

@@ -1,12 +1,14 @@
 """The part of `evaluate` for a pack with pods, probes or steps. Pure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.engine.findings import Finding, template_failed
-from reconciler.engine.steps.pods import runs_pods
+from reconciler.engine.steps import due
+from reconciler.engine.steps.pods import assumed_pods, runs_pods
 from reconciler.engine.steps.progress import NO_PROGRESS, Progress
 from reconciler.manifests import names
-from reconciler.manifests.objects import annotation, digest
+from reconciler.manifests.objects import ObjectId, annotation, digest
 from reconciler.manifests.problems import InputError
 from reconciler.packs.pack import PROBES_TEMPLATE, Pack
 from reconciler.packs.render.objects import Inputs
@@ -31,6 +33,8 @@ class Operation:
     steps: DueSteps | Finding = field(default_factory=DueSteps)
     # The resource is being deleted, and no pod is left to run a step.
     are_pods_gone: bool = False
+    # What of the steps is left out for that reason.
+    skipped: Sequence[str] = ()
 
 
 def with_probes(pack: Pack, inputs: Inputs, progress: Progress | None, seconds: float) -> Operation:
@@ -57,26 +61,27 @@ def with_probes(pack: Pack, inputs: Inputs, progress: Progress | None, seconds: 
 def with_steps(
     pack: Pack, inputs: Inputs, operation: Operation, rendering: Rendering, seconds: float
 ) -> Operation:
-    application = operation.application
-    workloads = [item.id for item in rendering.objects if runs_pods(item.manifest)]
-    if (
-        inputs.is_deleted
-        and workloads
-        and not application.why_no_pods
-        and application.workloads.keys().isdisjoint(workloads)
-    ):
+    application, resource, failure = operation.application, inputs.resource, operation.progress.failure
+    workloads = [item.manifest for item in rendering.objects if runs_pods(item.manifest)]
+    has_one = application.why_no_pods or not application.workloads.keys().isdisjoint(
+        map(ObjectId.of, workloads)
+    )
+    if inputs.is_deleted and workloads and not has_one:
         operation = replace(operation, are_pods_gone=True, epoch=f"{operation.epoch}-no-pods")
     if not pack.has_steps or operation.probes_error:
         return replace(operation, steps=operation.probes_error or DueSteps())
+
+    def render(application: Application, inputs: Inputs = inputs) -> DueSteps:
+        return render_steps(pack, inputs, application, rendering.generated_values, seconds)
+
     try:
-        due = render_steps(
-            pack,
-            inputs,
-            application,
-            rendering.generated_values,
-            seconds,
-            are_pods_gone=operation.are_pods_gone,
-        )
+        if operation.are_pods_gone:
+            steps, skipped = due.without_pods(render, application, assumed_pods(workloads, resource).pods)
+            return replace(operation, steps=due.certain(steps), skipped=skipped)
+        steps = render(application)
+        if resource.request and failure and failure.epoch == operation.epoch:
+            ordinary = render(application, replace(inputs, resource=replace(resource, request=None)))
+            steps = due.only_the_requests(steps, ordinary, failure.step, has_begun=bool(application.done))
     except InputError as error:
         return replace(operation, steps=template_failed(error, seconds))
-    return replace(operation, steps=due)
+    return replace(operation, steps=due.certain(steps) if inputs.is_deleted or resource.request else steps)

@@ -9,7 +9,7 @@ from reconciler.engine.conditions import clip
 from reconciler.engine.evaluate import Evaluation
 from reconciler.engine.findings import Finding, Reason
 from reconciler.engine.steps import choice
-from reconciler.engine.steps.expectations import why_unmet
+from reconciler.engine.steps.expectations import awaits_an_answer, why_unmet
 from reconciler.engine.steps.operation import Operation
 from reconciler.engine.steps.progress import CurrentStep, Failure, Progress
 from reconciler.engine.steps.requests import answered
@@ -148,8 +148,14 @@ class Sequencer:
         why = self.delivery.why if self.delivery else ""
         if state is Sending.UNDER_WAY:
             return Move(progress, [_under_way(_sending(current.name, why))])
+        if state is Sending.SUCCEEDED:
+            # What it has made must be cleaned up, whatever becomes of its `expect`.
+            made = {key: value for key, value in current.record.items() if value is not None}
+            progress = replace(progress, recorded={**progress.recorded, **made})
         if self._is_overtaken(current):
-            return _go_on(replace(progress, current=None))
+            return self._give_up(
+                progress, current, is_in_doubt=state is Sending.UNKNOWN and not current.is_sent
+            )
         if state is Sending.FAILED and not current.is_retried:
             return self._fail(progress, current.name, why, current)
         if state is Sending.SUCCEEDED or self._has_old_pod_gone(current):
@@ -160,13 +166,23 @@ class Sequencer:
         return self._send_again(progress, current, state)
 
     def _is_overtaken(self, current: CurrentStep) -> bool:
-        """By the deletion, or by a newer template for a restarted pod that does not come up."""
-        if self.evaluation.observed.is_deleted:
-            return current.epoch != self.operation.epoch
-        broken = choice.broken_and_outdated(self.operation.application)
-        return bool(current.old_uid) and any(
-            pod.name == current.pod and pod.uid != current.old_uid for pod in broken
-        )
+        """By the deletion, by the loss of its pod, or by a newer template for a pod that does not come up."""
+        application = self.operation.application
+        if self.evaluation.observed.is_deleted and current.epoch != self.operation.epoch:
+            return True
+        if current.old_uid:
+            broken = choice.broken_and_outdated(application)
+            return any(pod.name == current.pod and pod.uid != current.old_uid for pod in broken)
+        return bool(current.pod) and not application.may_have_again(current.pod)
+
+    def _give_up(self, progress: Progress, current: CurrentStep, *, is_in_doubt: bool) -> Move:
+        """Unless the probes show that a step which was lost sight of has made something."""
+        if is_in_doubt and current.record and current.expect:
+            if not self._is_fresh or awaits_an_answer(current.expect, self.operation.application):
+                return Move(progress, [_under_way(_finding_out(current.name))], needs_fresh_results=True)
+            if not self._why_not_done(current):
+                return self._finish(progress, current)
+        return _go_on(replace(progress, current=None))
 
     def _has_old_pod_gone(self, current: CurrentStep) -> bool:
         application = self.operation.application
@@ -189,7 +205,7 @@ class Sequencer:
         delivery = self.delivery or Delivery(Sending.UNKNOWN)
         message = f'the step "{current.name}" is tried again: {delivery.why}'
         if not delivery.why:
-            message = f'finding out whether the step "{current.name}" was sent'
+            message = _finding_out(current.name)
         if self.now < delivery.again_at:
             return Move(progress, [Reason.STEP_WAITING.finding(message, delivery.again_at - self.now)])
         waiting = Move(
@@ -278,6 +294,10 @@ def _sending(name: str, earlier_trouble: str) -> str:
         if earlier_trouble
         else f'the step "{name}" is under way'
     )
+
+
+def _finding_out(name: str) -> str:
+    return f'asking the probes whether the step "{name}" was sent'
 
 
 def _under_way(message: str) -> Finding:

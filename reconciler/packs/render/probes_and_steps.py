@@ -51,15 +51,9 @@ def render_probes(pack: Pack, inputs: Inputs, application: Application, seconds:
 
 
 def render_steps(
-    pack: Pack,
-    inputs: Inputs,
-    application: Application,
-    generated: Iterable[str],
-    seconds: float,
-    *,
-    are_pods_gone: bool = False,
+    pack: Pack, inputs: Inputs, application: Application, generated: Iterable[str], seconds: float
 ) -> DueSteps:
-    """With `are_pods_gone`, only the steps that call a URL. Raises InputError."""
+    """Raises InputError."""
     template = _Template(pack, inputs, application, generated)
     try:
         outputs = template.run(STEPS_TEMPLATE, seconds)
@@ -70,10 +64,9 @@ def render_steps(
         if not isinstance(output.value, list):
             raise InputError(output.locate(Problem("must be a list of steps: start each with a dash")))
         for index, given in enumerate(output.value):
-            if not are_pods_gone or dig(given, "http", "url"):
-                raise_errors(output.locate(_under(index, item)) for item in template.check_step(given))
-                steps.append(_step(with_defaults(given, schema_of("step")), given, application))
-    return DueSteps(steps)
+            raise_errors(output.locate(_under(index, item)) for item in template.check_step(given))
+            steps.append(_step(with_defaults(given, schema_of("step")), given, application))
+    return DueSteps(steps, skipped=template.skipped)
 
 
 def _under(step: str | int, problem: Problem) -> Problem:
@@ -111,6 +104,10 @@ class _Template:
         if awaited := tuple(field for output in outputs for field in output.awaited):
             raise NotKnown(awaited)
         return outputs
+
+    @property
+    def skipped(self) -> tuple[LiveField, ...]:
+        return tuple(chain(*self._live.skipped.values()))
 
     def _generated(self, secret: str, key: str, length: int = 0) -> Any:
         if stored := dig(self._inputs.live_secrets.get(secret), "data", key):

@@ -103,11 +103,12 @@ class Question(NamedTuple):
             return None
         if self.pod.is_being_deleted:
             return "the pod is being deleted"
+        spec, container = self.pod.manifest["spec"], self.pod.container(self.probe.container)
+        if all(item["name"] != container for item in [*spec["containers"], *spec.get("initContainers", ())]):
+            return f"it has no container {container}"
         state = self.container_status.get("state", {})
         reason = dig(state, "waiting", "reason") or dig(state, "terminated", "reason")
-        why = f"its container {self.pod.container(self.probe.container)} does not run" + f": {reason}" * bool(
-            reason
-        )
+        why = f"its container {container} does not run" + f": {reason}" * bool(reason)
         return None if "running" in state else why
 
     @property
@@ -179,6 +180,11 @@ class Application:
         if why := question.why_unaskable:
             return Answer(why_not=why)
         return answer if answer and answer.identity == question.identity else self.unasked
+
+    def may_have_again(self, name: str) -> bool:
+        """False for a pod that has gone for good, or is going. A StatefulSet's returns under its name."""
+        pods = [pod for pod in self.pods_called(name) if pod.ordinal is not None or not pod.is_being_deleted]
+        return bool(pods or self.why_no_pods) or any(name in names for names in self.missing_pods.values())
 
     def pods_called(self, name: str) -> list[Pod]:
         return [pod for pod in self.pods if pod.name == name]

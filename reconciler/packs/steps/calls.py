@@ -81,7 +81,7 @@ def why_not_allowed(call: Call | None, allowed_hosts: Collection[str]) -> str | 
         return "its url is not valid"
     if host in allowed_hosts:
         return None
-    return f"{host} is not an allowed host: an administrator must give the reconciler --allow-host {host}"
+    return f"{host} is not an allowed host: add --allow-host {host} to the reconciler's flags"
 
 
 def call_in(fields: Manifest, default_method: str) -> Call:

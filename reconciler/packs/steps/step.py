@@ -43,6 +43,8 @@ class DueSteps:
     steps: Sequence[Step | Hold] = ()
     # The pending values that the template needs. With any, what is due is unknown.
     awaited: tuple[LiveField, ...] = ()
+    # Those that it went on without, as with `default`.
+    skipped: tuple[LiveField, ...] = ()
 
     @property
     def first(self) -> Step | Hold | None:

@@ -46,7 +46,7 @@ def test_a_deletion_that_cannot_finish_says_why_and_how_to_skip_it(entry, outsid
     kube.wait_for_message("Entry", "one", "the connection broke")
     kube.delete("Entry", "one")
     message = entry.wait_for("Deleting")
-    assert "Probe/entry status (the connection broke)" in message
+    assert "Probe/entry status (the connection broke" in message
     assert message.endswith("annotate it with template-reconciler.dev/skip-clean-up=true")
 
     kube.delete("Secret", "token")
