@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from reconciler.engine.steps.operation import Operation
 from reconciler.engine.steps.progress import STEP_REPEATED, STEP_STARTED, CurrentStep
 from reconciler.engine.steps.sequence import RETRY_SECONDS, Delivery, Sending
 from reconciler.loop.probing import Prober
@@ -21,6 +22,17 @@ class Operating:
         self.prober = Prober(services.caller.ask, services.probe_slots, wake)
         self._task: asyncio.Task[None] | None = None
         self._deliveries: dict[tuple[str, str, int], Delivery] = {}
+        self._purpose: str | None = None
+
+    def turn_to(self, operation: Operation) -> Operation:
+        """Answers from before a new spec, request or deletion are not fresh enough for its first step."""
+        if operation.purpose == self._purpose:
+            return operation
+        self._purpose = operation.purpose
+        self.prober.distrust()
+        application = operation.application
+        answers = {target: replace(answer, is_fresh=False) for target, answer in application.answers.items()}
+        return replace(operation, application=replace(application, answers=answers))
 
     @property
     def is_sending(self) -> bool:

@@ -96,6 +96,7 @@ class Stepping:
     ) -> Sequence[Finding]:
         operating, allowed_hosts = self._memory.operating, self._services.caller.allowed_hosts
         assert operating is not None
+        operation = operating.turn_to(operation)
         delivery = operating.delivery(operation.progress.current)
         move = Sequencer(evaluation, operation, delivery, hindrance, allowed_hosts, time.time()).move()
         self.progress = move.progress
