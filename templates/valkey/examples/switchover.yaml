@@ -1,0 +1,9 @@
+# A request moves the primary.
+apiVersion: valkey.template-reconciler.dev/v1alpha1
+kind: Valkey
+metadata: {name: db}
+spec: {}
+---
+apiVersion: template-reconciler.dev/v1alpha1
+kind: Stage
+request: switchover to=db-2
