@@ -135,7 +135,8 @@ def _result(
     elif stage and stage.fields.get("deleting"):
         evaluation = pack_set.evaluate(item, Redactor(), is_deleted=True)
     outcome = _outcome(item, evaluation, documents, problems) if stage or sequence else []
-    return [*evaluation.manifests, *(each | sequence for each in outcome)]
+    objects = [] if stage and stage.fields.get("onlyOutcome") else evaluation.manifests
+    return [*objects, *(each | sequence for each in outcome)]
 
 
 def _outcome(

@@ -25,7 +25,7 @@ _SCHEMA: Schema = {
     "type": "object",
     "properties": dict.fromkeys(("apiVersion", "kind", "at", "request"), _TEXT)
     | dict.fromkeys(("previousSpec", "probes", "recorded"), _MAP)
-    | {"deleting": _SWITCH, "pods": {"type": "object", "additionalProperties": _POD}},
+    | {"deleting": _SWITCH, "onlyOutcome": _SWITCH, "pods": {"type": "object", "additionalProperties": _POD}},
 }
 
 

@@ -24,7 +24,7 @@ class Kube:
         self.session.trust_env = False
         self.session.verify = self.authority
         self.session.headers.update({"Authorization": f"Bearer {self.token}", "User-Agent": "tests"})
-        self._cluster_scoped = []
+        self._cluster_scoped, self._custom_kinds = [], set()
 
     def path(self, kind, name=""):
         if kind not in _ENDPOINTS:
@@ -64,6 +64,8 @@ class Kube:
         created = self._checked("POST", path, json=manifest, params={"fieldManager": manager})
         if not _ENDPOINTS[manifest["kind"]][2]:
             self._cluster_scoped.append(f"{path}/{manifest['metadata']['name']}")
+        elif "status" in created and "observedGeneration" in created["status"]:
+            self._custom_kinds.add(manifest["kind"])
         return created
 
     def patch(self, kind, name, patch, manager="kubectl-patch", subresource="", style=None):
@@ -175,4 +177,11 @@ class Kube:
     def clean_up(self):
         for path in self._cluster_scoped:
             self.request("DELETE", path)
+        # No reconciler is left to remove its finalizer, which would keep the namespace for ever.
+        for kind in self._custom_kinds:
+            for item in self.request("GET", self.path(kind)).json().get("items", ()):
+                if "template-reconciler.dev/clean-up" in item["metadata"].get("finalizers", ()):
+                    headers = {"Content-Type": "application/merge-patch+json"}
+                    path = self.path(kind, item["metadata"]["name"])
+                    self.request("PATCH", path, json={"metadata": {"finalizers": None}}, headers=headers)
         self.session.close()

@@ -6,4 +6,5 @@ spec: {config: {maxmemory: 512Mi, maxmemory-policy: allkeys-lru, notify-keyspace
 ---
 apiVersion: template-reconciler.dev/v1alpha1
 kind: Stage
+onlyOutcome: true
 previousSpec: {}

@@ -6,6 +6,7 @@ spec: {replicas: 2}
 ---
 apiVersion: template-reconciler.dev/v1alpha1
 kind: Stage
+onlyOutcome: true
 previousSpec: {replicas: 3}
 pods:
   db-0: {probes: {state: {role: replica, primary: db-2, epoch: "1", sentinel: ready, size: "3"}}}

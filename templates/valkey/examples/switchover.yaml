@@ -6,4 +6,5 @@ spec: {}
 ---
 apiVersion: template-reconciler.dev/v1alpha1
 kind: Stage
+onlyOutcome: true
 request: switchover to=db-2

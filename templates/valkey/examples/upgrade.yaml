@@ -6,4 +6,5 @@ spec: {image: "docker.io/valkey/valkey:9.1.0-alpine"}
 ---
 apiVersion: template-reconciler.dev/v1alpha1
 kind: Stage
+onlyOutcome: true
 previousSpec: {}

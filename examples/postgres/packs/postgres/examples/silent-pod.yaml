@@ -1,6 +1,7 @@
 # The pod that does not answer may have the data, so nothing is initialised.
 apiVersion: template-reconciler.dev/v1alpha1
 kind: Stage
+onlyOutcome: true
 recorded: {}
 pods:
   db-0: {probes: {role: empty}}
