@@ -42,6 +42,7 @@ class _Commands(click.Group):
         try:
             super().invoke(ctx)
             sys.stdout.flush()
+            gc.freeze()  # the collections at exit would look at everything once more
         except InputError as error:
             report(error.problems)
             ctx.exit(EXIT_ERROR)

@@ -11,7 +11,6 @@ from reconciler.cli import options
 from reconciler.cli.output import format_one, print_manifests, report_and_stop_on_errors
 from reconciler.inputs.environments import InputEnvironment, environments_in_all
 from reconciler.inputs.files import STDIN, DocumentReader, is_kustomization
-from reconciler.inputs.nesting import children_of
 from reconciler.inputs.pack_set import PackSet, Side, caveats
 from reconciler.inputs.parts import Scope
 from reconciler.inputs.resources import InputResource, find_resources
@@ -135,6 +134,8 @@ def _objects_of(
     warnings += caveats(item, evaluation) if evaluation.objects or evaluation.rendering.awaited else ()
     if not recursive:
         return evaluation.manifests
+    from reconciler.inputs.nesting import children_of  # a plain render starts faster without it
+
     children, manifests = children_of(item, evaluation, pack_set.packs, warnings), []
     for rendered in evaluation.objects:
         child = children.get(rendered.id)

@@ -34,6 +34,8 @@ class RequestState(StrEnum):
 
 @dataclass(frozen=True)
 class RequestProgress:
+    """A driver's answer to the running request."""
+
     state: RequestState
     message: str
     # Kept in status. A note may be lost with its pass, so act on it only once `Request.notes` shows it.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler.driver import Decision, Deletion, DeletionForecaster, Resource
 from reconciler.engine.findings import Finding, Reason, crashed, template_failed
 from reconciler.manifests import marks, names
+from reconciler.manifests.kinds import JOB
 from reconciler.manifests.objects import Manifest, ObjectId, dig, digest
 from reconciler.manifests.problems import InputError
 from reconciler.manifests.secrets import Redactor, is_secret
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 DIGEST_LENGTH = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Observed:
     """All that a pass learns. The loop takes it from the cluster, and offline commands from their files."""
 
@@ -62,8 +63,10 @@ class Observed:
     redactor: Redactor = field(default_factory=Redactor)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
+    """All that follows from what was observed."""
+
     pack: Pack
     observed: Observed
     inputs: Inputs
@@ -138,10 +141,11 @@ def _render_all(pack: Pack, observed: Observed, seconds: float) -> Evaluation:
         operation = with_probes(pack, inputs, observed.progress, seconds)
         inputs = replace(inputs, application=operation.application)
     rendering = render(pack, inputs, seconds)
-    observed.redactor.learn(rendered.manifest for rendered in rendering.objects)
+    observed.redactor.learn([rendered.manifest for rendered in rendering.objects])
     if operation:
         operation = with_steps(pack, inputs, operation, rendering, seconds)
-    if on_delete := [item for item in rendering.objects if marks.is_set(item.manifest, names.ON_DELETE)]:
+    jobs = rendering.objects if JOB in pack.owns else ()
+    if on_delete := [item for item in jobs if marks.is_set(item.manifest, names.ON_DELETE)]:
         rendering = replace(rendering, objects=[item for item in rendering.objects if item not in on_delete])
     return Evaluation(pack, observed, inputs, rendering, None, operation, on_delete)
 

@@ -13,10 +13,10 @@ from reconciler.manifests.yaml.documents import decode, read_file
 CHART = "Chart.yaml"
 _IS_CHART = "is a Helm chart that may hold a resource: preview it with --build 'helm template {}'"
 _IS_DEPLOYING_CHART = "is a Helm chart, so the Applications or Kustomizations in it are not followed"
-_TEMPLATE_TAG = re.compile(r"\{[{%]")
-_MANIFEST_KEY = re.compile(r"\bapiVersion\b|^\W*(kind|metadata|spec)\b", re.MULTILINE)
-_KIND = re.compile(r"^kind:[ \t]*(.*)", re.MULTILINE)
-_ANY_KEY = re.compile(r"""\w["']?[ \t]*:""")
+_TEMPLATE_TAG = r"\{[{%]"
+_MANIFEST_KEY = r"(?m)\bapiVersion\b|^\W*(kind|metadata|spec)\b"
+_KIND = r"(?m)^kind:[ \t]*(.*)"
+_ANY_KEY = r"""\w["']?[ \t]*:"""
 
 
 def read_found_file(scope: Scope, file: Path, environment: EnvironmentId) -> Part:
@@ -50,7 +50,7 @@ def _of_chart(chart: Path, template: Path, scope: Scope) -> list[Problem]:
 
 
 def _kinds_in(text: str) -> list[str]:
-    return [kind.strip("\"' ") for kind in _KIND.findall(text)]
+    return [kind.strip("\"' ") for kind in re.findall(_KIND, text)]
 
 
 def text_of(file: Path) -> str:
@@ -72,9 +72,9 @@ def _is_foreign(text: str, scope: Scope) -> bool:
     """It takes evidence: a file that was cut short or garbled names no kind either."""
     if scope.mentions_resources(text):
         return False
-    if not _MANIFEST_KEY.search(text):
-        return bool(_ANY_KEY.search(text))
+    if not re.search(_MANIFEST_KEY, text):
+        return bool(re.search(_ANY_KEY, text))
     kinds = _kinds_in(text)
     deployers = {kind for _, kind in DEPLOYERS}
     are_others = bool(kinds) and all(kind.isalnum() and kind not in deployers for kind in kinds)
-    return are_others and bool(_TEMPLATE_TAG.search(text))
+    return are_others and bool(re.search(_TEMPLATE_TAG, text))

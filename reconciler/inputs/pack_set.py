@@ -29,7 +29,7 @@ from reconciler.packs.settings import Settings, load_settings
 from reconciler.packs.templating.pending import LiveField, has_placeholder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PackSet:
     packs: Sequence[Pack]
     settings: Settings
@@ -112,7 +112,7 @@ class PackSet:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Side:
     """One PATH in one revision."""
 

@@ -12,9 +12,9 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit
 
 DECRYPT = "decrypt it with --build 'sops decrypt {}'"
-_CIPHERTEXT = re.compile(r"ENC\[\w+,data:.*\]")
+_CIPHERTEXT = r"ENC\[\w+,data:.*\]"
 # A variable that was left as it is. One from a Secret has its fingerprint after an @.
-_VARIABLE = re.compile(r"\$\{(\w+)(?:@(\w+))?[^${}]*\}")
+_VARIABLE = r"\$\{(\w+)(?:@(\w+))?[^${}]*\}"
 _ENCRYPTED = re.compile(r"\(unknown: encrypted (\w+)\)")
 _SET_IT = "set it in a Flux Kustomization's postBuild.substitute, or in a ConfigMap in the files"
 
@@ -45,7 +45,7 @@ def is_encrypted(value: Json) -> bool:
 
 
 def is_ciphertext(value: Json) -> bool:
-    return isinstance(value, str) and bool(_CIPHERTEXT.fullmatch(value))
+    return isinstance(value, str) and bool(re.fullmatch(_CIPHERTEXT, value))
 
 
 def without_ciphertext(document: Document) -> Document:
@@ -64,7 +64,10 @@ def without_ciphertext(document: Document) -> Document:
 
 def variables_in(value: Json) -> set[str]:
     return {
-        match[1] for _, leaf in leaves(value) if isinstance(leaf, str) for match in _VARIABLE.finditer(leaf)
+        match[1]
+        for _, leaf in leaves(value)
+        if isinstance(leaf, str)
+        for match in re.finditer(_VARIABLE, leaf)
     }
 
 
@@ -76,7 +79,7 @@ def misfits(value: Json, pack: Pack) -> dict[FieldPath, str]:
     unknown = {
         path: leaf
         for path, leaf in leaves(value)
-        if isinstance(leaf, str) and (_VARIABLE.search(leaf) or _ENCRYPTED.search(leaf))
+        if isinstance(leaf, str) and (re.search(_VARIABLE, leaf) or _ENCRYPTED.search(leaf))
     }
     invalid = {item.path for item in admit(value, pack)[1] if not item.is_warning} if unknown else ()
     return {path: leaf for path, leaf in unknown.items() if path in invalid}
@@ -109,4 +112,4 @@ def _why_unknown(text: str) -> str:
 
 def _as_word(text: str) -> str:
     text = _ENCRYPTED.sub(r"encrypted-\1", text)
-    return _VARIABLE.sub(lambda match: (match[2] or match[1]).lower().replace("_", "-").strip("-"), text)
+    return re.sub(_VARIABLE, lambda match: (match[2] or match[1]).lower().replace("_", "-").strip("-"), text)

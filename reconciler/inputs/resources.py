@@ -17,7 +17,7 @@ from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.resources import admit, find_pack
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class InputResource:
     resource: Resource
     pack: Pack

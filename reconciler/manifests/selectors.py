@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-_TERM = re.compile(
-    r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
+_TERM = (
+    r"(?a)\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
     r"(?:\s*(?P<sign>==?|!=|<|>)\s*(?P<value>[\w.-]*)|\s+(?P<set>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)"
-    r"\s*(?:,(?=.)|$)",
-    re.ASCII,
+    r"\s*(?:,(?=.)|$)"
 )
 
 
@@ -16,7 +15,7 @@ _TERM = re.compile(
 def parse(selector: str) -> list[re.Match[str]]:
     terms: list[re.Match[str]] = []
     while (start := terms[-1].end() if terms else 0) < len(selector):
-        if not (term := _TERM.match(selector, start)):
+        if not (term := re.compile(_TERM).match(selector, start)):
             raise ValueError("write it as for kubectl, such as track=canary,tier notin (test)")
         terms.append(term)
     return terms

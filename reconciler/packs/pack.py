@@ -23,7 +23,7 @@ BUNDLED = "bundled:"
 OPERATOR_VARIABLES = ("pods", "probes", "recorded", "done", "uid", "deleting", "request")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pack:
     # What messages call the pack's folder.
     origin: str

@@ -16,7 +16,7 @@ from reconciler.manifests.yaml.output import quote
 from reconciler.manifests.yaml.values import construct
 
 MAX_FILE_BYTES = 32 << 20
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _VISIBLE = re.compile(r"\S")
 _ENCODINGS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -116,7 +116,7 @@ def _as_yaml(text: str) -> list[tuple[int, str]]:
     try:
         while begin := _VISIBLE.search(text, start):
             _, end = json.JSONDecoder().raw_decode(text, begin.start())
-            piece = _JSON_STRING.sub(lambda match: quote(json.loads(match[0])), text[start:end])
+            piece = re.sub(_JSON_STRING, lambda match: quote(json.loads(match[0])), text[start:end])
             pieces.append((line, piece.replace("\t", " ")))
             start, line = end, line + piece.count("\n")
     except (ValueError, RecursionError):

@@ -15,7 +15,7 @@ _RISKY = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ufffe\uffff"
 _RISKY_CHARACTER = re.compile(f"[{_RISKY}]")
 _PLAIN = re.compile(r"(?:[\w/$(]|--?\w)[\w ./:=@$()+,;*'-]*(?<![ :])")
 _NUMBER_OR_DATE_ELSEWHERE = re.compile(r"\d{4}-\d\d?-\d\d?.*|-?\d[\d_]*(:[\d_.]+)+|-?0[xob]\w+|-?[\d_.eE+-]+")
-_NOT_FOR_A_BLOCK = re.compile(f"[\x00-\x08\x0b-\x1f{_RISKY}]|\\A\\s|[ \t]$|\n\n\\Z", re.MULTILINE)
+_NOT_FOR_A_BLOCK = f"(?m)[\x00-\x08\x0b-\x1f{_RISKY}]|\\A\\s|[ \t]$|\n\n\\Z"
 _MAX_SIMPLE_KEY = 128
 
 
@@ -67,7 +67,7 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
 
 
 def _leaf(value: Json, indent: str) -> str:
-    if isinstance(value, str) and "\n" in value and not _NOT_FOR_A_BLOCK.search(value):
+    if isinstance(value, str) and "\n" in value and not re.search(_NOT_FOR_A_BLOCK, value):
         lines = (indent + line if line else "" for line in value.removesuffix("\n").split("\n"))
         return ("|\n" if value.endswith("\n") else "|-\n") + "\n".join(lines)
     return _scalar(value)

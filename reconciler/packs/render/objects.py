@@ -13,7 +13,6 @@ from reconciler.manifests.secrets import LAST_APPLIED, Redactor
 from reconciler.packs import windows
 from reconciler.packs.pack import Pack
 from reconciler.packs.render import reads
-from reconciler.packs.render.dependencies import with_order
 from reconciler.packs.render.functions import Functions
 from reconciler.packs.render.live import LiveObjects
 from reconciler.packs.render.patches import apply_patches
@@ -56,7 +55,7 @@ _MAX_ROUNDS = 5
 OFFLINE_UID = "(uid)"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Inputs:
     """All that a render depends on, besides the pack."""
 
@@ -85,6 +84,8 @@ def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> R
     with budget.limited(seconds), tracing.traced_by(inputs.redactor):
         if not pack.uses_live:
             return _render(pack, inputs, ())
+        from reconciler.packs.render.dependencies import with_order  # other packs render sooner without it
+
         from_nothing = _render(pack, replace(inputs, live_objects={}, live_secrets={}, new_value=None), ())
         return with_order(_render(pack, inputs, [item.id for item in from_nothing.objects]), from_nothing)
 

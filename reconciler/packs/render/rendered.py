@@ -24,7 +24,7 @@ _NOT_IN_A_NAME = frozenset("/%\\\0")
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Rendered:
     manifest: Manifest
     # Gives a problem with this object the template file and line of its field.
@@ -57,8 +57,10 @@ class HeldTemplate(NamedTuple):
     place: tuple[str, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Rendering:
+    """What the templates made, and what they had to wait for."""
+
     objects: Sequence[Rendered] = ()
     held_templates: Sequence[HeldTemplate] = ()
     # By template: the objects that it gave to `live()`, and the pending fields that it went on without.
@@ -70,7 +72,7 @@ class Rendering:
     used_values: Mapping[str, Json] = field(default_factory=dict)
     # The reads that are unknown offline, and that a template branched on.
     guesses: Collection[str] = ()
-    generated_values: Collection[str] = field(default=(), repr=False)
+    generated_values: Collection[str] = ()
 
     @property
     def unsettled(self) -> dict[str, Collection[LiveField]]:

@@ -12,7 +12,7 @@ from reconciler.packs.templating.budget import MAX_INTEGER_BITS, require_fits, s
 from reconciler.packs.templating.fragments import awaited_by, hole, to_text
 from reconciler.packs.templating.pending import Pending
 
-_FORMAT_SIZES = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?")
+_FORMAT_SIZES = r"%(?:\([^)]*\))?[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?"
 _MAX_STRIPPED_CHARACTERS = 256
 
 
@@ -31,7 +31,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 def modulo(left: Any, right: Any) -> Any:
     if isinstance(left, str):
-        sizes = [size for pair in _FORMAT_SIZES.findall(left) for size in pair if size]
+        sizes = [size for pair in re.findall(_FORMAT_SIZES, left) for size in pair if size]
         if "*" in sizes:
             raise TemplateRuntimeError("write the width into the format, in place of *")
         require_fits(sum(map(float, sizes)) + size_of(right) * max(1, left.count("%(")))
