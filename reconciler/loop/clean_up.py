@@ -104,7 +104,7 @@ class CleanUpPass(Pass):
         id_ = ObjectId.of(self._live)
         resource = Resource(self._live, names.owner_labels(id_.group, id_.kind, id_.name))
         labelled = []
-        for kind in self._stored.owned_kinds or ():
+        for kind in self._stored.owned_kinds or self._pack.owns:
             with suppress(KindNotInstalled):
                 labelled += await self._cluster.list_labelled(kind)
         return clean_up.was_orphaned(resource, labelled)

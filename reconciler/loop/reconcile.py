@@ -175,8 +175,10 @@ class Pass:
             if not (lacking and stepping.has_moved):
                 raise
             stepping.undo()
-            message = f"no {lacking[0]} begin, as the CRD lacks that status field: apply reconciler crd"
-            finding = Reason.CRD_OUTDATED.finding(message, _OLD_CRD_SECONDS)
+            cause = f"no {lacking[0]} begin, as the CRD lacks status.{lacking[0]}"
+            finding = Reason.CRD_OUTDATED.finding(
+                f"{cause}: apply the output of reconciler crd", _OLD_CRD_SECONDS
+            )
             return await self._report(replace(outcome, step=StepResult([finding])), turn)
         self._reporter.announce_requests(self._live, stepping.stored, stepping.progress)
         stepping.send(written, self._redactor)

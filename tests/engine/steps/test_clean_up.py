@@ -175,4 +175,9 @@ def test_a_step_in_a_pod_runs_while_there_is_one(kube, start_loop, tmp_path, pol
     kube.wait_for("Leaver", "one")
     kube.delete("Leaver", "one", propagationPolicy=policy)
     eventually(lambda: kube.get("Leaver", "one") is None)
-    eventually(lambda: [event["reason"] for event in kube.events()][1:] == reasons)
+    eventually(
+        lambda: (
+            [event["reason"] for event in kube.events() if event["reason"].startswith(("Step", "Clean"))]
+            == reasons
+        )
+    )

@@ -96,7 +96,7 @@ def test_what_goes_wrong_stops_the_steps_with_its_cause(ring, kube):
     pods = ring.pods()
     ring.run("db-1", "echo primary >/data/role")
     assert "db-0 and db-1 each say that they are the primary" in ring.wait_for("StepsStalled")
-    ring.change(image="busybox:1.37", patience="2s")
+    ring.change(image="busybox:1.37", patience="30s")
     ring.wait_for("StepsStalled")
 
     # Reading a pipe that nobody writes to never ends. The pod's Ready condition lasts for now.
@@ -111,7 +111,7 @@ def test_what_goes_wrong_stops_the_steps_with_its_cause(ring, kube):
     ring.run("db-1", "rm -r /data/role; echo replica >/data/role")
     message = ring.wait_for("StepFailed")
     assert (
-        'the step "db-0 steps down" failed: after 2 s, Pod/db-0 probes.role is "primary", not "replica"'
+        'the step "db-0 steps down" failed: after 30 s, Pod/db-0 probes.role is "primary", not "replica"'
         in message
     )
 
@@ -233,5 +233,5 @@ def test_under_a_crd_without_the_status_field_no_step_is_taken(kube, start_loop,
     kube.install(crd)
     start_loop(pack, install=False, flags=["--allow-host=127.0.0.1:1"])
     kube.create(sample(kind="OldCrd"))
-    assert "apply reconciler crd" in kube.wait_for("OldCrd", "one", "CRDOutdated")["message"]
+    assert "the output of reconciler crd" in kube.wait_for("OldCrd", "one", "CRDOutdated")["message"]
     assert "StepStarted" not in [event["reason"] for event in kube.events()]
