@@ -19,16 +19,16 @@ def mounting_the_claim(annotations):
 
 
 def test_a_kind_with_conditions_is_not_ready_before_it_has_a_status(kube, operate):
-    definition = crd("Database", ANY_SPEC)
+    definition = crd("Ledger", ANY_SPEC)
     conditions = {"type": "array", "items": ANY_SPEC}
     schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     schema["properties"]["status"] = {"type": "object", "properties": {"conditions": conditions}}
     kube.install(definition)
-    operator = operate(manifest("others.example.com/v1", "Database"), config_map("late", LATER))
-    kube.wait_for_message("Sample", "one", "later waves wait for Database/child: it has no status yet")
+    operator = operate(manifest("others.example.com/v1", "Ledger"), config_map("late", LATER))
+    kube.wait_for_message("Sample", "one", "later waves wait for Ledger/child: it has no status yet")
     assert kube.get("ConfigMap", "late") is None
     kube.patch(
-        "Database", "child", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "db", "status"
+        "Ledger", "child", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "db", "status"
     )
     operator.wait_for()
     assert kube.get("ConfigMap", "late")

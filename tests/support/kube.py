@@ -179,7 +179,10 @@ class Kube:
             self.request("DELETE", path)
         # No reconciler is left to remove its finalizer, which would keep the namespace for ever.
         for kind in self._custom_kinds:
-            for item in self.request("GET", self.path(kind)).json().get("items", ()):
+            brief = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+            listing = self.request("GET", self.path(kind), headers=brief)
+            # A test may have deleted the CRD.
+            for item in (listing.ok and listing.json()["items"]) or ():
                 if "template-reconciler.dev/clean-up" in item["metadata"].get("finalizers", ()):
                     headers = {"Content-Type": "application/merge-patch+json"}
                     path = self.path(kind, item["metadata"]["name"])
