@@ -99,14 +99,23 @@ class Cache:
         return None
 
     def get(self, kind: Kind, key: Key) -> Manifest | None:
-        entries = (informer.store.get(key) for informer in self._covering(kind, key[0]))
-        return next((entry.load() for entry in entries if entry), None)
+        entry = self.entry(kind, key)
+        return entry.load() if entry else None
+
+    def entry(self, kind: Kind, key: Key) -> Entry | None:
+        for informer in self._covering(kind, key[0]):
+            if entry := informer.store.get(key):
+                return entry
+        return None
 
     def all_keys(self, kind: Kind) -> list[Key]:
         return [key for informer in self._of([kind]) for key in informer.store.all_keys()]
 
     def in_group(self, kind: Kind, group: Hashable, namespace: str | None) -> list[Entry]:
-        stores = (informer.store for informer in self._covering(kind, namespace))
+        informers = self._covering(kind, namespace)
+        if len(informers) == 1:
+            return list(informers[0].store.in_group(group, namespace))
+        stores = (informer.store for informer in informers)
         return list(
             {entry.key: entry for store in stores for entry in store.in_group(group, namespace)}.values()
         )

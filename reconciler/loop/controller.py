@@ -28,10 +28,9 @@ from reconciler.loop.rollout import Limits, Rollout
 from reconciler.loop.services import Services
 from reconciler.loop.triggers import changes_intent
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Key, Manifest, ObjectId, dig, is_being_deleted
+from reconciler.manifests.objects import Key, Manifest, ObjectId, is_being_deleted
 from reconciler.packs.install.permissions import merged, read_needs
 from reconciler.packs.pack import Pack
-from reconciler.plan.ownership import resource_as_owner
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +39,7 @@ _PASSES = 16
 _PASSES_WITH_DRIVER = 64
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 60
+_AT_REST = PassSummary(headline([]))
 
 Staging = tuple[Limits, Revisions]
 
@@ -201,50 +201,56 @@ class Controller:
             slots.release()
 
     async def _serve(self, key: Key) -> None:
-        live, is_woken = self._services.resources.get(self.pack.kind, key), key in self._woken
+        entry, is_woken = self._services.resources.entry(self.pack.kind, key), key in self._woken
         self._woken.discard(key)
-        if key in self._memories and self._memories[key].uid != dig(live, "metadata", "uid"):
-            self._forget(key)
-        if live is None or (is_being_deleted(live) and not finalizer.has_ours(live)):
+        surroundings = self._surroundings(entry) if entry else 0
+        if entry and not is_woken and self._is_at_rest(entry, surroundings):
+            summary = _AT_REST
+        elif (live := entry and entry.load()) and (not is_being_deleted(live) or finalizer.has_ours(live)):
+            summary = await self._pass(key, live, surroundings)
+        else:
             self.outcomes.pop(key, None)
             self._forget(key)
             return
-        if key not in self._memories:
-            self._memories[key] = Memory(live["metadata"]["uid"])
-        try:
-            summary = await self._pass_unless_at_rest(live, self._memories[key], is_woken=is_woken)
-        except (StaleRead, ApiError) as error:
-            finding = await self._recover(key, error)
-            summary = PassSummary(finding, [finding])
-        except Exception as error:  # whatever one resource provokes, the others go on
-            log.exception("%s: the pass failed", ObjectId.of(live))
-            summary = PassSummary(crashed("the pass", error), [crashed("the pass", error)])
         self._services.metrics.count_pass(self.pack, summary.findings, time.monotonic() - self.in_flight[key])
         self._schedule(key, summary)
 
-    async def _pass_unless_at_rest(self, live: Manifest, memory: Memory, *, is_woken: bool) -> PassSummary:
-        surroundings = self._surroundings(live)
-        is_due = is_woken or time.time() >= memory.window_changes_at
-        if not is_due and memory.at_rest_with == (live["metadata"]["resourceVersion"], surroundings):
-            return PassSummary(headline([]))
+    def _is_at_rest(self, entry: Entry, surroundings: int) -> bool:
+        """It does not parse the resource, which would be much of a resync's work."""
+        memory = self._memories.get(entry.key)
+        if memory is None or time.time() >= memory.window_changes_at:
+            return False
+        return memory.at_rest_with == (str(entry.version), surroundings)
+
+    async def _pass(self, key: Key, live: Manifest, surroundings: int) -> PassSummary:
+        uid = live["metadata"]["uid"]
+        if key in self._memories and self._memories[key].uid != uid:
+            self._forget(key)
+        if key not in self._memories:
+            self._memories[key] = Memory(uid)
+        memory, kind_of_pass = self._memories[key], CleanUpPass if is_being_deleted(live) else Pass
         memory.at_rest_with, memory.window_changes_at = None, math.inf
-        kind_of_pass = CleanUpPass if is_being_deleted(live) else Pass
-        one_pass = kind_of_pass(
-            self._services, self.pack, live, memory, partial(self.wake, ObjectId.of(live).key)
-        )
-        summary = await one_pass.run(self.rollout, others_wait=self.has_backlog)
+        try:
+            one_pass = kind_of_pass(self._services, self.pack, live, memory, partial(self.wake, key))
+            summary = await one_pass.run(self.rollout, others_wait=self.has_backlog)
+        except (StaleRead, ApiError) as error:
+            finding = await self._recover(key, error)
+            return PassSummary(finding, [finding])
+        except Exception as error:  # whatever one resource provokes, the others go on
+            log.exception("%s: the pass failed", ObjectId.of(live))
+            return PassSummary(crashed("the pass", error), [crashed("the pass", error)])
         if summary.version_at_rest:
             memory.at_rest_with = summary.version_at_rest, surroundings
         return summary
 
-    def _surroundings(self, resource: Manifest) -> int:
+    def _surroundings(self, resource: Entry) -> int:
         """A hash of all that a pass without a driver looks at, besides the resource itself.
 
         It comes from the caches and not from their events, so a resync still makes up for a missed trigger.
         """
-        id_, owner = ObjectId.of(resource), resource_as_owner(resource)
+        id_ = self.pack.kind.object_id(*resource.key)
         children = (
-            self._services.children.in_group(kind, owner, id_.namespace or None)
+            self._services.children.in_group(kind, resource.group, id_.namespace or None)
             for kind in self.pack.watched_kinds
         )
         texts = (child.json for of_a_kind in children for child in of_a_kind)
