@@ -1,6 +1,5 @@
 """Runs a command in a pod, through the API server."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from reconciler.kube.transport import Transport
 from reconciler.manifests.objects import Key, dig
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = b"\0", b"\1", b"\2", b"\3", b"\xff"
-_INPUT_OPEN_SECONDS = 1
 
 
 class Completed(NamedTuple):
@@ -42,8 +40,6 @@ async def converse(socket: aiohttp.ClientWebSocketResponse, stdin: bytes | None,
     """Raises ConnectionError if the command's end is not reported."""
     if stdin is not None:
         await socket.send_bytes(_STDIN + stdin)
-        # Input that ends at once has been seen to get lost on its way to a command that is still starting.
-        await asyncio.sleep(_INPUT_OPEN_SECONDS)
         await socket.send_bytes(_CLOSE + _STDIN)
     received = {_STDOUT: b"", _STDERR: b"", _STATUS: b""}
     async for message in socket:
