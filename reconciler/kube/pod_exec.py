@@ -1,6 +1,8 @@
 """Runs a command in a pod, through the API server."""
 
+import re
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import aiohttp
@@ -10,6 +12,7 @@ from reconciler.kube.transport import Transport
 from reconciler.manifests.objects import Key, dig
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _CLOSE = b"\0", b"\1", b"\2", b"\3", b"\xff"
+_SHELLS = ("sh", "ash", "dash", "bash")
 
 
 class Completed(NamedTuple):
@@ -30,10 +33,24 @@ async def connect(
         ("stderr", "true"),
         ("stdin", str(has_stdin).lower()),
     ]
-    query += [("command", word) for word in command]
+    query += [("command", word) for word in (_keeping_input_open(command) if has_stdin else command)]
     # Only v5, from Kubernetes 1.30 on, can tell the command that its input has ended.
     protocol = f"v{5 if has_stdin else 4}.channel.k8s.io"
     return await transport.websocket("/api/v1/namespaces/{}/pods/{}/exec".format(*pod), query, protocol)
+
+
+def _keeping_input_open(command: Sequence[str]) -> list[str]:
+    """containerd drops the rest of a command's input once its stdout or stderr closes, and reports success.
+
+    A shell replaces itself with a script's last command, so `cat >file` closes stdout. With a trap it stays.
+    """
+    words = list(command)
+    if PurePosixPath(words[0]).name in _SHELLS:
+        for index in range(2, len(words)):
+            if re.fullmatch("-[a-z]*c[a-z]*", words[index - 1]):
+                words[index] = f"trap : EXIT; {words[index]}"
+                break
+    return words
 
 
 async def converse(socket: aiohttp.ClientWebSocketResponse, stdin: bytes | None, limit: int) -> Completed:
