@@ -22,7 +22,7 @@ from reconciler.manifests.objects import Manifest, ObjectId, canonical, conditio
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.schema.status import PROGRESS_FIELDS
+from reconciler.packs.schema.status import PACK_VERSION, PROGRESS_FIELDS
 from reconciler.plan import fieldsets
 from reconciler.plan.compare import doubts
 
@@ -31,6 +31,11 @@ log = logging.getLogger(__name__)
 # The API server stores at most 1.5 MiB for a resource, with its spec and its status.
 _MAX_STORED_BYTES = 128 << 10
 _OLD_CRD_RETRY_SECONDS = 600
+# The fields that are left out while the installed CRD lacks them, each with what is then lost.
+_DISPENSABLE = {
+    LAST_GOOD_RENDER: "after a restart a resource whose spec does not render is not healed",
+    PACK_VERSION: "resources do not show their pack's version",
+}
 
 
 def is_undeclared(field: str, error: ApiError) -> bool:
@@ -88,6 +93,11 @@ class Reporter:
         ours = [name for name in PROGRESS_FIELDS if is_ours(name, self._pack)]
         fields = {name: value for name, value in status.pack_fields.items() if name not in ours}
         fields |= stored.as_fields() | progress.as_fields() | {"conditions": listed}
+        # The version goes with the digest, which stays while a new revision does not render the resource.
+        if stored.pack_digest != turn.pack.digest:
+            fields |= {name: value for name, value in as_written(live).items() if name == PACK_VERSION}
+        elif turn.pack.definition.version:
+            fields[PACK_VERSION] = turn.pack.definition.version
         written = await self._write_what_the_crd_allows(live, fields)
         if stored.last_good_render is render and LAST_GOOD_RENDER in written["status"]:
             self._memory.unstored_render = None
@@ -96,29 +106,27 @@ class Reporter:
         return written
 
     def _storable(self, render: LastGoodRender) -> LastGoodRender | None:
-        if time.monotonic() < self._services.old_crds.get(self._pack.kind, 0):
-            return None
         if len(canonical(render.spec)) > _MAX_STORED_BYTES or self._redactor.holds_a_secret(render.spec):
             render = replace(render, spec=None)
         return render if len(canonical(render.objects)) <= _MAX_STORED_BYTES else None
 
+    def _crd_lacks(self, field: str) -> bool:
+        return time.monotonic() < self._services.old_crds.get((self._pack.kind, field), 0)
+
     async def _write_what_the_crd_allows(self, live: Manifest, fields: Manifest) -> Manifest:
+        fields = {name: value for name, value in fields.items() if not self._crd_lacks(name)}
         try:
             return await self._write(live, fields)
         except ApiError as error:
-            if not is_undeclared(LAST_GOOD_RENDER, error):
+            lacking = [name for name in _DISPENSABLE if name in fields and is_undeclared(name, error)]
+            if not lacking:
                 raise
-        if self._pack.kind not in self._services.old_crds:
-            log.warning(
-                "the CRD of %s lacks status.%s, so after a restart a resource whose spec does not render "
-                "is not healed: apply the output of reconciler crd",
-                self._pack.kind.name,
-                LAST_GOOD_RENDER,
-            )
-        self._services.old_crds[self._pack.kind] = time.monotonic() + _OLD_CRD_RETRY_SECONDS
-        return await self._write(
-            live, {key: value for key, value in fields.items() if key != LAST_GOOD_RENDER}
-        )
+        for name in lacking:
+            if (self._pack.kind, name) not in self._services.old_crds:
+                message = "the CRD of %s lacks status.%s, so %s: apply the output of reconciler crd"
+                log.warning(message, self._pack.kind.name, name, _DISPENSABLE[name])
+            self._services.old_crds[self._pack.kind, name] = time.monotonic() + _OLD_CRD_RETRY_SECONDS
+        return await self._write_what_the_crd_allows(live, fields)
 
     async def _write(self, live: Manifest, fields: Manifest) -> Manifest:
         """Returns `live` itself if nothing had to be written."""

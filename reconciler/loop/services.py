@@ -32,5 +32,5 @@ class Services:
     probe_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AT_ONCE_IN_ALL))
     # The commit that each resource was applied from, or None where that was a folder.
     commits: dict[ObjectId, str | None] = field(default_factory=dict)
-    # The kinds whose installed CRD lacks `status.lastGoodRender`, each with the time of the next try.
-    old_crds: dict[Kind, float] = field(default_factory=dict)
+    # The fields of the status that a kind's installed CRD lacks, each with the time of the next try.
+    old_crds: dict[tuple[Kind, str], float] = field(default_factory=dict)

@@ -109,6 +109,8 @@ def parameters_schema(rule: Manifest) -> Schema:
 
 
 class Definition(NamedTuple):
+    # Of the pack, and not of its resource's API.
+    version: str | None
     resource: ResourceType
     schema: Schema
     status_schema: Schema
@@ -140,6 +142,7 @@ class Definition(NamedTuple):
         for entry in fields["observes"]:
             observes[Kind.of(entry)] = (*observes.get(Kind.of(entry), ()), *entry["verbs"])
         return cls(
+            version=fields.get("version"),
             resource=ResourceType(
                 kind=Kind(f"{resource['group']}/{resource['version']}", resource["kind"]),
                 plural=resource["plural"],

@@ -19,7 +19,7 @@ from reconciler.packs.definition import Definition, reads_a_namespaced_kind
 from reconciler.packs.durations import why_not_within
 from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
 from reconciler.packs.schema.spec import with_kubernetes_types
-from reconciler.packs.schema.status import STATUS_FIELDS
+from reconciler.packs.schema.status import STATUS_FIELDS, VERSION_FIELDS
 
 
 @cache
@@ -60,7 +60,8 @@ def read_definition(document: Document) -> Definition:
 def _check_schemas(definition: dict[str, Any]) -> Iterator[Problem]:
     name_limits = dig(definition, "resource", "name", default={})
     yield from check_schema({"type": "object", **name_limits}, ("resource", "name"))
-    for key, reserved in (("schema", {"patches"}), ("statusSchema", STATUS_FIELDS.keys())):
+    status_fields = STATUS_FIELDS | (VERSION_FIELDS if "version" in definition else {})
+    for key, reserved in (("schema", {"patches"}), ("statusSchema", status_fields.keys())):
         yield from check_schema(definition[key], (key,))
         if "additionalProperties" in definition[key]:
             yield Problem(

@@ -4,6 +4,12 @@ required: [apiVersion, kind, resource, owns]
 properties:
   apiVersion: {type: string, enum: [template-reconciler.dev/v1alpha1]}
   kind: {type: string, enum: [Pack]}
+  version:
+    description: The pack's semantic version. Resources show it as status.packVersion, and push takes it as the tag.
+    type: string
+    pattern: '^v?[0-9]+\.[0-9]+\.[0-9]+(-[-.0-9A-Za-z]+)?(\+[-.0-9A-Za-z]+)?$'
+    maxLength: 128
+    example: 1.4.0
   resource:
     description: The custom resource that this pack defines.
     type: object

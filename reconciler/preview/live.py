@@ -22,11 +22,12 @@ from reconciler.inputs.nesting import children_of, stored_child
 from reconciler.inputs.pack_set import PackSet, about, as_input_error, evaluate_offline, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import ObjectId, condition
+from reconciler.manifests.objects import ObjectId, condition, dig
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.resources import admit_stored
+from reconciler.packs.schema.status import PACK_VERSION
 from reconciler.plan.changes import Verb
 from reconciler.preview.admission import Admission
 from reconciler.preview.applied import live_objects_after
@@ -248,6 +249,9 @@ class LivePreview:
             message = f"it is pinned, so what the pack changes waits for its turn ({pinned['message']})"
             yield Consequence(Concern.NOTE, message)
         elif digest not in (None, ours):
+            version = self.item.pack.definition.version
+            if version and (running := dig(resource.manifest, "status", PACK_VERSION)):
+                digest, ours = f"{running} ({digest})", f"{version} ({ours})"
             yield Consequence(
                 Concern.NOTE,
                 f"the loop last rendered it with the pack {digest}, and this preview uses {ours}",

@@ -37,12 +37,22 @@ def compare_packs(before: Sequence[Pack], after: Sequence[Pack]) -> Iterator[Con
             )
             yield Consequence(Concern.BREAKING_SCHEMA, message)
         elif pack.digest != new[key].digest:
+            yield from _compare_versions(pack, new[key])
             yield from _compare_definitions(pack, new[key])
     had, needs = needed_permissions(before), needed_permissions(after)
     for target, need in needs.items():
         each = (need._replace(verbs=(verb,)) for verb in need.verbs)
         if added := [one.verbs[0] for one in each if not any(old.covers(one) for old in had.values())]:
             yield Consequence(Concern.PERMISSION, f"the reconciler now needs {', '.join(added)} on {target}")
+
+
+def _compare_versions(before: Pack, after: Pack) -> Iterator[Consequence]:
+    kind, old, new = after.kind.name, before.definition.version, after.definition.version
+    if old != new:
+        message = f"{kind}: the pack's version changes from {old or 'none'} to {new or 'none'}"
+        yield Consequence(Concern.NOTE, message)
+    elif new:
+        yield Consequence(Concern.NOTE, f"{kind}: the pack changes, but its version stays {new}")
 
 
 def _compare_definitions(before: Pack, after: Pack) -> Iterator[Consequence]:
@@ -65,6 +75,7 @@ def _compare_definitions(before: Pack, after: Pack) -> Iterator[Consequence]:
     if (
         before.spec_schema != after.spec_schema
         or before.definition.status_schema != after.definition.status_schema
+        or (after.definition.version and not before.definition.version)
     ):
         yield Consequence(Concern.NOTE, f"{kind}: the schema changes, so apply the output of reconciler crd")
 

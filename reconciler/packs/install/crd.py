@@ -8,7 +8,7 @@ from reconciler.manifests.schemas.cel import RULES
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.packs.pack import Pack
 from reconciler.packs.schema.spec import accepts, for_crd, with_valid_default
-from reconciler.packs.schema.status import PROGRESS_FIELDS, STATUS_FIELDS
+from reconciler.packs.schema.status import PROGRESS_FIELDS, STATUS_FIELDS, VERSION_FIELDS
 
 _REQUIRING_KEYWORDS = ("required", "minProperties", "allOf", "anyOf", "oneOf", "not", RULES)
 
@@ -81,6 +81,7 @@ def _status_schema(pack: Pack) -> Schema:
         **status,
         "default": {},
         "properties": STATUS_FIELDS
+        | (VERSION_FIELDS if pack.definition.version else {})
         | {key: PROGRESS_FIELDS[key] for key in pack.progress_fields}
         | status.get("properties", {}),
     }

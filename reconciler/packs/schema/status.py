@@ -78,6 +78,10 @@ STATUS_FIELDS: dict[str, Schema] = {
     },
 }
 
+# Only for packs that have a version, as older packs may use this name for a field of their own.
+PACK_VERSION = "packVersion"
+VERSION_FIELDS = {PACK_VERSION: _string("The version of the pack that last rendered the resource.")}
+
 # Only for packs that have steps or requests, as older packs may use these names for fields of their own.
 STEPS, REQUESTS = "steps", "requests"
 PROGRESS_FIELDS: dict[str, Schema] = {
