@@ -46,6 +46,12 @@ def qualified_name(text: str) -> tuple[str, str]:
     return namespace(place) if slash else "", name
 
 
+def service_name(text: str) -> str:
+    if not names.DNS_LABEL.fullmatch(text):
+        raise ValueError("give a Service's name alone: at most 63 lower-case letters, digits and '-'")
+    return text
+
+
 def selector(text: str) -> str:
     selectors.parse(text.strip())
     return text

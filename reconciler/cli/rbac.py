@@ -31,6 +31,12 @@ from reconciler.packs.loader import not_servable_by_namespace
     multiple=True,
     help="Also allow what this flag of `run` does; resources covers --git too. Repeatable.",
 )
+@click.option(
+    "--webhook-service",
+    type=options.service_name,
+    metavar="NAME",
+    help="Also allow what this flag of `run` does: keeping the webhook's certificate and rules.",
+)
 @options.crds
 @options.output
 def command(
@@ -40,6 +46,7 @@ def command(
     service_account: tuple[str, str],
     role_name: str | None,
     features: tuple[str, ...],
+    webhook_service: str | None,
     crd_paths: tuple[str, ...],
     output: str,
 ) -> None:
@@ -49,7 +56,12 @@ def command(
     home, name = service_account
     home = home or (namespaces[0] if len(namespaces) == 1 else "template-reconciler")
     grants = Grants(
-        pack_set.packs, pack_set.catalog, role_name or name, Account(home, name), map(Feature, features)
+        pack_set.packs,
+        pack_set.catalog,
+        role_name or name,
+        Account(home, name),
+        map(Feature, features),
+        webhook_service,
     )
     print_manifests(grants.manifests(list(dict.fromkeys(namespaces))), output)
     report(grants.warnings)

@@ -17,11 +17,12 @@ from reconciler.etcd.state.pod_failures import container_statuses, newest_warnin
 from reconciler.etcd.state.pods import read_pod
 from reconciler.etcd.state.records import ClaimRecord
 from reconciler.etcd.state.requested import RequestName
-from reconciler.etcd.state.secrets import find_secret, own_secret, text_in, texts_in
+from reconciler.etcd.state.secrets import find_secret, own_secret, texts_in
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
 from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
+from reconciler.manifests.secrets import text_in
 
 # Listing Events costs a request, so it is done only for an object that has waited this long.
 _SECONDS_BEFORE_READING_EVENTS = 5

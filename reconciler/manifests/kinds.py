@@ -14,6 +14,7 @@ REPLICA_SET = Kind("apps/v1", "ReplicaSet")
 REVISION = Kind("apps/v1", "ControllerRevision")
 SECRET = Kind("v1", "Secret")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 
 # The kinds that make pods and find them by `spec.selector`.
 WORKLOADS = frozenset(

@@ -26,6 +26,10 @@ def decode(text: str) -> str:
     return base64.b64decode(text).decode(errors="replace")
 
 
+def text_in(secret: Manifest | None, key: str) -> str:
+    return decode(dig(secret, "data", key, default=""))
+
+
 def as_stored(manifest: Manifest) -> Manifest:
     """A copy without nulls or `stringData`."""
     return move_string_data(without_nulls(manifest))

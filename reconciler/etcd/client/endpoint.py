@@ -9,8 +9,8 @@ from functools import lru_cache
 from reconciler.driver import Resource
 from reconciler.etcd.names import host_name
 from reconciler.etcd.state.facts import Facts, Passwords
-from reconciler.etcd.state.tls_secrets import KeyPair
 from reconciler.manifests.objects import Manifest
+from reconciler.manifests.pem import KeyPair
 
 # The cheapest request that needs a login where authentication is on.
 LOCAL_READ = {"key": "AA==", "serializable": True, "keys_only": True}

@@ -5,12 +5,8 @@ from contextlib import suppress
 
 from reconciler.driver import ApiError, Cluster
 from reconciler.manifests.kinds import SECRET
-from reconciler.manifests.objects import Manifest, dig
-from reconciler.manifests.secrets import decode
-
-
-def text_in(secret: Manifest | None, key: str) -> str:
-    return decode(dig(secret, "data", key, default=""))
+from reconciler.manifests.objects import Manifest
+from reconciler.manifests.secrets import text_in
 
 
 def texts_in(secret: Manifest | None, key: str) -> tuple[str, ...] | None:

@@ -1,19 +1,19 @@
 """spec.tls, and the Secrets that hold a cluster's certificates."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from reconciler.driver import Cluster, Resource
 from reconciler.etcd.state.records import PREFIX, numbers
-from reconciler.etcd.state.secrets import find_secret, text_in
+from reconciler.etcd.state.secrets import find_secret
 from reconciler.manifests.objects import Manifest, annotation
+from reconciler.manifests.pem import KeyPair, bundle
+from reconciler.manifests.secrets import text_in
 
 # When the CAs, or the CA of the members' certificate, last changed.
 CHANGED_AT = PREFIX + "ca-changed-at"
 # On each Secret that the driver makes. A digest of what it issued the certificate for, if it did.
 ISSUED_FOR = PREFIX + "issued-for"
-_PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _SECTIONS = {"auto": "autoCfg", "cert-manager": "certManagerCfg", "secrets": "secretsCfg"}
 
@@ -49,32 +49,6 @@ class TlsSettings:
             ca_validity=_seconds(config.get("caValidityDuration") or "3650d"),
             overlap=_seconds(tls.get("caOverlap") or "24h"),
         )
-
-
-def split_pem(text: str) -> list[str]:
-    """The certificates in a PEM text, normalised so that they compare as strings. Keys are left out."""
-    bodies = ("".join(body.split()) for body in _PEM.findall(text))
-    wrapped = ("\n".join(re.findall(".{1,64}", body)) for body in bodies)
-    return [f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n" for body in wrapped]
-
-
-def bundle(texts: Iterable[str]) -> str:
-    return "".join(sorted({certificate for text in texts for certificate in split_pem(text)}))
-
-
-@dataclass(frozen=True)
-class KeyPair:
-    # In PEM, followed by any intermediate CAs.
-    certificate: str
-    key: str = field(repr=False)
-
-    @classmethod
-    def read(cls, secret: Manifest | None, stem: str = "tls") -> "KeyPair | None":
-        certificate, key = text_in(secret, f"{stem}.crt"), text_in(secret, f"{stem}.key")
-        return cls(certificate, key) if certificate and key else None
-
-    def entries(self, stem: str = "tls") -> dict[str, str]:
-        return {f"{stem}.crt": self.certificate, f"{stem}.key": self.key}
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import PREFIX
-from reconciler.etcd.state.secrets import text_in
-from reconciler.etcd.state.tls_secrets import ISSUED_FOR, KeyPair, TlsSecrets, ca_name
-from reconciler.etcd.tls.certificates import CertificateRequest, issue, issuers, key_matches, summary
+from reconciler.etcd.state.tls_secrets import ISSUED_FOR, TlsSecrets, ca_name
+from reconciler.manifests.certificates import CertificateRequest, issue, issuers, key_matches, summary
 from reconciler.manifests.objects import Manifest, annotation, digest
+from reconciler.manifests.pem import KeyPair
+from reconciler.manifests.secrets import text_in
 
 _RENEW_AT_SHARE_LEFT = 1 / 3
 _MAX_NAME_BYTES = 64

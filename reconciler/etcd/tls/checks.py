@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from reconciler.etcd.names import host_name
 from reconciler.etcd.state.cluster import ClusterState
-from reconciler.etcd.state.tls_secrets import KeyPair, TlsSecrets, published_name, split_pem
+from reconciler.etcd.state.tls_secrets import TlsSecrets, published_name
 from reconciler.etcd.tls import auto
-from reconciler.etcd.tls.certificates import issuers, key_matches, summary
+from reconciler.manifests.certificates import issuers, key_matches, summary
+from reconciler.manifests.pem import KeyPair, split_pem
 
 
 def share_left(state: ClusterState, pair: KeyPair, authorities: str) -> float:

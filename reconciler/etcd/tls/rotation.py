@@ -5,20 +5,15 @@ from dataclasses import replace
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
 from reconciler.etcd.state.cluster import ClusterState
-from reconciler.etcd.state.secrets import text_in
 from reconciler.etcd.state.tls_secrets import (
     CHANGED_AT,
     ISSUED_FOR,
     CertificatesInUse,
-    KeyPair,
     TlsSecrets,
-    bundle,
     copy_name,
     published_name,
-    split_pem,
 )
 from reconciler.etcd.tls import auto
-from reconciler.etcd.tls.certificates import issuers
 from reconciler.etcd.tls.checks import (
     certificate_problem,
     is_published_by_the_user,
@@ -27,7 +22,10 @@ from reconciler.etcd.tls.checks import (
     why_cannot_write,
 )
 from reconciler.etcd.tls.trust import is_accepted_by_all
+from reconciler.manifests.certificates import issuers
 from reconciler.manifests.objects import Manifest
+from reconciler.manifests.pem import KeyPair, bundle, split_pem
+from reconciler.manifests.secrets import text_in
 
 # With less of its life left, a certificate is replaced though the overlap has not passed.
 _URGENT_SHARE_LEFT = 0.1

@@ -1,11 +1,11 @@
 """Which pods accept which certificates. Each pod lists the CAs that it trusts in its own annotation."""
 
 from reconciler.etcd.state.facts import Facts
-from reconciler.etcd.state.tls_secrets import KeyPair
+from reconciler.manifests.pem import KeyPair
 
 
 def _accepts(trust: str | None, pair: KeyPair) -> bool:
-    from reconciler.etcd.tls.certificates import issuers
+    from reconciler.manifests.certificates import issuers
 
     return bool(issuers(pair.certificate, trust or ""))
 

@@ -11,6 +11,7 @@ from reconciler.manifests.problems import Problem
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.definition import Capability
 from reconciler.packs.install.permissions import READ, WRITE, Need, merged, needs_of
+from reconciler.packs.install.webhook import WebhookService
 from reconciler.packs.pack import Pack
 
 
@@ -39,7 +40,9 @@ class Grants:
         name: str,
         account: Account,
         features: Iterable[Feature],
+        webhook_service: str | None = None,
     ) -> None:
+        self._webhook = WebhookService(account.namespace, webhook_service) if webhook_service else None
         self._catalog, self._packs = catalog, packs
         self._name, self._account, self._features = name, account, set(features)
         self._plurals = {kind: plural for pack in packs for kind, plural in pack.definition.plurals.items()}
@@ -68,6 +71,8 @@ class Grants:
         if Feature.INSTALL_CRDS in self._features:
             names = tuple(sorted(f"{pack.plural}.{pack.kind.group}" for pack in self._packs))
             objects += self._role("-crds", "", [Need(CRD, ("get", "create", "patch"), names=names)])
+        if self._webhook:
+            objects += self._role("-webhook", "", [self._webhook.configuration_need])
         return objects
 
     def _to_serve(self, pack: Pack) -> Iterator[Need]:
@@ -83,6 +88,8 @@ class Grants:
             yield Need(LEASE, (*READ, "create", "patch"))
         if Feature.MAX_UPDATING in self._features:
             yield Need(REVISION, ("list", "watch", *WRITE))
+        if self._webhook:
+            yield self._webhook.secret_need
 
     def _role(self, suffix: str, namespace: str, needs: Sequence[Need]) -> list[Manifest]:
         if not needs:

@@ -8,7 +8,7 @@ from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
 from reconciler.etcd.tls import next_step
-from reconciler.etcd.tls.certificates import issuers, summary
+from reconciler.manifests.certificates import issuers, summary
 from tests.etcd.simulation.history import PACK
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import admitted

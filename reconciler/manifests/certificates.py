@@ -1,4 +1,4 @@
-"""Makes and reads X.509 certificates. This is slow to import, so only clusters with TLS load it."""
+"""Makes and reads X.509 certificates. This is slow to import, so only what uses TLS loads it."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from reconciler.etcd.state.tls_secrets import KeyPair, split_pem
+from reconciler.manifests.pem import KeyPair, split_pem
 
 _PEM, _PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 _USAGES = {"server auth": ExtendedKeyUsageOID.SERVER_AUTH, "client auth": ExtendedKeyUsageOID.CLIENT_AUTH}
