@@ -61,7 +61,9 @@ async def converse(socket: aiohttp.ClientWebSocketResponse, stdin: bytes | None,
     received = {_STDOUT: b"", _STDERR: b"", _STATUS: b""}
     async for message in socket:
         if message.type is aiohttp.WSMsgType.BINARY and (channel := message.data[:1]) in received:
-            received[channel] = (received[channel] + message.data[1:])[: limit + 1]
+            # The status is the server's own, and cannot be parsed once it is cut.
+            end = None if channel == _STATUS else limit + 1
+            received[channel] = (received[channel] + message.data[1:])[:end]
     try:
         status = orjson.loads(received[_STATUS])
     except ValueError:
