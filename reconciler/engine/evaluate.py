@@ -57,6 +57,8 @@ class Observed:
     is_deleted: bool = False
     # For previews: a parent has rendered the spec, and placeholders may stand in it.
     is_nested: bool = False
+    # For admission: unknown reads are pending, and no template goes on without a pending value.
+    avoids_guesses: bool = False
     # Makes a random text of a length. Without it, a value that is yet to be generated is a placeholder.
     new_value: Callable[[int], str] | None = None
     # Collects secret values as each stage meets them, so that no output of the pass shows one.
@@ -174,6 +176,7 @@ def _inputs(pack: Pack, observed: Observed) -> Inputs:
         live_objects=observed.live_objects,
         windows=windows_of(pack.definition.windows, resource.manifest, observed.now, observed.forced_windows),
         is_nested=observed.is_nested,
+        avoids_guesses=observed.avoids_guesses,
         new_value=observed.new_value,
         redactor=observed.redactor,
         application=observed.application,

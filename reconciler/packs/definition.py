@@ -76,8 +76,8 @@ def _literal(text: str | None) -> str:
     return "" if text is None or "{" in text else text
 
 
-class Protection(NamedTuple):
-    """Fields that `spec.patches` may not change."""
+class PatchRule(NamedTuple):
+    """An item of `protect` or `patchable`: fields that `spec.patches` may not change, or may."""
 
     kind: str
     # None for every object of the kind. `{name}` in it stands for the resource's name.
@@ -124,7 +124,9 @@ class Definition(NamedTuple):
     windows: Mapping[str, WindowRule]
     # The plurals that the author gave for kinds that are not built in.
     plurals: Mapping[Kind, str]
-    protect: tuple[Protection, ...]
+    protect: tuple[PatchRule, ...]
+    # None if patches may change any field that is not protected.
+    patchable: tuple[PatchRule, ...] | None
     readiness: Mapping[Kind, ReadinessRule]
     driver: str | None
     keeps_manual_additions: bool
@@ -168,9 +170,8 @@ class Definition(NamedTuple):
                 for entry in (*fields["owns"], *fields["observes"], *reads.values())
                 if "plural" in entry
             },
-            protect=tuple(
-                Protection(rule["kind"], rule.get("name"), tuple(rule["paths"])) for rule in fields["protect"]
-            ),
+            protect=_patch_rules(fields["protect"]),
+            patchable=_patch_rules(fields["patchable"]) if "patchable" in fields else None,
             readiness={
                 Kind.of(rule): ReadinessRule(rule["ready"], rule.get("failed"), rule.get("message"))
                 for rule in fields["readiness"]
@@ -187,6 +188,10 @@ class Definition(NamedTuple):
                 for name, rule in fields["requests"].items()
             },
         )
+
+
+def _patch_rules(rules: list[Manifest]) -> tuple[PatchRule, ...]:
+    return tuple(PatchRule(rule["kind"], rule.get("name"), tuple(rule["paths"])) for rule in rules)
 
 
 def reads_a_namespaced_kind(rule: Manifest) -> bool:

@@ -44,6 +44,7 @@ def read_definition(document: Document) -> Definition:
     checks = (
         _check_schemas,
         _check_paths,
+        _check_patch_rules,
         _check_scope,
         _check_reads,
         _check_windows,
@@ -87,15 +88,21 @@ def _check_paths(definition: dict[str, Any]) -> Iterator[Problem]:
     for place, text in own_paths:
         if mistake := _path_mistake(text, resource):
             yield Problem(mistake, place)
+
+
+def _check_patch_rules(definition: dict[str, Any]) -> Iterator[Problem]:
+    if definition.get("patchable", []) is None:
+        yield Problem("is empty: write [] to allow no patches, or remove it to allow all", ("patchable",))
     owned = {entry["kind"]: Kind.of(entry) for entry in definition["owns"]}
-    for index, rule in enumerate(definition["protect"]):
-        if rule["kind"] not in owned:
-            yield Problem(f"is not under owns{did_you_mean(rule['kind'], owned)}", ("protect", index, "kind"))
-            continue
-        # A misspelt path would protect nothing.
-        for at, text in enumerate(rule["paths"]):
-            if mistake := _path_mistake(text, Catalog().schema(owned[rule["kind"]])):
-                yield Problem(mistake, ("protect", index, "paths", at))
+    for key in ("protect", "patchable"):
+        for index, rule in enumerate(definition.get(key) or ()):
+            if rule["kind"] not in owned:
+                yield Problem(f"is not under owns{did_you_mean(rule['kind'], owned)}", (key, index, "kind"))
+                continue
+            # A misspelt path would protect, or allow, nothing.
+            for at, text in enumerate(rule["paths"]):
+                if mistake := _path_mistake(text, Catalog().schema(owned[rule["kind"]])):
+                    yield Problem(mistake, (key, index, "paths", at))
 
 
 def _path_mistake(text: str, schema: Schema) -> str | None:

@@ -156,13 +156,19 @@ properties:
     description: Fields that spec.patches may not change.
     type: array
     default: []
-    items:
+    items: &patchRule
       type: object
       required: [kind, paths]
       properties:
         kind: {type: string}
         name: {type: string, description: "Only the object of this name, in which {name} is the resource's."}
         paths: {type: array, items: {type: string}}
+  patchable:
+    description: The only fields that spec.patches may change. An empty list allows no patches.
+    type: array
+    # So that a bare `patchable:` is reported, and not taken as left out.
+    nullable: true
+    items: *patchRule
   readiness:
     description: When an object of a kind is ready, as CEL in which self is the live object.
     type: array

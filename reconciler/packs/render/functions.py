@@ -13,7 +13,7 @@ from reconciler.manifests.problems import InputError, Problem, did_you_mean
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.templating.fragments import as_data
-from reconciler.packs.templating.pending import LiveField, Pending, UnknownObject, placeholder
+from reconciler.packs.templating.pending import LiveField, Pending, PendingRead, UnknownObject, placeholder
 
 PLACEHOLDER = "(generated)"
 _LENGTHS = range(8, 1025)
@@ -82,6 +82,8 @@ class Functions:
             items = what if isinstance(what, list) else [what]
             if unknown := [str(item) for item in items if isinstance(item, UnknownObject)]:
                 return " ".join(unknown)
+            if unread := [item for item in items if isinstance(item, PendingRead)]:
+                return Pending(unread[0].awaited, unread[0].text, self._on_skip)
             return _sum_of([_content(as_data(item)) for item in items])
         checksum = self._sibling_sums.setdefault((what, name), "pending")
         if awaited := self._held.get((what, name)):

@@ -12,7 +12,13 @@ from reconciler.manifests.problems import did_you_mean
 from reconciler.manifests.secrets import as_stored
 from reconciler.packs.pack import Pack
 from reconciler.packs.templating.fragments import to_text
-from reconciler.packs.templating.pending import LiveField, PartialList, PartialMap, PendingField
+from reconciler.packs.templating.pending import (
+    LiveField,
+    PartialList,
+    PartialMap,
+    PendingField,
+    refuse_to_skip,
+)
 
 # These change with every write, so an object that used them could never come to rest.
 _HIDDEN_METADATA = ("resourceVersion", "managedFields")
@@ -35,9 +41,12 @@ class LiveObjects:
         resource: Resource,
         objects: Mapping[ObjectId, Manifest],
         expected: Collection[ObjectId],
+        *,
+        may_skip: bool = True,
     ) -> None:
         """`expected` are the objects that are rendered whatever the live values are."""
         self._pack, self._resource, self._objects, self._expected = pack, resource, objects, expected
+        self._may_skip = may_skip
         self._views: dict[LiveField, Any] = {}
         self._values: dict[LiveField, dict[FieldPath, Json]] = {}
         # The template that is running, and by template what it has named and what it has skipped.
@@ -64,6 +73,8 @@ class LiveObjects:
         return PendingField.at(field, self.on_skip)
 
     def on_skip(self, awaited: tuple[LiveField, ...]) -> None:
+        if not self._may_skip:
+            refuse_to_skip(awaited)
         self.skipped.setdefault(self.template, {}).update(dict.fromkeys(awaited))
 
     def view(self, value: Json, field: LiveField) -> Any:

@@ -77,12 +77,15 @@ class Inputs:
     redactor: Redactor = field(default_factory=Redactor)
     application: "Application | None" = None
     is_deleted: bool = False
+    # For admission: unknown reads are pending, and no template goes on without a pending value.
+    avoids_guesses: bool = False
 
 
 def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> Rendering:
     """Raises InputError, or TooSlow after `seconds` of processor time."""
     with budget.limited(seconds), tracing.traced_by(inputs.redactor):
-        if not pack.uses_live:
+        # Without its defaults, a pack may seem to have a cycle.
+        if not pack.uses_live or inputs.avoids_guesses:
             return _render(pack, inputs, ())
         from reconciler.packs.render.dependencies import with_order  # other packs render sooner without it
 
@@ -92,7 +95,9 @@ def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> R
 
 def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Rendering:
     guesses: dict[str, None] = {}
-    live = LiveObjects(pack, inputs.resource, inputs.live_objects, expected)
+    live = LiveObjects(
+        pack, inputs.resource, inputs.live_objects, expected, may_skip=not inputs.avoids_guesses
+    )
     functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, live.on_skip)
     variables = template_variables(pack, inputs, guesses.setdefault, live.on_skip) | functions.for_templates()
     variables["live"] = live.live
@@ -187,7 +192,9 @@ def template_variables(
         "namespace": resource.namespace or None,
         "spec": spec,
         "lastReady": last_ready,
-        "reads": reads.for_templates(pack, resource, inputs.readings, on_guess),
+        "reads": reads.for_templates(
+            pack, resource, inputs.readings, None if inputs.avoids_guesses else on_guess
+        ),
         "windows": windows.for_templates(pack.definition.windows, inputs.windows),
         "resource": {
             "apiVersion": pack.kind.api_version,

@@ -7,11 +7,12 @@ from reconciler.driver import Resource
 from reconciler.manifests import names
 from reconciler.manifests.objects import Json, Kind, Manifest, canonical, clone, same
 from reconciler.manifests.paths import FieldPath, format_path, parse_path, select
-from reconciler.manifests.problems import InputError, Problem, did_you_mean
+from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.merging import MergeError, merge
 from reconciler.packs.render.rendered import MAX_OBJECT_BYTES, Rendered, Rendering, check_object
+from reconciler.packs.templating.pending import has_unknown_part
 
 _IDENTITY = ("apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.ownerReferences")
 
@@ -35,7 +36,11 @@ def _nulls(value: Json, path: FieldPath) -> Iterator[FieldPath]:
 
 def apply_patches(rendering: Rendering, pack: Pack, resource: Resource) -> list[Rendered]:
     """Applies `spec.patches` in order. Errors name no file, as they are about the resource."""
-    result = list(rendering.objects)
+    result, uncertain = list(rendering.objects), set[int]()
+    if pack.definition.patchable is not None:
+        from reconciler.packs.render.patch_limits import refused_patches  # few packs need it
+
+        raise_errors(refused_patches(resource.spec["patches"], pack.definition.patchable))
     for index, patch in enumerate(resource.spec.get("patches", ())):
         place, target = ("spec", "patches", index), patch["target"]
         matched = [
@@ -44,7 +49,8 @@ def apply_patches(rendering: Rendering, pack: Pack, resource: Resource) -> list[
             if item.id.kind == target["kind"] and target.get("name") in (None, item.id.name)
         ]
         # The target may be among the objects that wait for a live value.
-        if not (matched or patch.get("optional") or rendering.unsettled):
+        may_come = rendering.unsettled and any(kind.name == target["kind"] for kind in pack.owns)
+        if not (matched or patch.get("optional") or may_come):
             shorts = [item.id.short for item in result]
             wanted = "/".join(target.get(key, "") for key in ("kind", "name"))
             hint = did_you_mean(wanted, shorts) or f"; the objects are {', '.join(shorts) or 'none'}"
@@ -52,13 +58,38 @@ def apply_patches(rendering: Rendering, pack: Pack, resource: Resource) -> list[
                 Problem(f"matches no object{hint} (to allow that, set optional: true)", (*place, "target"))
             )
         for at in matched:
+            if result[at].awaited and _may_meet_a_placeholder(patch, result[at].manifest):
+                uncertain.add(at)
             try:
                 result[at] = _patched(result[at], patch, place, pack, resource)
             except InputError:
                 # It may fail on a placeholder. The object is held, and is patched again with the real value.
-                if not result[at].awaited:
+                if at not in uncertain:
                     raise
     return result
+
+
+def _may_meet_a_placeholder(patch: Manifest, manifest: Manifest) -> bool:
+    """False only if the patch compares nothing, and names no field that holds a placeholder."""
+    operations = patch.get("json", ())
+    if any(operation["op"] == "test" for operation in operations):
+        return True
+    pointers = (operation.get(key, "") for operation in operations for key in ("path", "from"))
+    named = {step.replace("~1", "/").replace("~0", "~") for text in pointers for step in text.split("/")}
+    named |= {key for key, _ in _fields([patch.get("merge"), *(item.get("value") for item in operations)])}
+    return any(
+        has_unknown_part(key) or (key in named and isinstance(value, str) and has_unknown_part(value))
+        for key, value in _fields(manifest)
+    )
+
+
+def _fields(value: Json, key: str = "") -> Iterator[tuple[str, Json]]:
+    """Every value at any depth, with the name of its field. A list's items go by the list's."""
+    yield key, value
+    for name, item in value.items() if isinstance(value, dict) else ():
+        yield from _fields(item, name)
+    for item in value if isinstance(value, list) else ():
+        yield from _fields(item, key)
 
 
 def _patched(
@@ -107,6 +138,10 @@ def _forbidden_changes(before: Manifest, after: Json, pack: Pack, resource_name:
     for path in ours_before | ours_after:
         if not same(ours_before.get(path), ours_after.get(path)):
             yield f"no patch may change {format_path(path)}"
+    if pack.definition.patchable is not None:
+        from reconciler.packs.render.patch_limits import changes_past_the_limit
+
+        yield from changes_past_the_limit(before, after, pack.definition.patchable, resource_name)
 
 
 def _our_entries(value: Json, path: FieldPath) -> Iterator[tuple[FieldPath, Json]]:

@@ -13,7 +13,7 @@ from reconciler.manifests.secrets import LAST_APPLIED, as_stored
 from reconciler.packs.definition import ReadRule
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.rendered import Rendered
-from reconciler.packs.templating.pending import UnknownObject
+from reconciler.packs.templating.pending import LiveField, PendingRead, UnknownObject, refuse_to_skip
 from reconciler.packs.templating.sandbox import with_declared_fields
 
 
@@ -122,17 +122,21 @@ def own_objects_read(reads: Iterable[Read], objects: Sequence[Rendered]) -> dict
 
 
 def for_templates(
-    pack: Pack, resource: Resource, readings: Readings, on_guess: Callable[[str], None]
+    pack: Pack, resource: Resource, readings: Readings, on_guess: Callable[[str], None] | None
 ) -> dict[str, Any]:
+    """Without `on_guess`, an object that is unknown is pending."""
     reads, result = wanted_reads(pack, resource), {}
     for alias, rule in pack.definition.reads.items():
         objects: list[Any] = []
         for read in (read for read in reads if read.alias == alias):
             if read in readings:
                 objects += (_view(manifest, read) for manifest in readings[read])
+            elif on_guess is None:
+                field = LiveField(read.query.kind.name, read.query.name or "*", None, is_certain=False)
+                objects.append(PendingRead.at(field, refuse_to_skip))
             else:
                 objects.append(UnknownObject(str(read), on_guess, exists=not read.is_optional))
-        is_unknown_list = rule.selector and objects and isinstance(objects[0], UnknownObject)
+        is_unknown_list = rule.selector and objects and isinstance(objects[0], UnknownObject | PendingRead)
         result[alias] = objects if rule.is_list and not is_unknown_list else next(iter(objects), None)
     return result
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reconciler.manifests.objects import Json, Key, Manifest, ObjectId, dig, is_being_deleted
 from reconciler.packs.steps.calls import Call, Http
-from reconciler.packs.templating.pending import LiveField, NotKnown, PartialMap, PendingField
+from reconciler.packs.templating.pending import LiveField, PartialMap, PendingField, refuse_to_skip
 from reconciler.packs.templating.sandbox import left_out
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -239,10 +239,6 @@ class _IncompletePods(list[Any]):
         return super().__len__()
 
 
-def _refuse_to_skip(awaited: tuple[LiveField, ...]) -> None:
-    raise NotKnown(awaited)
-
-
 class _View:
     def __init__(self, application: Application, on_skip: OnSkip | None) -> None:
         self._application, self._on_skip = application, on_skip
@@ -290,7 +286,7 @@ class _View:
     def _pending(self, field: LiveField, *, can_be_skipped: bool = True) -> Any:
         if self._on_skip is None:
             return left_out(str(field))
-        return PendingField.at(field, self._on_skip if can_be_skipped else _refuse_to_skip)
+        return PendingField.at(field, self._on_skip if can_be_skipped else refuse_to_skip)
 
 
 def _as_fields(names: Collection[str]) -> tuple[LiveField, ...]:

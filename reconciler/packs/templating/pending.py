@@ -97,6 +97,17 @@ class PendingField(Pending):
         return self.at(own._replace(path=(*own.path, key)), self.on_skip)
 
 
+class PendingRead(PendingField):
+    """At admission, an object that the pack reads."""
+
+    __slots__ = ()
+
+
+def refuse_to_skip(awaited: tuple[LiveField, ...]) -> NoReturn:
+    """An `on_skip` that holds the template, even if it has a default for the value."""
+    raise NotKnown(awaited)
+
+
 class PromisedText(Pending):
     """In a preview, a text in a nested resource's spec that its parent will have filled in."""
 
