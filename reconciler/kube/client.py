@@ -184,8 +184,8 @@ class Client:
         operations += [{"op": "add", "path": f"/{key}", "value": value} for key, value in replacement.items()]
         return await self._patch(seen, operations, "application/json-patch+json", dry_run=dry_run)
 
-    async def delete(self, seen: Manifest, *, dry_run: bool = False) -> None:
-        options: Manifest = {"preconditions": _preconditions(seen), "propagationPolicy": "Background"}
+    async def delete(self, seen: Manifest, *, dry_run: bool = False, propagation: str = "Background") -> None:
+        options: Manifest = {"preconditions": _preconditions(seen), "propagationPolicy": propagation}
         # The server obeys the body; the query is what an audit log shows.
         options |= {"dryRun": ["All"]} if dry_run else {}
         try:
