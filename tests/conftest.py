@@ -13,6 +13,7 @@ from testbed.shell import locked
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.charts import helm  # noqa: E402, F401
 from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.gitops import gitops, live_gitops  # noqa: E402, F401
 from tests.support.house_rules import house_rules  # noqa: E402, F401

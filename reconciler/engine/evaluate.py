@@ -19,7 +19,7 @@ from reconciler.packs.render.reads import Read, Readings, own_objects_read, requ
 from reconciler.packs.render.rendered import Rendered, Rendering
 from reconciler.packs.render.status_template import render_status
 from reconciler.packs.settings import Settings
-from reconciler.packs.templating.budget import MAX_SECONDS
+from reconciler.packs.templating.budget import MAX_SECONDS, MustWait
 from reconciler.packs.templating.engine import TooSlow
 from reconciler.packs.windows import windows_of
 
@@ -46,6 +46,8 @@ class Observed:
     own_secrets: Mapping[str, Manifest] = field(default_factory=dict)
     # The resource's own objects, for `live()`.
     live_objects: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+    # The objects whose values a chart's unstable fields keep: its own, and those that it may adopt.
+    existing: Mapping[ObjectId, Manifest] = field(default_factory=dict)
     # Seconds since the epoch. Without it, every window is closed.
     now: float | None = None
     # For previews: windows that count as open or closed whatever the time, by name.
@@ -129,6 +131,8 @@ def evaluate(pack: Pack, observed: Observed, seconds: float = MAX_SECONDS) -> Ev
             return replace(evaluation, decision=driver.decide(resource, observed.facts, evaluation.manifests))
     except InputError as error:
         return template_failed(error, seconds)
+    except MustWait:
+        raise
     except Exception as error:  # a driver's fault stays with this resource
         return crashed("its driver" if driver else "the render", error)
     return evaluation
@@ -174,6 +178,7 @@ def _inputs(pack: Pack, observed: Observed) -> Inputs:
         live_secrets=observed.own_secrets,
         last_ready=observed.last_ready_spec,
         live_objects=observed.live_objects,
+        existing=observed.existing,
         windows=windows_of(pack.definition.windows, resource.manifest, observed.now, observed.forced_windows),
         is_nested=observed.is_nested,
         avoids_guesses=observed.avoids_guesses,

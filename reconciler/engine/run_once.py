@@ -18,6 +18,8 @@ async def finished_jobs(context: ApplyContext) -> tuple[str, ...]:
     remembered = context.stored.finished_jobs
     if JOB in context.evaluation.pack.owns:
         rendered = {JOB.object_id(*key).place for key in context.rendered_keys(JOB)}
+        skipped = [item.id.place for item in context.evaluation.objects if item.is_skipped]
+        remembered = tuple(dict.fromkeys([*remembered, *skipped]))
         # If Jobs cannot be listed, applying them fails too, and says why.
         with suppress(ApiError):
             return jobs.with_succeeded(remembered, await _owned(context, frozenset()), rendered)
@@ -28,7 +30,7 @@ async def to_apply(context: ApplyContext, rendered: Rendered, live: Manifest | N
     """None for a Job that has succeeded and been cleaned up. Any other object is returned as it is."""
     if not marks.is_set(rendered.manifest, names.RUN_ONCE):
         return rendered
-    is_remembered = rendered.id.place in context.stored.finished_jobs
+    is_remembered = rendered.is_skipped or rendered.id.place in context.stored.finished_jobs
     if is_remembered and (live is None or is_being_deleted(live)):
         return None
     if live is None:

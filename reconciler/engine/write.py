@@ -113,7 +113,7 @@ async def _write(
     context: ApplyContext, rendered: Rendered, planned: PlannedWrite, wait: Finding | None
 ) -> ObjectResult:
     cluster, live, change = context.cluster, planned.live, planned.change
-    if any(dig(live, "data", key) for key in rendered.fresh_keys):
+    if any(dig(live, "data", key) for key in rendered.fresh_keys) or (live and rendered.assumes_absence):
         raise StaleRead  # someone has stored a value since we generated ours
     is_repair = context.was_in_place(rendered.id)
     context.require_go_ahead(change, wait, is_repair=is_repair)

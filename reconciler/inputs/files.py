@@ -204,6 +204,9 @@ def _list_tree(folder: Path, listing: Listing, read_folders: set[str]) -> None:
         folders[:] = sorted(
             name for name in folders if name[0] != "." and not Path(parent, name, "pack.yaml").exists()
         )
+        # In a pack that is the PATH itself, the charts are templates.
+        if (folder / "pack.yaml").exists():
+            folders[:] = [name for name in folders if not Path(parent, name, "Chart.yaml").exists()]
         listing.others += [Path(parent, name) for name in folders]
         for name in sorted(files):
             if name[0] != ".":

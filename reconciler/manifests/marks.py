@@ -39,7 +39,7 @@ def check_marks(annotations: dict[str, Json]) -> Iterator[Problem]:
 def _mistake(key: str, value: Json) -> str | None:
     if key in _SWITCHES or key in (names.PAUSED, names.ADOPT, names.SKIP_CLEAN_UP):
         return None if value in ("true", "false") else 'must be "true" or "false", in quotes'
-    if key in (names.REQUEST, names.RETRY):
+    if key in (names.REQUEST, names.RETRY, names.CONFIG_DIGEST):
         return None if isinstance(value, str) else "must be a string: put it in quotes"
     if key == names.READABLE_BY:
         return None if isinstance(value, str) else "must be a string of namespaces with commas between them"

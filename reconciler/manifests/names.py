@@ -36,6 +36,9 @@ ON_DELETE = PREFIX + "on-delete"
 WAVE = PREFIX + "wave"
 LEAVE = PREFIX + "leave-to-others"
 
+# On a chart's workload whose checksum annotations differ in each render: what those cover.
+CONFIG_DIGEST = PREFIX + "config-digest"
+
 # Keeps Argo CD and Flux from deleting an object, also when its application is deleted.
 NO_PRUNE = {
     "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",

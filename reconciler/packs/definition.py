@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from reconciler.manifests.kinds import RBAC_GROUP
@@ -108,6 +109,30 @@ def parameters_schema(rule: Manifest) -> Schema:
     return {"type": "object", "properties": rule["parameters"], "required": rule["required"]}
 
 
+class ChartRule(NamedTuple):
+    path: str
+    # The template that makes the values.
+    values: str | None
+    kube_version: str
+    api_versions: list[str]
+    # For a cluster-scoped resource. `namespace` may have {name} in it.
+    namespace: str
+    namespace_from: FieldPath | None
+    cluster_scoped_kinds: list[str]
+
+    @classmethod
+    def of(cls, rule: Manifest) -> "ChartRule":
+        return cls(
+            path=str(PurePosixPath(rule["path"])),
+            values=rule.get("values"),
+            kube_version=rule["kubeVersion"],
+            api_versions=rule["apiVersions"],
+            namespace=rule.get("namespace", "{name}"),
+            namespace_from=parse_path(rule["namespaceFrom"]) if "namespaceFrom" in rule else None,
+            cluster_scoped_kinds=rule["clusterScopedKinds"],
+        )
+
+
 class Definition(NamedTuple):
     # Of the pack, and not of its resource's API.
     version: str | None
@@ -131,6 +156,7 @@ class Definition(NamedTuple):
     driver: str | None
     keeps_manual_additions: bool
     libraries: Mapping[str, str]
+    charts: tuple[ChartRule, ...]
     uses: frozenset[Capability]
     # Even an empty list shows that the pack was written for probes and steps.
     has_uses: bool
@@ -179,6 +205,7 @@ class Definition(NamedTuple):
             driver=fields.get("driver"),
             keeps_manual_additions=fields["manualAdditions"] == "keep",
             libraries=fields["libraries"],
+            charts=tuple(map(ChartRule.of, fields["charts"])),
             uses=frozenset(map(Capability, fields.get("uses", ()))),
             has_uses="uses" in fields,
             requests={

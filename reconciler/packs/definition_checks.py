@@ -50,6 +50,7 @@ def read_definition(document: Document) -> Definition:
         _check_windows,
         _check_readiness,
         _check_requests,
+        _check_charts,
     )
     raise_errors(document.locate(problem) for check in checks for problem in check(definition))
     try:
@@ -166,6 +167,19 @@ def _check_windows(definition: dict[str, Any]) -> Iterator[Problem]:
             yield Problem(
                 "comes from the spec with from: make it a default in the schema", ("windows", alias, key)
             )
+
+
+def _check_charts(definition: dict[str, Any]) -> Iterator[Problem]:
+    for index, rule in enumerate(definition["charts"]):
+        spec = {"properties": {"spec": definition["schema"]}}
+        if "namespaceFrom" in rule and (mistake := _path_mistake(rule["namespaceFrom"], spec)):
+            yield Problem(mistake, ("charts", index, "namespaceFrom"))
+        if not names.DNS_LABEL.fullmatch(rule.get("namespace", "x").replace("{name}", "x")):
+            message = "must be at most 63 lower-case letters, digits and '-', and may have {name} in it"
+            yield Problem(message, ("charts", index, "namespace"))
+        for key in sorted(rule.keys() & {"namespace", "namespaceFrom"}):
+            if definition["resource"]["scope"] != "Cluster":
+                yield Problem("the release is in the resource's namespace: remove it", ("charts", index, key))
 
 
 def _check_readiness(definition: dict[str, Any]) -> Iterator[Problem]:

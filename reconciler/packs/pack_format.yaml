@@ -189,6 +189,40 @@ properties:
       specReplicasPath: {type: string, pattern: '^\.spec\.', example: .spec.replicas}
       statusReplicasPath: {type: string, pattern: '^\.status\.', example: .status.replicas}
       labelSelectorPath: {type: string, pattern: '^\.(spec|status)\.', example: .status.selector}
+  charts:
+    description: Helm charts that render objects, as the templates do. The release has the resource's name.
+    type: array
+    default: []
+    items:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string, description: A folder or a .tgz in the pack., example: charts/app}
+        values: {type: string, description: The template that makes the chart's values., example: _values.yaml.j2}
+        kubeVersion:
+          description: What the chart sees as .Capabilities.KubeVersion.
+          type: string
+          pattern: '^v?[0-9]+\.[0-9]+(\.[0-9]+([-+][-+.0-9A-Za-z]+)?)?$'
+          default: 1.34.0
+          example: 1.34.0
+        apiVersions:
+          description: What .Capabilities.APIVersions has, besides the built-in groups.
+          type: array
+          default: []
+          items: {type: string, pattern: '^[a-z0-9.-]+(/[A-Za-z0-9]+){0,2}$', example: monitoring.coreos.com/v1}
+        namespace:
+          description: The release's namespace for a cluster-scoped resource, in which {name} is the resource's. By default {name}.
+          type: string
+        namespaceFrom:
+          description: The field that holds that namespace. Where the field is left out, namespace holds.
+          type: string
+          pattern: '^spec[.\[]'
+          example: spec.namespace
+        clusterScopedKinds:
+          description: The kinds without a namespace that are neither built in nor defined by the chart.
+          type: array
+          default: []
+          items: {type: string, example: ClusterIssuer}
   libraries:
     description: Folders of shared macros, relative to the pack, or bundled:steps. Templates import "@KEY/FILE.j2".
     type: object

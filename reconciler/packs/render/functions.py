@@ -136,7 +136,7 @@ class Functions:
                 for secret, key in self._fresh
                 if secret == item.id.name and secrets.is_secret(item.manifest) and not item.awaited
             )
-            yield replace(item, fresh_keys=keys) if keys else item
+            yield replace(item, fresh_keys=item.fresh_keys | keys) if keys else item
 
 
 def _content(value: Json) -> Json:

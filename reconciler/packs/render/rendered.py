@@ -38,6 +38,10 @@ class Rendered:
     # The objects that it cannot be made without, and the length of the longest such chain.
     needs: tuple[ObjectId, ...] = ()
     depth: int = 0
+    # A run-once Job that counts as finished without running, as a chart's upgrade hook does at first.
+    is_skipped: bool = False
+    # It has fields that keep their first value, and was not found to have one. So it may only be created.
+    assumes_absence: bool = False
 
     @cached_property
     def id(self) -> ObjectId:
@@ -73,6 +77,8 @@ class Rendering:
     # The reads that are unknown offline, and that a template branched on.
     guesses: Collection[str] = ()
     generated_values: Collection[str] = ()
+    # For `lint`: what in the charts works differently here than with Helm.
+    chart_warnings: Sequence[Problem] = ()
 
     @property
     def unsettled(self) -> dict[str, Collection[LiveField]]:

@@ -27,6 +27,10 @@ class OutOfTime(TemplateRuntimeError):
     pass
 
 
+class MustWait(Exception):
+    """The render needs another program, and this thread may not wait for one."""
+
+
 @dataclass(slots=True)
 class _Budget:
     deadline: float
@@ -35,6 +39,7 @@ class _Budget:
 
 
 _current: ContextVar[_Budget] = ContextVar("budget")
+_may_wait = ContextVar("may_wait", default=True)
 
 
 @contextmanager
@@ -45,6 +50,27 @@ def limited(seconds: float) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def never_waiting() -> Iterator[None]:
+    token = _may_wait.set(False)
+    try:
+        yield
+    finally:
+        _may_wait.reset(token)
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """For running a program that has limits of its own, so the time is not charged. Raises MustWait."""
+    if not _may_wait.get():
+        raise MustWait
+    start = time.thread_time()
+    try:
+        yield
+    finally:
+        _current.get().deadline += time.thread_time() - start
 
 
 def spend(size: int) -> None:

@@ -108,3 +108,9 @@ class Output(NamedTuple):
 
     def locate(self, problem: Problem) -> Problem:
         return self.skeleton.trace(replace(problem, line=tree.line_of(self.node, problem.path)))
+
+    def not_known(self) -> NotKnown:
+        """For a document in which a placeholder will not do."""
+        error, place = NotKnown(self.awaited), self.locate(Problem(""))
+        error.place = place.file, place.line
+        return error
