@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -57,7 +57,8 @@ def command(**given: Any) -> None:
 
 async def _run(credentials: Credentials, feed: Feed, flags: Flags) -> int:
     async with connect(credentials) as client:
-        daemon = Daemon(client, feed, flags.options(credentials), flags.duties())
+        run_options = flags.options(credentials)
+        daemon = Daemon(client, feed, run_options, flags.duties())
         loop, server = asyncio.get_running_loop(), (await credentials.access()).server
         for number in (signal.SIGINT, signal.SIGTERM):
             with suppress(NotImplementedError):  # Windows
@@ -65,7 +66,17 @@ async def _run(credentials: Credentials, feed: Feed, flags: Flags) -> int:
         if flags.once:
             loop.call_later(flags.timeout, daemon.stop)
         log.info("starting, for the cluster at %s", server)
-        async with endpoints(daemon, server, flags.listen):
+        async with AsyncExitStack() as servers:
+            webhook = None
+            if flags.webhook_service:
+                from reconciler.webhook.server import serving  # slow to import
+
+                webhook = await servers.enter_async_context(
+                    serving(daemon, client, run_options, flags.webhook_service, flags.webhook_port)
+                )
+            await servers.enter_async_context(
+                endpoints(daemon, server, flags.listen, lambda: webhook is None or webhook.has_tried)
+            )
             await daemon.run()
     if daemon.has_nothing_to_serve:
         return EXIT_ERROR

@@ -28,6 +28,7 @@ _NEEDS = {
     "prune": ("resources", "git"),
     "lease_duration": ("leader_elect",),
     "update_timeout": ("max_updating",),
+    "webhook_port": ("webhook_service",),
 }
 
 
@@ -136,6 +137,20 @@ PARAMETERS: list[click.Parameter] = [
         ["--listen"], type=_address, metavar="[HOST]:PORT", help="Serve /metrics, /healthz and /readyz."
     ),
     click.Option(
+        ["--webhook-service"],
+        type=options.service_name,
+        metavar="NAME",
+        help="Refuse at kubectl apply what would stall. The API server calls this Service to ask.",
+    ),
+    click.Option(
+        ["--webhook-port"],
+        type=click.IntRange(1, 65535),
+        default=9443,
+        show_default=True,
+        metavar="PORT",
+        help="Where the webhook listens. The Service maps its port 443 to this one.",
+    ),
+    click.Option(
         ["--log-format"],
         type=click.Choice(["text", "json"]),
         help="[default: json in a pod without a terminal, otherwise text]",
@@ -171,6 +186,8 @@ class Flags:
     git_secret: tuple[Path, ...]
     prune: bool
     listen: tuple[str, int] | None
+    webhook_service: str | None
+    webhook_port: int
     log_format: str | None
 
     def check(self, context: click.Context) -> None:
@@ -189,6 +206,8 @@ class Flags:
                 )
         if self.git and self.resources:
             raise click.UsageError("give either --resources or --git; --path chooses a repository's folder")
+        if self.once and self.webhook_service:
+            raise click.UsageError("--webhook-service needs a process that keeps running: remove --once")
         if self.lease_duration < 1:
             raise click.UsageError("--lease-duration must be at least 1s")
 

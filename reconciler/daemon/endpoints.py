@@ -1,7 +1,7 @@
 """/metrics, /healthz and /readyz. They share the loop's thread, so a blocked loop fails its probe."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -29,7 +29,9 @@ def stuck_pass(manager: Manager) -> str | None:
 
 
 @asynccontextmanager
-async def endpoints(daemon: Daemon, server: str, address: tuple[str, int] | None) -> AsyncIterator[None]:
+async def endpoints(
+    daemon: Daemon, server: str, address: tuple[str, int] | None, is_webhook_ready: Callable[[], bool]
+) -> AsyncIterator[None]:
     if address is None:
         yield
         return
@@ -45,7 +47,9 @@ async def endpoints(daemon: Daemon, server: str, address: tuple[str, int] | None
         return _probe_response(stuck_pass(daemon.manager))
 
     async def readyz(_: web.Request) -> web.Response:
-        return _probe_response(None if daemon.is_ready else "the packs and the caches are being loaded")
+        if not daemon.is_ready:
+            return _probe_response("the packs and the caches are being loaded")
+        return _probe_response(None if is_webhook_ready() else "the webhook's certificate is being loaded")
 
     app = web.Application()
     app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (metrics, healthz, readyz))

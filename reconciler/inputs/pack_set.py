@@ -104,12 +104,16 @@ class PackSet:
 
     def check(self, objects: Sequence[Rendered]) -> None:
         if self.checks_objects:
-            raise_errors(
-                item.locate(problem)
-                for item in objects
-                for problem in self.catalog.check(item.manifest)
-                if not _is_about_a_placeholder(problem, item)
-            )
+            raise_errors(item.locate(problem) for item, problem in self.mistakes_in(objects))
+
+    def mistakes_in(self, objects: Sequence[Rendered]) -> Iterator[tuple[Rendered, Problem]]:
+        """By the schemas of their kinds."""
+        return (
+            (item, problem)
+            for item in objects
+            for problem in self.catalog.check(item.manifest)
+            if not _is_about_a_placeholder(problem, item)
+        )
 
 
 @dataclass(frozen=True, repr=False)

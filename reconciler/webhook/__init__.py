@@ -1,0 +1,1 @@
+"""The validating webhook: it refuses at `kubectl apply` what would stall, and warns of restarts."""
