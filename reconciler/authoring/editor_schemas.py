@@ -21,7 +21,7 @@ def for_resources(pack: Pack) -> Schema:
     schema["required"] = ["apiVersion", "kind", "metadata", *schema.get("required", ())]
     schema["properties"]["metadata"][PRESERVE_UNKNOWN] = True
     schema["properties"] |= {
-        "apiVersion": {"enum": [pack.kind.api_version]},
+        "apiVersion": {"enum": [kind.api_version for kind in pack.kinds]},
         "kind": {"enum": [pack.kind.name]},
     }
     return _DIALECT | {"title": pack.kind.name} | _convert(schema)

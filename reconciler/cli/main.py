@@ -12,7 +12,20 @@ from reconciler.cli.output import EXIT_ERROR, report
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import InputError, Problem, did_you_mean
 
-_COMMANDS = ("render", "diff", "run", "tree", "request", "crd", "rbac", "init", "lint", "test", "schema")
+_COMMANDS = (
+    "render",
+    "diff",
+    "run",
+    "tree",
+    "request",
+    "migrate",
+    "crd",
+    "rbac",
+    "init",
+    "lint",
+    "test",
+    "schema",
+)
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 

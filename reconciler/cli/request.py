@@ -83,6 +83,8 @@ def command(
     async def run() -> bool:
         async with connect(credentials) as client:
             live = await _find(client, kind, namespace or credentials.namespace, name)
+            if message := condition(live, "Deprecated").get("message"):
+                report([Problem(message, is_warning=True)])
             if dry_run:
                 return await _preview(
                     client, live, words, replace(PackSet.load(pack_folders, values_files), probe_hosts=hosts)

@@ -9,7 +9,7 @@ import click
 from reconciler.authoring.examples import orphaned_expectations, run_examples
 from reconciler.cli.authors_packs import each_pack, pack_arguments
 from reconciler.cli.output import EXIT_FAILED, print_coloured, report_and_stop_on_errors
-from reconciler.manifests.problems import Problem, printable
+from reconciler.manifests.problems import Category, Problem, printable
 
 _COLOURS = {"passed": "green", "updated": "yellow", "failed": "red"}
 
@@ -36,6 +36,7 @@ def command(
     for folder, pack_set in each_pack(folders + pack_folders, values_files, crd_paths, problems):
         examples = list(run_examples(folder, pack_set))
         for example in examples:
+            problems += (item for item in example.problems if item.category is Category.DEPRECATED)
             if not (mismatches := example.mismatches()):
                 say("passed", example.file)
             elif update and example.update():

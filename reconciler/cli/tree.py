@@ -19,6 +19,7 @@ from reconciler.manifests.yaml.documents import Document
 from reconciler.manifests.yaml.tree import Mapping
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored, pack_named
+from reconciler.packs.versions import outdated
 from reconciler.plan.health import Readiness
 from reconciler.preview.dry_run import Snapshot
 from reconciler.preview.report import Concern, Consequence
@@ -77,6 +78,7 @@ async def _build(
             raise InputError(
                 Problem(f"there is no {pack.kind.object_id(namespace, name)}: check the name and --namespace")
             )
+        report(outdated(live, pack))
         valid, _ = admit_stored(live, pack)
         resource = valid or Resource(live, names.owner_labels(pack.kind.group, pack.kind.name, name))
         builder = TreeBuilder(

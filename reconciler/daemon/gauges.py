@@ -29,6 +29,7 @@ class Gauges(Collector):
         yield from self._of_the_process()
         yield from self._of_controllers()
         yield from self._of_resources()
+        yield from self._of_packs_held_back()
 
     def _of_the_process(self) -> Iterator[Metric]:
         daemon, content = self._daemon, self._daemon.leader_tasks.content
@@ -98,6 +99,29 @@ class Gauges(Collector):
             "template_reconciler_rollout_halted",
             "1 while a resource that did not become Ready holds the others back.",
             [(labels, bool(rollout.halt and rollout.waiting)) for labels, rollout in rollouts],
+        )
+
+    def _of_packs_held_back(self) -> Iterator[Metric]:
+        # A pack that is held back at the start has its label only once it is served.
+        served = {pack.kind for pack in self._daemon.manager.packs}
+        holds = [
+            ({"controller": self._label(hold.running), "digest": hold.candidate.digest}, hold)
+            for hold in self._daemon.hold_back.holds
+            if hold.running.kind in served
+        ]
+        yield _gauge(
+            "template_reconciler_pack_held_back",
+            "1 for a revision of a pack that is not rolled out, as it does not fit what the cluster stores.",
+            [(labels, 1) for labels, _ in holds],
+        )
+        yield _gauge(
+            "template_reconciler_resource_blocks_pack",
+            "1 for each stored resource that a held-back revision would break.",
+            [
+                (labels | {"namespace": id_.namespace, "name": id_.name}, 1)
+                for labels, hold in holds
+                for id_ in hold.resources
+            ],
         )
 
     def _of_resources(self) -> Iterator[Metric]:

@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from reconciler.daemon.hold_back import HoldBack
 from reconciler.daemon.leader_tasks import LeaderTasks, log_problems
 from reconciler.daemon.sources.content import Content
 from reconciler.daemon.sources.feed import Feed
@@ -43,6 +44,7 @@ class Daemon:
         namespace = options.namespaces[0] if len(options.namespaces) == 1 else "default"
         sync = ResourceSync(self.manager, namespace, prunes=duties.prunes) if feed.has_resources else None
         self.leader_tasks = LeaderTasks(self.manager, options, sync, duties.installs_crds)
+        self.hold_back = HoldBack(self.manager, namespace, installs_crds=duties.installs_crds)
         self.is_ready = self.has_finished = self.has_nothing_to_serve = False
         # Each resource's outcome when this process last stopped leading.
         self.outcomes: dict[ObjectId, Outcome] = {}
@@ -63,12 +65,16 @@ class Daemon:
         if not self.manager.packs and (self._once or not self._feed.is_remote):
             self.has_nothing_to_serve = True
             return
-        await first_of(
-            self._serve(), *([] if self._once else [self._feed.follow(self._choose_packs, self._take)])
-        )
+        await first_of(self._serve(), *([] if self._once else [self._follow()]))
 
     async def _take_first(self) -> None:
-        self._take(await self._feed.first(self._choose_packs, once=self._once))
+        content = await self._feed.first(self._choose_packs, once=self._once)
+        self._take(await self.hold_back.screen(content))
+
+    async def _follow(self) -> None:
+        await first_of(
+            self._feed.follow(self._choose_packs, self.hold_back.offer), self.hold_back.follow(self._take)
+        )
 
     async def _choose_packs(self, content: Content) -> Content:
         if self._options.namespaces:

@@ -46,6 +46,8 @@ def explain(outcome: PassResult, applied: Result) -> Explanation:
 
 def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
     render = outcome.stored.last_good_render
+    if applied.changes and all(map(_only_follows_the_owners_version, applied.changes)):
+        return EventReason.PACK_CHANGED, "the resource's API version changed"
     if all(item.is_repair for item in applied.everything if item.change):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
     # Also one that has never rendered, as while it waited for a read.
@@ -61,6 +63,11 @@ def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:
     if render is None and all(change.managers for change in applied.changes):
         return EventReason.DRIFT_REPAIRED, "repaired drift"
     return EventReason.OTHER_INPUT, _indirect_cause(applied, render)
+
+
+def _only_follows_the_owners_version(change: Change) -> bool:
+    places = {(*field.path[:2], *field.path[3:]) for field in change.fields}
+    return places == {("metadata", "ownerReferences", "apiVersion")}
 
 
 def _changed_inputs(outcome: PassResult, applied: Result) -> list[str]:

@@ -12,6 +12,7 @@ from reconciler.engine.stored_status import LastGoodRender, StoredStatus, object
 from reconciler.manifests.objects import Kind, Manifest, without_nulls
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.schema.status import STATUS_FIELDS
+from reconciler.packs.versions import in_the_names_of
 from reconciler.plan import fieldsets
 
 # The types of the conditions that do not come from a driver.
@@ -100,7 +101,7 @@ def _stored_after(outcome: PassResult, *, is_ready: bool) -> StoredStatus:
         pack_digest=before.pack_digest if outcome.blocker else evaluation.pack.digest,
         owned_kinds=kinds if applied.is_pruned else kinds.union(before.owned_kinds or ()),
         finished_jobs=applied.finished_jobs,
-        last_ready_spec=last_ready,
+        last_ready_spec=in_the_names_of(outcome.live, last_ready, evaluation.pack),
         last_good_render=_render_after(outcome, applied, is_ready=is_ready),
     )
 
@@ -162,5 +163,5 @@ def _carried_over(live: Manifest) -> tuple[Manifest, Sequence[Condition]]:
 
 def as_written(live: Manifest) -> Manifest:
     """The part of the status that we applied."""
-    ours = fieldsets.our_fields(live, "status")
+    ours = fieldsets.our_fields(live, "status", any_version=True)
     return dict(fieldsets.extract(live, ours).get("status", {})) if ours else {}

@@ -12,6 +12,7 @@ from reconciler.packs.pack import Pack
 from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.render.rendered import Rendered
 from reconciler.packs.resources import admit, admit_stored
+from reconciler.packs.versions import outdated
 from reconciler.packs.windows import windows_of
 
 MAX_DEPTH = 10
@@ -20,7 +21,7 @@ MAX_DESCENDANTS = 2000
 
 
 def pack_of(manifest: Manifest, packs: Sequence[Pack]) -> Pack | None:
-    return next((pack for pack in packs if pack.kind == Kind.of(manifest)), None)
+    return next((pack for pack in packs if Kind.of(manifest) in pack.kinds), None)
 
 
 def children_of(
@@ -53,6 +54,7 @@ def _child(
         warnings.append(Problem(message, is_warning=True))
         return None
     raise_errors(map(rendered.locate, problems))
+    warnings += map(rendered.locate, outdated(rendered.manifest, pack, "change the template"))
     assert resource is not None
     return _below(parent, resource, pack, rendered)
 

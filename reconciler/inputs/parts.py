@@ -112,7 +112,7 @@ class Scope:
 
     def pack_of(self, value: Json) -> Pack | None:
         kind = (dig(value, "apiVersion"), dig(value, "kind"))
-        return next((pack for pack in self.packs if pack.kind == kind), None)
+        return next((pack for pack in self.packs if kind in pack.kinds), None)
 
     def holds_resources(self, part: Part) -> bool:
         return any(self.pack_of(document.value) for document in part.documents)

@@ -87,7 +87,8 @@ class Manager:
     def serve(self, packs: Sequence[Pack]) -> None:
         """Starts, updates and stops controllers, so that exactly these packs are served."""
         for kind in self.controllers.keys() - {pack.kind for pack in packs}:
-            log.warning("no longer serving %s: its resources keep running, but are not reconciled", kind)
+            if all(kind.group_kind != pack.kind.group_kind for pack in packs):
+                log.warning("no longer serving %s: its resources keep running, but are not reconciled", kind)
             self.controllers.pop(kind).close()
             if task := self._running.pop(kind, None):
                 task.cancel()

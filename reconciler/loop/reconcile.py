@@ -31,11 +31,11 @@ from reconciler.manifests import marks, names
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.objects import Manifest, ObjectId, is_being_deleted
 from reconciler.manifests.problems import InputError
-from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.pack import Pack
-from reconciler.packs.resources import admit_stored
+from reconciler.packs.resources import admit_stored, is_read_whole
 from reconciler.packs.schema.status import PROGRESS_FIELDS
+from reconciler.packs.versions import for_revision, spec_for
 from reconciler.packs.windows import windows_of
 
 _DEFERRAL_SECONDS = 0.1
@@ -198,9 +198,12 @@ class Pass:
             return None
         if pack is turn.pack and last_good.spec == self._live.get("spec", {}):
             return None
-        if isinstance(evaluation := await self._evaluate(pack, last_good.spec), Finding):
+        spec = last_good.spec if pack is self._pack else spec_for(self._pack, last_good.spec, pack)
+        if isinstance(evaluation := await self._evaluate(pack, spec), Finding):
             return None
         is_as_it_was = last_good.was_ready and pack.digest == self._stored.pack_digest
+        # The newest pack admits the spec, and drops a field that it no longer knows by that name.
+        is_as_it_was &= pack is self._pack or is_read_whole(spec, self._pack)
         return evaluation, Mode.HEAL if is_as_it_was else Mode.REPAIR_ONLY
 
     async def _evaluate(self, pack: Pack, other_spec: Manifest | None = None) -> Evaluation | Finding:
@@ -211,8 +214,7 @@ class Pass:
         if resource is None:
             return render_failed([item for item in problems if not item.is_warning], Reason.INVALID_RESOURCE)
         if pack is not self._pack:
-            spec = with_defaults(resource.spec, pack.spec_schema)
-            resource = replace(resource, manifest=resource.manifest | {"spec": spec})
+            resource = for_revision(resource, self._pack, pack)
         await self._services.children.wait_until_tried(pack.watched_kinds)
         is_deleted = is_being_deleted(self._live)
         given = Observed(
@@ -229,8 +231,9 @@ class Pass:
 
     def _next_window_change(self, pack: Pack) -> float:
         """For a resource that does not render, which may be so only inside or outside a window."""
+        spec = spec_for(pack, self._live.get("spec", {}), self._pack)
         try:
-            windows = windows_of(pack.definition.windows, self._live, time.time(), {})
+            windows = windows_of(pack.definition.windows, self._live | {"spec": spec}, time.time(), {})
         except InputError:
             windows = []
         return min((window.until for window in windows), default=math.inf)

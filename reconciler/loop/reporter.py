@@ -144,7 +144,7 @@ class Reporter:
         return written
 
     def _commit(self, live: Manifest, stored: str | None) -> str | None:
-        if not fieldsets.our_fields(live, manager=names.SOURCE_MANAGER):
+        if not fieldsets.our_fields(live, manager=names.SOURCE_MANAGER, any_version=True):
             return None
         return self._services.commits.get(ObjectId.of(live), stored)
 

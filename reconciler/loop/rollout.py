@@ -22,6 +22,7 @@ from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import REVISION
 from reconciler.manifests.objects import Key, Manifest, ObjectId, condition, is_being_deleted, timestamp
 from reconciler.packs.pack import Pack
+from reconciler.packs.versions import have_one_api
 
 log = logging.getLogger(__name__)
 
@@ -164,11 +165,11 @@ class Rollout:
         return Turn(current, RolloutSlot(origin, current.digest, timestamp()))
 
     def _earlier(self, digest: str | None) -> Pack | None:
-        """The stored revision with this digest. None if it is gone, or is for another version or driver."""
+        """The stored revision with this digest. None if it is gone, or is for another API or driver."""
         if isinstance(self._stored, ApiError):
             raise self._stored
         earlier, current = self._stored.get(digest or ""), self._pack
-        is_alike = earlier and (earlier.kind, type(earlier.driver)) == (current.kind, type(current.driver))
+        is_alike = earlier and have_one_api(current, earlier) and type(earlier.driver) is type(current.driver)
         return earlier if is_alike else None
 
     def _obstacle(self, resource: Manifest, slot: RolloutSlot | None) -> tuple[str, str] | None:

@@ -12,6 +12,7 @@ from reconciler.manifests.names import ON_DELETE
 from reconciler.manifests.objects import Kind, Schema
 from reconciler.packs.definition import Definition
 from reconciler.packs.schema.check import walk
+from reconciler.packs.schema.renames import RENAMED_FROM
 from reconciler.packs.schema.spec import DEPRECATED, PATCHES
 from reconciler.packs.schema.status import REQUESTS, STEPS
 from reconciler.packs.templating.engine import Engine
@@ -41,6 +42,15 @@ class Pack:
     @property
     def kind(self) -> Kind:
         return self.definition.resource.kind
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The kind in each version that a resource may be written in. The current one is first."""
+        return self.kind, *(Kind(f"{self.kind.group}/{name}", self.kind.name) for name in self.older_versions)
+
+    @property
+    def older_versions(self) -> tuple[str, ...]:
+        return getattr(self.definition.resource, "older_versions", ())
 
     @property
     def plural(self) -> str:
@@ -119,6 +129,19 @@ class Pack:
         """The author's schema, with the `patches` field that every resource has."""
         schema = self.definition.schema
         return schema | {"properties": schema.get("properties", {}) | {"patches": PATCHES}}
+
+    @cached_property
+    def has_renames(self) -> bool:
+        return any(RENAMED_FROM in field for field, _ in walk(self.definition.schema, ()))
+
+    @cached_property
+    def stored_schema(self) -> Schema:
+        """What the API server defaults and validates a spec with."""
+        if not self.has_renames:
+            return self.spec_schema
+        from reconciler.packs.schema.both_names import with_both_names  # few packs need it
+
+        return with_both_names(self.spec_schema)
 
     @cached_property
     def has_deprecations(self) -> bool:

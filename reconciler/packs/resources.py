@@ -1,6 +1,7 @@
 """Finds the pack for a document, and defaults and validates the resource as the API server would."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from reconciler.driver import Resource
 from reconciler.manifests import marks, names
@@ -20,7 +21,9 @@ from reconciler.manifests.yaml.documents import Document
 from reconciler.manifests.yaml.tree import MAX_DEPTH
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.patches import check_patches
+from reconciler.packs.schema.renames import path_in
 from reconciler.packs.schema.spec import deprecations
+from reconciler.packs.versions import as_current, outdated
 
 _TEXT: Schema = {"type": "string"}
 _ANYTHING: Schema = {PRESERVE_UNKNOWN: True}
@@ -55,7 +58,7 @@ def find_pack(document: Document, packs: Sequence[Pack]) -> Pack | None:
     """None for a document of some other kind. A near miss is an error: skipping it would hide a typo."""
     api_version, kind = dig(document.value, "apiVersion"), dig(document.value, "kind")
     for pack in packs:
-        if pack.kind == (api_version, kind):
+        if (api_version, kind) in pack.kinds:
             return pack
     if any((api_version, kind) in pack.owns + pack.read_kinds for pack in packs):
         return None
@@ -96,14 +99,18 @@ def admit_stored(live: Manifest, pack: Pack) -> tuple[Resource | None, list[Prob
     """`admit` for a live resource. Unknown fields only warn: the CRD may be of another revision."""
     ignored: list[Problem] = []
     if not _is_deeper(live.get("spec"), MAX_DEPTH) and "spec" in live:
-        live = live | {"spec": _known_part(live["spec"], pack.spec_schema, ("spec",), ignored)}
+        live = live | {"spec": known_part(live["spec"], pack.stored_schema, ("spec",), ignored)}
     resource, problems = admit(live, pack)
     return resource, problems + ignored
 
 
-def _known_part(value: Json, schema: Schema, path: FieldPath, ignored: list[Problem]) -> Json:
+def is_read_whole(spec: Json, pack: Pack) -> bool:
+    return bool(known_part(spec, pack.stored_schema, (), []) == spec)
+
+
+def known_part(value: Json, schema: Schema, path: FieldPath, ignored: list[Problem]) -> Json:
     if isinstance(value, list) and "items" in schema:
-        return [_known_part(item, schema["items"], (*path, at), ignored) for at, item in enumerate(value)]
+        return [known_part(item, schema["items"], (*path, at), ignored) for at, item in enumerate(value)]
     is_open = schema.get(PRESERVE_UNKNOWN) or schema.get(EMBEDDED_RESOURCE)
     if not isinstance(value, dict) or is_open or schema.get("additionalProperties") is True:
         return value
@@ -113,14 +120,23 @@ def _known_part(value: Json, schema: Schema, path: FieldPath, ignored: list[Prob
             message = "is unknown to the pack, and has no effect"
             ignored.append(Problem(message, (*path, name), is_warning=True, category=Category.IGNORED))
         else:
-            known[name] = _known_part(item, field, (*path, name), ignored)
+            known[name] = known_part(item, field, (*path, name), ignored)
     return known
 
 
 def admit(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:
-    """The resource with its defaults, unless there are errors among the problems."""
+    """The resource with its defaults and current names, unless there are errors among the problems."""
     if _is_deeper(manifest.get("spec"), MAX_DEPTH):
         return None, [Problem(f"is nested more than {MAX_DEPTH} levels deep: flatten it", ("spec",))]
+    if not (pack.has_renames or pack.older_versions):
+        return _admit_current(manifest, pack)
+    resource, problems = _admit_current(as_current(manifest, pack), pack)
+    schema = {"properties": {"spec": pack.spec_schema}}
+    as_written = [replace(item, path=path_in(manifest, item.path, schema)) for item in problems]
+    return resource, [*as_written, *outdated(manifest, pack)]
+
+
+def _admit_current(manifest: Manifest, pack: Pack) -> tuple[Resource | None, list[Problem]]:
     if isinstance(manifest.get("sops"), dict):
         return None, [Problem("only previews read what SOPS has encrypted: decrypt the file", ("sops",))]
     manifest = with_defaults(manifest, _ENVELOPE)
@@ -148,7 +164,7 @@ def refused_nulls(manifest: Manifest, pack: Pack) -> Iterator[Problem]:
     """Warns of the nulls that `admit` drops, as a create does, but that a server-side apply refuses."""
     message = "is null, which server-side apply refuses, as in Flux: remove the key, or give it a value"
     # A bare `spec:` gets the CRD's default.
-    for path in _refused_nulls(manifest.get("spec") or {}, pack.spec_schema, ("spec",)):
+    for path in _refused_nulls(manifest.get("spec") or {}, pack.stored_schema, ("spec",)):
         yield Problem(message, path, is_warning=True)
 
 

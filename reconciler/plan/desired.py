@@ -25,7 +25,7 @@ def apply_body(rendered: Manifest, owner: Manifest, live: Manifest | None) -> Ma
     if live is None:
         return body
     for path in [*left_paths(body), *_grown_by_others(body, live)]:
-        _leave(body, live, fieldsets.our_fields(live), fieldsets.all_fields(live), path)
+        _leave(body, live, fieldsets.our_fields(live, any_version=True), fieldsets.all_fields(live), path)
     _drop_what_controllers_fill(body, live)
     return volumes.without_growth(live, body)
 

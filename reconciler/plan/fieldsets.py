@@ -43,10 +43,14 @@ def is_comparable(entry: Manifest, live: Manifest) -> bool:
     return bool(entry.get("subresource") != "status" and entry.get("apiVersion") == live["apiVersion"])
 
 
-def our_fields(live: Manifest, subresource: str | None = None, manager: str = FIELD_MANAGER) -> FieldSet:
-    """Empty if we applied another version, whose fields may have other names."""
+def our_fields(
+    live: Manifest, subresource: str | None = None, manager: str = FIELD_MANAGER, *, any_version: bool = False
+) -> FieldSet:
+    """Empty if we applied another version, whose fields may have other names, unless `any_version`."""
     for entry in entries(live):
-        if is_ours(entry, subresource, manager) and entry.get("apiVersion") == live["apiVersion"]:
+        if is_ours(entry, subresource, manager) and (
+            any_version or entry.get("apiVersion") == live["apiVersion"]
+        ):
             return entry.get("fieldsV1") or {}
     return {}
 

@@ -11,13 +11,15 @@ from reconciler.inputs.pack_set import PackSet, settled_facts
 from reconciler.inputs.resources import InputResource
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.manifests.api_error import ApiError
-from reconciler.manifests.objects import Manifest, is_being_deleted
+from reconciler.manifests.objects import Kind, Manifest, is_being_deleted
 from reconciler.manifests.problems import InputError, raise_errors
 from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
+from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored
+from reconciler.packs.schema.renames import old_names_in
 from reconciler.preview.applied import applied_over
-from reconciler.preview.dry_run import DryRunCluster, Snapshot
+from reconciler.preview.dry_run import DryRunCluster, Listing, Snapshot
 from reconciler.preview.report import Concern, Consequence
 
 
@@ -31,7 +33,7 @@ class Admission:
     async def run(self) -> tuple[Resource | None, list[Consequence]]:
         """No resource if the cluster would not store it. Raises ApiError, InputError or StaleRead."""
         given, pack = self.item.resource, self.item.pack
-        listing = await self.snapshot.listing(pack.kind, given.namespace, selector="")
+        served, listing = await stored_resources(self.snapshot, pack, given.namespace)
         if isinstance(listing, KindNotInstalled):
             remark = Consequence(Concern.NOTE, f"{listing}, with reconciler crd")
             return replace(given, manifest=_new(given.manifest)), [remark]
@@ -40,10 +42,10 @@ class Admission:
         live = listing.by_key.get((given.namespace, given.name))
         if live and is_being_deleted(live):
             return None, [Consequence(Concern.NOTE, "it is being deleted, so nothing is applied")]
-        wanted = _new(given.manifest)
+        wanted = _new(given.manifest) | {"apiVersion": served.api_version}
         if live:
-            wanted = applied_over(live, self.item.given)
-            wanted["spec"] = with_defaults(wanted.get("spec", {}), pack.spec_schema)
+            wanted = applied_over(live, self.item.given | {"apiVersion": live["apiVersion"]})
+            wanted["spec"] = with_defaults(wanted.get("spec", {}), pack.stored_schema)
             if pack.read_kinds and (wanted != live or self.item.neighbours):
                 await self._learn_what_it_reads(live)
         accepted, remarks = (wanted, []) if wanted == live else await self._dry_run(wanted, live)
@@ -51,6 +53,10 @@ class Admission:
             return None, remarks
         resource, problems = admit_stored(accepted, pack)
         raise_errors(problems)
+        # The file has one name, and what the cluster stores adds the other.
+        for old in old_names_in(accepted["spec"], pack.spec_schema, ("spec",)) if pack.has_renames else ():
+            if old.is_shadowed:
+                remarks.append(Consequence(Concern.NOTE, f"in the cluster, {old.warning()}"))
         return resource, remarks
 
     async def _learn_what_it_reads(self, live: Manifest) -> None:
@@ -86,6 +92,15 @@ class Admission:
             ]
         # Admission may have changed the spec. A dry run's UID is not the one that it will get.
         return wanted | {"spec": result["spec"]} if result else wanted, []
+
+
+async def stored_resources(snapshot: Snapshot, pack: Pack, namespace: str) -> tuple[Kind, Listing | ApiError]:
+    """In the newest version that the cluster serves, as a preview comes before the CRD is applied."""
+    for kind in pack.kinds:
+        listing = await snapshot.listing(kind, namespace, selector="")
+        if not isinstance(listing, KindNotInstalled):
+            return kind, listing
+    return pack.kind, await snapshot.listing(pack.kind, namespace, selector="")
 
 
 def _new(given: Manifest) -> Manifest:

@@ -29,7 +29,7 @@ from reconciler.packs.render.reads import wanted_reads
 from reconciler.packs.resources import admit_stored
 from reconciler.packs.schema.status import PACK_VERSION
 from reconciler.plan.changes import Verb
-from reconciler.preview.admission import Admission
+from reconciler.preview.admission import Admission, stored_resources
 from reconciler.preview.applied import live_objects_after
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
 from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
@@ -182,7 +182,7 @@ class LivePreview:
     async def _stored(self) -> Resource | None:
         """The resource as the cluster has it."""
         pack = self.item.pack
-        listing = await self.snapshot.listing(pack.kind, self.item.id.namespace, selector="")
+        _, listing = await stored_resources(self.snapshot, pack, self.item.id.namespace)
         live = None if isinstance(listing, ApiError) else listing.by_key.get(self.item.id.key)
         return admit_stored(live, pack)[0] if live else None
 

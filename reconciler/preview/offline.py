@@ -19,6 +19,7 @@ from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.secrets import Redactor
 from reconciler.packs.render.reads import Read
+from reconciler.packs.versions import for_revision
 from reconciler.plan.changes import Change, Verb
 from reconciler.preview import steps
 from reconciler.preview.consequences import forecast, resource_diff, steps_of
@@ -87,7 +88,7 @@ class Comparison:
                 before = self._settled(old)
                 with about(old, self.redactor):
                     entries += steps.clean_up(before, evaluation)
-            if any(pack.kind in old.pack.owns for pack in self.base.packs):
+            if any(kind in old.pack.owns for pack in self.base.packs for kind in pack.kinds):
                 children = self._children(old, self.base.evaluate(old, self.redactor), self.base, entries)
         except InputError as error:
             entries += broken_base(error.problems)
@@ -113,6 +114,7 @@ class Comparison:
                 old_children = self._children(old, before, self.base, [])
             except InputError as error:
                 entries += broken_base(error.problems)
+            old = _with_the_names_of(new, old)
             entries += _refused_transitions(old, new)
         after, own = self._up_to_the_last_step(before, old, new)
         entries += [*own, *_status_errors(after, new), *_fed_by(after, changes_in(own))]
@@ -231,6 +233,13 @@ def _read_only_in(other: InputResource, item: InputResource) -> Iterator[tuple[R
         for id_ in map(ObjectId.of, objects):
             if id_ not in item.neighbours:
                 yield read, id_.short if read.query.labels else str(read)
+
+
+def _with_the_names_of(new: InputResource, old: InputResource) -> InputResource:
+    """From here on, the new pack's rules and driver look at the old resource."""
+    if not (old.pack.has_renames or new.pack.has_renames):
+        return old
+    return replace(old, resource=for_revision(old.resource, old.pack, new.pack))
 
 
 def _refused_transitions(old: InputResource, new: InputResource) -> Iterator[Consequence]:

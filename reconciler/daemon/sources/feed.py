@@ -111,6 +111,6 @@ class Feed:
         return combine([], [Problem(hint, is_warning=True)], sources)
 
     def _with_manifests(self, content: Content) -> Content:
-        kinds = frozenset(pack.kind for pack in content.served_packs)
+        kinds = frozenset(kind for pack in content.served_packs for kind in pack.kinds)
         pairs = zip(self._sources, content.sources, strict=True)
         return replace(content, sources=[source.with_manifests(read, kinds) for source, read in pairs])

@@ -141,7 +141,7 @@ class ResourceSync:
             live
             for live in stored
             if live
-            and fieldsets.our_fields(live, manager=names.SOURCE_MANAGER)
+            and fieldsets.our_fields(live, manager=names.SOURCE_MANAGER, any_version=True)
             and not is_being_deleted(live)
         ]
 
@@ -167,7 +167,8 @@ def _body(item: InputResource, source: str | None) -> Manifest:
     metadata["annotations"] = annotations or None
     metadata["namespace"] = item.resource.namespace or None
     body: Manifest = without_nulls(
-        {key: given.get(key) for key in ("apiVersion", "kind")}
+        # The cache has the current version. Old field names stay, so that a reverted pack finds them.
+        {key: item.resource.manifest[key] for key in ("apiVersion", "kind")}
         | {"metadata": metadata, "spec": given.get("spec") or {}}
     )
     return body

@@ -84,7 +84,7 @@ def check_rules(value: Json, schema: Schema, path: FieldPath = (), old: Json = N
     if value is None:
         return
     if RULES in schema:
-        variables = {"self": _as_cel(value, schema), "oldSelf": _as_cel(old, schema)}
+        variables = {"self": as_cel(value, schema), "oldSelf": as_cel(old, schema)}
         for rule in schema[RULES]:
             if old is not None or not re.search(r"\boldSelf\b", rule["rule"]):
                 yield from _check_rule(rule, variables, path)
@@ -130,21 +130,21 @@ def _field_path(rule: dict[str, Json]) -> FieldPath:
         return ()
 
 
-def _as_cel(value: Json, schema: Schema) -> Json:
+def as_cel(value: Json, schema: Schema) -> Json:
     if isinstance(value, list):
-        return [_as_cel(item, schema.get("items", {})) for item in value]
+        return [as_cel(item, schema.get("items", {})) for item in value]
     if isinstance(value, dict):
         declared = schema.get("properties", {})
         return {
-            spelling: _as_cel(item, field_schema(schema, name) or {})
+            spelling: as_cel(item, field_schema(schema, name) or {})
             for name, item in value.items()
             if item is not None
-            for spelling in (_spellings(name) if name in declared else [name])
+            for spelling in (spellings(name) if name in declared else [name])
         }
     return float(value) if schema.get("type") == "number" and type(value) is int else value
 
 
-def _spellings(name: str) -> list[str]:
+def spellings(name: str) -> list[str]:
     if name in _RESERVED.split("|"):
         return [name, f"__{name}__"]
     for character, escape in _ESCAPES:

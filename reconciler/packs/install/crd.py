@@ -1,12 +1,14 @@
 """The CustomResourceDefinition of a pack."""
 
+import re
 from collections.abc import Sequence
 
 from reconciler.manifests.names import NO_PRUNE
 from reconciler.manifests.objects import Kind, Manifest, Schema, without_nulls
 from reconciler.manifests.schemas.cel import RULES
-from reconciler.manifests.schemas.validation import with_defaults
+from reconciler.manifests.schemas.validation import field_schema, with_defaults
 from reconciler.packs.pack import Pack
+from reconciler.packs.schema.renames import RENAMED_FROM, spellings
 from reconciler.packs.schema.spec import accepts, for_crd, with_valid_default
 from reconciler.packs.schema.status import PROGRESS_FIELDS, STATUS_FIELDS, VERSION_FIELDS
 
@@ -22,11 +24,22 @@ def _ready_column(name: str, field: str, **more: int) -> Manifest:
     }
 
 
+def _for_both_names(column: Manifest, pack: Pack) -> Manifest:
+    """In JSONPath, `['new','old']` gives each that is set, and a column shows the first."""
+    if not (pack.has_renames and column["jsonPath"].startswith(".spec.")):
+        return column
+    schema, steps = {"properties": {"spec": pack.spec_schema}}, []
+    for step in re.findall(r"\.[\w-]+|\[[^\]]*\]|.", column["jsonPath"]):
+        schema = (field_schema(schema, step[1:]) if step[0] == "." else schema.get("items")) or {}
+        steps.append(f"['{step[1:]}','{schema[RENAMED_FROM]}']" if RENAMED_FROM in schema else step)
+    return column | {"jsonPath": "".join(steps)}
+
+
 def build_crd(pack: Pack) -> Manifest:
     definition, resource = pack.definition, pack.definition.resource
     columns = [
         _ready_column("Ready", "status"),
-        *definition.printer_columns,
+        *(_for_both_names(column, pack) for column in definition.printer_columns),
         _ready_column("Reason", "reason"),
         _ready_column("Message", "message", priority=1),
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
@@ -39,19 +52,30 @@ def build_crd(pack: Pack) -> Manifest:
         "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": resource_schema(pack)},
     }
+    older = [
+        version
+        | {"name": name, "storage": False, "deprecated": True}
+        | {"deprecationWarning": f"{name} is an older version of {pack.kind.name}: use {resource.version}"}
+        for name in pack.older_versions
+    ]
     names = {"kind": pack.kind.name, "plural": pack.plural}
     names |= without_nulls({"shortNames": resource.short_names, "categories": resource.categories})
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{pack.plural}.{pack.kind.group}", "annotations": dict(NO_PRUNE)},
-        "spec": {"group": pack.kind.group, "names": names, "scope": resource.scope, "versions": [version]},
+        "spec": {
+            "group": pack.kind.group,
+            "names": names,
+            "scope": resource.scope,
+            "versions": [version, *older],
+        },
     }
 
 
 def resource_schema(pack: Pack) -> Schema:
     resource = pack.definition.resource
-    spec = {"description": f"The desired state of the {pack.kind.name}."} | for_crd(pack.spec_schema)
+    spec = {"description": f"The desired state of the {pack.kind.name}."} | for_crd(pack.stored_schema)
     # Where a resource may leave spec out, the server must still fill in the defaults under it.
     needs_spec = not accepts(spec, with_defaults({}, spec))
     metadata: Schema = {"type": "object"}
@@ -92,8 +116,9 @@ def name_references(packs: Sequence[Pack]) -> Manifest:
     fields: dict[Kind, list[Manifest]] = {}
     for pack in packs:
         for rule in pack.definition.reads.values():
-            if rule.name_from:
-                path = "/".join(step for step in rule.name_from if isinstance(step, str))
+            schema = {"properties": {"spec": pack.spec_schema}}
+            for spelling in spellings(rule.name_from, schema) if rule.name_from else ():
+                path = "/".join(step for step in spelling if isinstance(step, str))
                 fields.setdefault(rule.kind, []).append(
                     {"group": pack.kind.group, "kind": pack.kind.name, "path": path}
                 )

@@ -5,17 +5,18 @@ from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN
 
 
 def updated_spec(installed: Manifest, wanted: Manifest) -> Manifest:
-    (version,) = wanted["versions"]
-    others = [old | {"storage": False} for old in installed["versions"] if old["name"] != version["name"]]
+    version, names = wanted["versions"][0], {item["name"] for item in wanted["versions"]}
+    others = [old | {"storage": False} for old in installed["versions"] if old["name"] not in names]
     schema = version["schema"]["openAPIV3Schema"]
     # Without conversion, all versions are one stored object, so each must know the others' fields.
     for old in sorted(installed["versions"], key=lambda old: old["name"] != version["name"]):
         schema = _keeping_fields(dig(old, "schema", "openAPIV3Schema", default={}), schema)
-    return wanted | {"versions": [version | {"schema": {"openAPIV3Schema": schema}}, *others]}
+    shared = {"schema": {"openAPIV3Schema": schema}}
+    return wanted | {"versions": [item | shared for item in (*wanted["versions"], *others)]}
 
 
 def lacks_fields(installed: Manifest, wanted: Manifest) -> bool:
-    (version,) = wanted["versions"]
+    version = wanted["versions"][0]
     schemas = [old["schema"] for old in installed["versions"] if old["name"] == version["name"]]
     return not schemas or _lacks(schemas[0]["openAPIV3Schema"], version["schema"]["openAPIV3Schema"])
 

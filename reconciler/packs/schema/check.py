@@ -17,6 +17,7 @@ from reconciler.manifests.schemas.validation import (
     validate,
     with_defaults,
 )
+from reconciler.packs.schema.renames import RENAMED_FROM, new_names
 from reconciler.packs.schema.spec import DEPRECATED
 
 
@@ -47,7 +48,7 @@ SCHEMA_OF_SCHEMAS["properties"] = {
     **dict.fromkeys(["allOf", "anyOf", "oneOf"], _list_of(SCHEMA_OF_SCHEMAS)),
     **dict.fromkeys(["required", LIST_KEYS], _list_of({"type": "string"})),
     **dict.fromkeys(["default", "example"], _ANYTHING),
-    **_typed("string", "title", "description", "format", "pattern", "$ref", DEPRECATED),
+    **_typed("string", "title", "description", "format", "pattern", "$ref", DEPRECATED, RENAMED_FROM),
     **_typed("number", "minimum", "maximum", "multipleOf"),
     **_typed("integer", "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
     **_typed("boolean", "nullable", "exclusiveMinimum", "exclusiveMaximum"),
@@ -84,7 +85,9 @@ def unknown_step(path: FieldPath, schema: Schema) -> str | None:
         if inner is None:
             if schema.get(PRESERVE_UNKNOWN):
                 return None
+            new_name = new_names(schema).get(str(step))
             hint = did_you_mean(str(step), schema.get("properties", ()))
+            hint = f": it is now called {new_name}" if new_name else hint
             return f"the schema has no {format_path(path[: count + 1])}{hint}"
         schema = inner
     return None

@@ -76,7 +76,7 @@ PATCHES: Schema = {
 }
 
 
-def _map_fields(schema: Schema, path: FieldPath, convert: Callable[[Schema, FieldPath], Schema]) -> Schema:
+def map_fields(schema: Schema, path: FieldPath, convert: Callable[[Schema, FieldPath], Schema]) -> Schema:
     result = schema | {
         key: convert(schema[key], (*path, key)) for key in ("items", "additionalProperties") if key in schema
     }
@@ -89,7 +89,7 @@ def _map_fields(schema: Schema, path: FieldPath, convert: Callable[[Schema, Fiel
 
 def with_kubernetes_types(schema: Schema, path: FieldPath) -> Schema:
     """Inlines each `$ref` to a Kubernetes type. Keys beside it, such as a default, win."""
-    own = _map_fields(schema, path, with_kubernetes_types)
+    own = map_fields(schema, path, with_kubernetes_types)
     return _named_type(own.pop("$ref"), (*path, "$ref")) | own if "$ref" in own else own
 
 
@@ -130,7 +130,7 @@ def _as_structural(schema: Schema, path: FieldPath) -> Schema:
         PRESERVE_UNKNOWN,
         LIST_TYPE,
     )
-    result = _map_fields({key: schema[key] for key in kept if key in schema}, path, _as_structural)
+    result = map_fields({key: schema[key] for key in kept if key in schema}, path, _as_structural)
     if catalog.REQUIRED in schema:
         result["required"] = schema[catalog.REQUIRED]
     if schema.get("default") == "TCP":
@@ -145,7 +145,7 @@ def _as_structural(schema: Schema, path: FieldPath) -> Schema:
 
 def for_crd(schema: Schema, path: FieldPath = ()) -> Schema:
     """A CRD cannot mark a field as deprecated, so its description says so."""
-    result = _map_fields(schema, path, for_crd)
+    result = map_fields(schema, path, for_crd)
     if advice := result.pop(DEPRECATED, None):
         result["description"] = f"Deprecated: {advice} {result.get('description', '')}".strip()
     return with_valid_default(result)
