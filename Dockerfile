@@ -1,5 +1,23 @@
-# Any Debian-based image with Python 3.11 or later, its venv module, and CA certificates.
+# Any Debian-based image with a Python that pyproject.toml allows, its venv module, and CA certificates.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
+
+# Helm publishes archives, but no image. The checksums are those of its release notes.
+FROM ${BASE_IMAGE} AS helm
+ARG HELM_VERSION=4.2.0
+ARG HELM_SHA256_AMD64=97dbeb971be4ac4b27e3839976d9564c0fb35c6f3b1da89dd1e292d236af4096
+ARG HELM_SHA256_ARM64=1f8de130dfbd04de64978e7b852a7a547be1404956a366608276d2520b678670
+ARG HELM_DOWNLOADS=https://get.helm.sh
+WORKDIR /helm
+RUN arch=$(dpkg --print-architecture) \
+ && case $arch in \
+      amd64) checksum=$HELM_SHA256_AMD64 ;; \
+      arm64) checksum=$HELM_SHA256_ARM64 ;; \
+      *) echo "the image is for amd64 and arm64, not $arch" >&2; exit 1 ;; \
+    esac \
+ && python3 -c 'import sys, urllib.request; urllib.request.urlretrieve(sys.argv[1], "helm.tar.gz")' \
+      "$HELM_DOWNLOADS/helm-v$HELM_VERSION-linux-$arch.tar.gz" \
+ && echo "$checksum  helm.tar.gz" | sha256sum --check --strict \
+ && tar --extract --file helm.tar.gz --strip-components 1 --no-same-owner
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /source
@@ -26,6 +44,8 @@ RUN useradd --uid 65532 --user-group --no-create-home --home-dir /tmp --shell /u
  && apt-get update -qq \
  && apt-get install -qq --no-install-recommends git libnss-unknown openssh-client tini \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+COPY --from=helm /helm/helm /usr/local/bin/helm
+COPY --from=helm /helm/LICENSE /usr/local/share/doc/helm/LICENSE
 COPY --from=build /opt/reconciler /opt/reconciler
 ENV PATH=/opt/reconciler/bin:$PATH HOME=/tmp PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
