@@ -1,9 +1,11 @@
-"""Writes the files in config/ that follow from the packs."""
+"""Writes the files in config/ and in the chart that follow from the packs."""
 
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+from scripts.generate_chart import generated_files
 
 ROOT = Path(__file__).parent.parent
 _ALWAYS = "--with leader-elect --with max-updating"
@@ -26,3 +28,5 @@ def generate(file: str) -> str:
 if __name__ == "__main__":
     for name in COMMANDS:
         (ROOT / "config" / name).write_text(generate(name))
+    for file, text in generated_files().items():
+        file.write_text(text)
