@@ -40,6 +40,7 @@ lock:
 	$(COMPILE) --extra dev pyproject.toml --output-file requirements-dev.txt
 	$(COMPILE) --no-annotate --constraint requirements-dev.txt pyproject.toml --output-file requirements.txt
 	echo hatchling | $(COMPILE) --no-annotate --constraint requirements-dev.txt - --output-file requirements-build.txt
+	$(BIN)/python -m scripts.check_wheels
 
 config: $(INSTALLED)
 	$(BIN)/python -m scripts.generate_config

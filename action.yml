@@ -24,7 +24,7 @@ inputs:
     description: Python packages with the drivers that your packs name, one a line, as pip takes them.
     default: ""
   python:
-    description: Python 3.11 or later.
+    description: A Python of a version that the README lists.
     default: python3
 
 outputs:

@@ -1,5 +1,5 @@
 # Set RECONCILER to what pip should install, such as git+https://HOST/OWNER/template-reconciler@COMMIT.
-# The image needs Python 3.11 or later, git, and kustomize or kubectl.
+# The image needs a Python that template-reconciler supports, git, and kustomize or kubectl.
 preview:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
