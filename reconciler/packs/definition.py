@@ -26,6 +26,7 @@ class ResourceType(NamedTuple):
     categories: list[str] | None
     # The limits on a resource's name.
     name_schema: Schema | None
+    older_versions: tuple[str, ...]
 
     @property
     def version(self) -> str:
@@ -179,6 +180,7 @@ class Definition(NamedTuple):
                 short_names=resource.get("shortNames"),
                 categories=resource.get("categories"),
                 name_schema=resource.get("name"),
+                older_versions=tuple(resource.get("olderVersions", ())),
             ),
             schema=fields["schema"],
             status_schema=fields["statusSchema"],

@@ -18,6 +18,7 @@ from reconciler.manifests.yaml.documents import Document, parse_settings
 from reconciler.packs.definition import Definition, reads_a_namespaced_kind
 from reconciler.packs.durations import why_not_within
 from reconciler.packs.schema.check import SCHEMA_OF_SCHEMAS, check_schema, unknown_step, walk
+from reconciler.packs.schema.rename_checks import check_renames
 from reconciler.packs.schema.spec import with_kubernetes_types
 from reconciler.packs.schema.status import STATUS_FIELDS, VERSION_FIELDS
 
@@ -50,6 +51,7 @@ def read_definition(document: Document) -> Definition:
         _check_windows,
         _check_readiness,
         _check_requests,
+        check_renames,
         _check_charts,
     )
     raise_errors(document.locate(problem) for check in checks for problem in check(definition))

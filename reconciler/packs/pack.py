@@ -50,7 +50,7 @@ class Pack:
 
     @property
     def older_versions(self) -> tuple[str, ...]:
-        return getattr(self.definition.resource, "older_versions", ())
+        return self.definition.resource.older_versions
 
     @property
     def plural(self) -> str:

@@ -16,7 +16,12 @@ properties:
     required: [group, version, kind, plural]
     properties:
       group: {type: string, pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?\.)+[a-z0-9]+$', example: apps.example.com}
-      version: {type: string, pattern: '^[a-z][a-z0-9]*$', example: v1alpha1}
+      version: &apiVersion {type: string, pattern: '^[a-z][a-z0-9]*$', maxLength: 63, example: v1alpha1}
+      olderVersions:
+        description: Earlier versions that are still served, with the same schema.
+        type: array
+        x-kubernetes-list-type: set
+        items: *apiVersion
       kind: {type: string, pattern: '^[A-Z][A-Za-z0-9]*$', maxLength: 59, example: Widget}
       plural: &lower {type: string, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', maxLength: 63, example: widgets}
       shortNames: {type: array, items: *lower}
