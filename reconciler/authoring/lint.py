@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import nodes
 
 from reconciler.authoring.examples import run_examples
+from reconciler.authoring.lint_charts import check_charts
 from reconciler.authoring.lint_steps import check_operation
 from reconciler.engine.evaluate import Evaluation
 from reconciler.inputs.pack_set import PackSet
@@ -38,6 +39,7 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
         ).items():
             yield document.problem(remedy, "reads", read.alias)
     yield from _never_shown(evaluations)
+    yield from check_charts(pack, evaluations)
     yield from dict.fromkeys(problem for evaluation in evaluations for problem in check_operation(evaluation))
     rendered = {Kind.of(item.manifest) for each in evaluations for item in (*each.objects, *each.on_delete)}
     if not examples:

@@ -15,10 +15,10 @@ from reconciler.engine.refusals import request_failed
 from reconciler.engine.slow_renders import without_blocking
 from reconciler.engine.steps.pods import observed_pods
 from reconciler.engine.stored_status import StoredStatus
-from reconciler.kube.errors import with_remedy
+from reconciler.kube.errors import KindNotInstalled, with_remedy
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import SECRET, WORKLOADS
-from reconciler.manifests.objects import Manifest, ObjectId
+from reconciler.manifests.objects import Kind, Manifest, ObjectId
 from reconciler.manifests.problems import InputError
 from reconciler.packs.pack import Pack
 from reconciler.packs.render.reads import wanted_reads
@@ -35,9 +35,18 @@ async def observe_and_evaluate(cluster: ClusterAccess, pack: Pack, given: Observ
         facts = await _ask_the_driver(cluster, pack, given.resource)
         observed = await observe_objects(cluster, pack, replace(given, facts=facts))
         evaluation = await without_blocking(partial(evaluate, pack, observed))
-        if isinstance(evaluation, Evaluation) and (missed := await _uncached_secrets(cluster, evaluation)):
-            observed = replace(observed, own_secrets={**observed.own_secrets, **missed})
-            evaluation = await without_blocking(partial(evaluate, pack, observed))
+        if isinstance(evaluation, Evaluation):
+            secrets, others = (
+                await _uncached_secrets(cluster, evaluation),
+                await _uncached(cluster, evaluation),
+            )
+            if secrets or others:
+                observed = replace(
+                    observed,
+                    own_secrets={**observed.own_secrets, **secrets},
+                    existing={**observed.existing, **others},
+                )
+                evaluation = await without_blocking(partial(evaluate, pack, observed))
     except Obstacle as obstacle:
         return obstacle.finding
     except InputError as error:
@@ -56,11 +65,13 @@ async def observe_objects(cluster: ClusterAccess, pack: Pack, given: Observed) -
         with suppress(ApiError):
             secrets = await cluster.labelled(SECRET, frozenset())
     given.redactor.learn(secrets)
+    own = await _own_objects(cluster, pack, resource) if pack.uses_live or pack.charts else {}
     return replace(
         given,
         readings=readings,
         own_secrets=await _usable(cluster, secrets, resource),
-        live_objects=await _own_objects(cluster, pack, resource) if pack.uses_live else {},
+        live_objects=own if pack.uses_live else {},
+        existing=own,
         application=await _with_pods(cluster, pack, given) if pack.pod_kinds else given.application,
         last_ready_spec=StoredStatus.of(resource.manifest).last_ready_spec,
     )
@@ -107,6 +118,17 @@ async def _uncached_secrets(cluster: ClusterAccess, evaluation: Evaluation) -> d
     ids = [rendered.id for rendered in evaluation.objects if rendered.fresh_keys]
     secrets = [await cluster.get(SECRET, id_.name, id_.namespace) for id_ in ids]
     return await _usable(cluster, filter(None, secrets), evaluation.resource)
+
+
+async def _uncached(cluster: ClusterAccess, evaluation: Evaluation) -> dict[ObjectId, Manifest]:
+    """An object that is being adopted has no labels of ours yet, and its first values must be kept too."""
+    found = {}
+    for rendered in (item for item in evaluation.objects if item.assumes_absence):
+        with suppress(KindNotInstalled):
+            live = await cluster.get(Kind.of(rendered.manifest), rendered.id.name, rendered.id.namespace)
+            if live and await may_take(cluster.client, live, evaluation.resource):
+                found[rendered.id] = live
+    return found
 
 
 async def _usable(

@@ -16,6 +16,7 @@ from reconciler.manifests import names
 from reconciler.manifests.kinds import REVISION
 from reconciler.manifests.objects import Manifest, annotation, dig, timestamp
 from reconciler.manifests.problems import InputError
+from reconciler.packs.charts.files import from_archive, to_archive
 from reconciler.packs.loader import load_pack
 from reconciler.packs.pack import Pack
 
@@ -88,9 +89,13 @@ class Revisions:
                 _DIGEST: pack.digest,
             },
         }
-        files = base64.b64encode(gzip.compress(orjson.dumps(pack.texts))).decode()
+        data = {"gzippedFiles": base64.b64encode(gzip.compress(orjson.dumps(pack.texts))).decode()}
+        if pack.chart_files:
+            data["chartFiles"] = base64.b64encode(
+                await asyncio.to_thread(to_archive, pack.chart_files)
+            ).decode()
         body = {"apiVersion": REVISION.api_version, "kind": REVISION.name, "metadata": metadata}
-        self.cache.record(await self._client.create(body | newest | {"data": {"gzippedFiles": files}}))
+        self.cache.record(await self._client.create(body | newest | {"data": data}))
 
     async def drop_unused(self, pack: Pack, in_use: Callable[[], Collection[str | None]]) -> None:
         if old := self._of(pack)[_ALWAYS_KEPT:]:
@@ -129,6 +134,8 @@ def _unpack(revision: Manifest) -> Pack | None:
     try:
         texts = orjson.loads(gzip.decompress(base64.b64decode(revision["data"]["gzippedFiles"])))
         files = {name: text.encode() for name, text in texts.items()}
+        if "chartFiles" in revision["data"]:
+            files |= from_archive(base64.b64decode(revision["data"]["chartFiles"]), "")
         pack = load_pack(files, f"revision {_label(revision, _DIGEST)}")
     except (InputError, AttributeError, LookupError, TypeError, ValueError, OSError, EOFError, zlib.error):
         return None

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler.driver import Driver
 from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
@@ -12,6 +12,9 @@ from reconciler.manifests.yaml.documents import Document, decode, parse_settings
 from reconciler.packs.definition_checks import read_definition
 from reconciler.packs.pack import BUNDLED, STEPS_TEMPLATE, Pack
 from reconciler.packs.templating.engine import Engine
+
+if TYPE_CHECKING:
+    from reconciler.packs.charts.chart import Chart
 
 DEFINITION = "pack.yaml"
 VERBATIM = "files/"
@@ -76,14 +79,28 @@ def find_packs(folder: Path) -> list[Path]:
 def read_files(folder: Path) -> dict[str, bytes]:
     """A pack's files by name. A library's files are prefixed with its key: `@common/labels.j2`."""
     files: dict[str, bytes] = {}
-    _read_into(files, folder, "")
-    if DEFINITION not in files:
-        raise InputError(Problem("must be a file", file=str(folder / DEFINITION)))
-    document = parse_settings(files[DEFINITION], str(folder / DEFINITION))
+    if (definition := folder / DEFINITION).is_dir() or not os.path.lexists(definition):
+        raise InputError(Problem("must be a file", file=str(definition)))
+    _require_inside(definition, folder.resolve())
+    document = parse_settings(read_file(definition, str(definition)), str(definition))
+    charts = _chart_paths(document)
+    _read_into(files, folder, "", [folder / path for path in charts])
     libraries = document.value.get("libraries")
     for key, place in libraries.items() if isinstance(libraries, dict) else ():
         _read_into(files, _library(folder, str(place), document, key), f"@{key}/")
+    for path in charts:
+        from reconciler.packs.charts.files import read_chart
+
+        files |= read_chart(folder, path)
     return files
+
+
+def _chart_paths(document: Document) -> list[str]:
+    if "charts" not in document.value:
+        return []
+    from reconciler.packs.charts.files import chart_paths  # most packs render sooner without it
+
+    return chart_paths(document)
 
 
 def _library(folder: Path, place: str, document: Document, key: str) -> Path:
@@ -99,8 +116,8 @@ def _library(folder: Path, place: str, document: Document, key: str) -> Path:
     return folder / place
 
 
-def _read_into(files: dict[str, bytes], folder: Path, prefix: str) -> None:
-    for path in _files_under(folder, folder.resolve()):
+def _read_into(files: dict[str, bytes], folder: Path, prefix: str, besides: Sequence[Path] = ()) -> None:
+    for path in _files_under(folder, folder.resolve(), besides):
         name = prefix + path.relative_to(folder).as_posix()
         if name == DEFINITION or name.endswith(".j2") or name.startswith(VERBATIM):
             _require_inside(path, folder.resolve())
@@ -110,14 +127,16 @@ def _read_into(files: dict[str, bytes], folder: Path, prefix: str) -> None:
                 raise InputError(Problem(message, file=str(folder)))
 
 
-def _files_under(folder: Path, root: Path) -> Iterator[Path]:
+def _files_under(folder: Path, root: Path, besides: Sequence[Path]) -> Iterator[Path]:
     """Follows links, which is how a mounted ConfigMap shows its files."""
     for path in sorted(folder.glob("[!.]*")):
+        if path in besides:
+            continue
         if not path.is_dir():
             yield path
         elif not folder.resolve().is_relative_to(path.resolve()):
             _require_inside(path, root)
-            yield from _files_under(path, root)
+            yield from _files_under(path, root, besides)
 
 
 def _require_inside(path: Path, root: Path) -> None:
@@ -128,8 +147,12 @@ def _require_inside(path: Path, root: Path) -> None:
 
 def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
     labels = {name: str(Path(origin, name)) for name in files}
-    texts = {name: decode(data, labels[name]) for name, data in sorted(files.items())}
     document = parse_settings(files[DEFINITION], labels[DEFINITION])
+    in_charts = tuple(f"{path}/" for path in _chart_paths(document))
+    chart_files = {name: data for name, data in files.items() if f"{name}/".startswith(in_charts)}
+    texts = {
+        name: decode(data, labels[name]) for name, data in sorted(files.items()) if name not in chart_files
+    }
     problems: list[Problem] = []
     try:
         definition = read_definition(document)
@@ -143,7 +166,7 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
     except InputError as error:
         problems += error.problems
     templates = tuple(name for name in sources if _makes_objects(name))
-    if not templates:
+    if not (templates or in_charts):
         # Rendering nothing would prune everything.
         problems.append(Problem("has no template: add a file whose name ends in .yaml.j2", file=origin))
     problems += [
@@ -153,9 +176,14 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
     ]
     if problems:
         raise InputError(*problems)
+    charts: tuple[Chart, ...] = ()
+    if in_charts:
+        from reconciler.packs.charts.chart import load_charts
+
+        charts = load_charts(definition.charts, chart_files, origin)
     pack = Pack(
         origin=origin,
-        digest=_digest(texts),
+        digest=_digest(dict(texts) | {chart.rule.path: chart.digest for chart in charts}),
         texts=texts,
         definition=definition,
         engine=engine,
@@ -164,6 +192,8 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
             name.removeprefix(VERBATIM): text for name, text in texts.items() if name.startswith(VERBATIM)
         },
         driver=None if definition.driver is None else _load_driver(definition.driver, document),
+        charts=charts,
+        chart_files=chart_files,
     )
     raise_errors(_misfits(pack, document))
     return pack
@@ -177,6 +207,11 @@ def _misfits(pack: Pack, document: Document) -> Iterator[Problem]:
         )
     if pack.definition.requests and not (pack.driver or pack.has_steps):
         yield document.problem(f"nothing would carry these out: add {STEPS_TEMPLATE}", "requests")
+    private = [name for name in pack.texts if name.endswith(".j2") and _is_private(name)]
+    for index, rule in enumerate(pack.definition.charts):
+        if rule.values is not None and (rule.values not in private or rule.values.startswith(VERBATIM)):
+            message = "must be a template of the pack whose name starts with _, as it makes no objects"
+            yield document.problem(message + did_you_mean(rule.values, private), "charts", index, "values")
     for name in pack.progress_fields:
         if name in pack.definition.status_schema.get("properties", {}):
             message = f"the reconciler writes this field for a pack with {name}: rename yours"

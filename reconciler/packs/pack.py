@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reconciler.driver import Driver, Finalizer
 from reconciler.manifests.kinds import DEPLOYMENT, JOB, POD, REPLICA_SET, WORKLOADS
@@ -16,6 +16,9 @@ from reconciler.packs.schema.renames import RENAMED_FROM
 from reconciler.packs.schema.spec import DEPRECATED, PATCHES
 from reconciler.packs.schema.status import REQUESTS, STEPS
 from reconciler.packs.templating.engine import Engine
+
+if TYPE_CHECKING:
+    from reconciler.packs.charts.chart import Chart
 
 STATUS_TEMPLATE = "_status.yaml.j2"
 PROBES_TEMPLATE = "_probes.yaml.j2"
@@ -29,7 +32,7 @@ class Pack:
     # What messages call the pack's folder.
     origin: str
     digest: str
-    # Every file that the pack was loaded from.
+    # Every file that the pack was loaded from, besides `chart_files`.
     texts: Mapping[str, str]
     definition: Definition
     engine: Engine
@@ -38,6 +41,9 @@ class Pack:
     # What is under files/, for `file()`.
     files: Mapping[str, str]
     driver: Driver[Any] | None
+    charts: tuple["Chart", ...]
+    # The charts' files as they were read, by their names in the pack.
+    chart_files: Mapping[str, bytes]
 
     @property
     def kind(self) -> Kind:
@@ -116,9 +122,9 @@ class Pack:
     @property
     def needs_finalizers(self) -> bool:
         """For `rbac`, which has no resource to render."""
-        return self.always_cleans_up or (
-            JOB in self.owns and any(ON_DELETE in text for text in self.texts.values())
-        )
+        has_mark = any(ON_DELETE in text for text in self.texts.values())
+        has_hook = any(chart.mentions("pre-delete", "post-delete", ON_DELETE) for chart in self.charts)
+        return self.always_cleans_up or (JOB in self.owns and (has_mark or has_hook))
 
     @cached_property
     def read_kinds(self) -> tuple[Kind, ...]:
@@ -154,7 +160,8 @@ class Pack:
     @cached_property
     def uses_last_ready(self) -> bool:
         """Only such a pack gets `status.lastReadySpec`, and the extra pass that a change to it causes."""
-        return self.engine.uses_variable("lastReady")
+        # A chart's install hooks run until the resource has been Ready, and its upgrade hooks from then on.
+        return self.engine.uses_variable("lastReady") or (bool(self.charts) and JOB in self.owns)
 
     @cached_property
     def uses_live(self) -> bool:

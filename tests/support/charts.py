@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,6 +13,42 @@ from tests.support.packs import cli, definition, sample, write_files
 OWNS = ("v1/ConfigMap", "v1/Secret", "v1/ServiceAccount", "batch/v1/Job", "apps/v1/Deployment")
 CHART = {"Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n"}
 SPEC_AS_VALUES = '{{ spec | omit("patches") }}'
+# A password that is looked up or made up, with a checksum of it, the date, and a random argument.
+RANDOM_CHART = {
+    "templates/login.yaml": """{{- $old := lookup "v1" "Secret" .Release.Namespace "login" }}
+{{- $password := .Values.password | default (dig "data" "password" "" $old | b64dec) | default (randAlphaNum 16) }}
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+data:
+  password: {{ b64enc $password }}
+stringData:
+  url: db://{{ $password }}@{{ .Values.host | default "db" }}
+""",  # noqa: E501
+    "templates/settings.yaml": """
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {size: "{{ .Values.size }}"}}
+""",
+    "templates/app.yaml": """
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: app}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: app}}
+  template:
+    metadata:
+      labels: {app: app}
+      annotations:
+        checksum: {{ include (print .Template.BasePath "/login.yaml") . | sha256sum | quote }}
+        day: {{ now | date "2006-01-02" | quote }}
+    spec:
+      containers:
+        - name: main
+          image: busybox:1.35
+          args: [{{ range .Values.first }}{{ . }}, {{ end }}--seed={{ randAlphaNum 12 }}, --last]
+          envFrom: [{secretRef: {name: login}}, {configMapRef: {name: settings}}]
+""",
+}
 
 
 def config_map_template(data, name="settings"):
@@ -20,7 +57,7 @@ def config_map_template(data, name="settings"):
 
 def hook(name, events, weight=None, kind="Job", command="true", **annotations):
     annotations |= {"helm.sh/hook": events} | ({} if weight is None else {"helm.sh/hook-weight": str(weight)})
-    container = {"name": "main", "image": "busybox:1.37", "command": ["sh", "-c", command]}
+    container = {"name": "main", "image": "busybox:1.35", "command": ["sh", "-c", command]}
     pod = {"spec": {"restartPolicy": "Never", "containers": [container]}}
     body = {"Job": {"spec": {"backoffLimit": 0, "template": pod}}, "Pod": pod}.get(kind, {})
     metadata = {"name": name, "annotations": annotations}
@@ -61,6 +98,11 @@ class Helm:
     def behave(self, commands):
         self._script.write_text(f'#!/bin/sh\necho "$*" >> {self._log}\n{commands}\n')
         self._script.chmod(0o755)
+
+    def template(self, chart):
+        """What helm itself makes of a chart."""
+        environment = {"HOME": str(self._log.parent)}
+        return subprocess.check_output([self.real, "template", "one", chart], env=environment, text=True)
 
     @property
     def runs(self):

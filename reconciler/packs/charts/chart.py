@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import orjson
 
@@ -49,7 +49,7 @@ class Chart:
             message = f"is not a chart: it has no {METADATA}, or its .helmignore leaves that out"
             raise InputError(Problem(message, file=label))
         chart = cls(rule, label, with_subcharts_unpacked(files, label))
-        if not (chart.templates or any("crds" in PurePosixPath(name).parts for name in chart.files)):
+        if not (chart.templates or any(map(is_in_crds_folder, chart.files))):
             # Rendering nothing would prune everything.
             raise InputError(Problem("has no templates: copy the whole chart in", file=label))
         return chart
@@ -86,6 +86,10 @@ class Chart:
     def remote_schemas(self) -> list[str]:
         """The schemas for which helm would fetch a URL or open a file."""
         return [name for name, data in self.files.items() if _SCHEMA.fullmatch(name) and _is_remote(data)]
+
+
+def is_in_crds_folder(name: str) -> bool:
+    return re.match(r"(charts/[^/]+/)*crds/", name) is not None
 
 
 def load_charts(rules: Sequence[ChartRule], files: Mapping[str, bytes], origin: str) -> tuple[Chart, ...]:

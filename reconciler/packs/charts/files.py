@@ -29,7 +29,8 @@ def chart_paths(document: Document) -> list[str]:
     for index, chart in enumerate(charts if isinstance(charts, list) else ()):
         if isinstance(chart, dict) and isinstance(chart.get("path"), str):
             path = PurePosixPath(chart["path"])
-            if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in chart["path"]:
+            is_inside = not (path.is_absolute() or ".." in path.parts or "\0" in chart["path"])
+            if not is_inside or str(path) in (".", "pack.yaml"):
                 message = "must be a folder or a .tgz inside the pack, such as charts/app: copy the chart in"
                 raise InputError(document.problem(message, "charts", index, "path"))
             paths.append(str(path))

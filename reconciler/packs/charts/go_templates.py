@@ -15,7 +15,7 @@ _LATER = b'(dateModify "9637h1m1s" now)'
 
 def with_a_later_clock(template: bytes) -> bytes:
     def move(action: re.Match[bytes]) -> bytes:
-        return _TOKEN.sub(lambda token: _LATER if token[0] == b"now" else token[0], action[0])
+        return _TOKEN.sub(lambda token: re.sub(rb"\Anow\b", _LATER, token[0]), action[0])
 
     return _ACTION.sub(move, template) if b"now" in template else template
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import CLAIM, CRD, JOB, POD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, annotation, dig
+from reconciler.packs.charts.chart import is_in_crds_folder
 from reconciler.packs.charts.output import ChartObject, hook_events
 from reconciler.packs.render.rendered import Rendered
 
@@ -44,11 +45,6 @@ def hook_jobs(objects: Iterable[Rendered]) -> list[Rendered]:
     ]
 
 
-def is_from_crds_folder(item: ChartObject) -> bool:
-    # A subchart's path begins with charts/NAME/.
-    return next((part for part in item.source.split("/")[::2] if part != "charts"), "") == "crds"
-
-
 def map_hooks(
     objects: Sequence[ChartObject], revision: str, *, is_installed: bool
 ) -> tuple[list[Mapped], list[Note]]:
@@ -65,7 +61,7 @@ def map_hooks(
         if events and not usable:
             continue
         is_kept = str(annotation(item.manifest, _POLICY)).strip().lower() == "keep"
-        if is_kept or is_from_crds_folder(item) or (events and kind in _KEPT_AS_HOOKS):
+        if is_kept or is_in_crds_folder(item.source) or (events and kind in _KEPT_AS_HOOKS):
             _mark(item.manifest, names.KEEP)
         if kind == JOB:
             mapped += _jobs(item, usable, revision, is_installed=is_installed)
@@ -128,7 +124,7 @@ def _assign_waves(mapped: Sequence[Mapped]) -> None:
             for each in wave:
                 _mark(each.item.manifest, names.WAVE, str(number))
     for each in mapped if before else ():
-        if is_from_crds_folder(each.item):
+        if is_in_crds_folder(each.item.source):
             _mark(each.item.manifest, names.WAVE, str(first_wave - 1))
 
 

@@ -34,6 +34,7 @@ from reconciler.packs.windows import Window
 
 # Most packs have no probes or steps, and `render` starts faster without their modules.
 if TYPE_CHECKING:
+    from reconciler.packs.charts.chart import Chart
     from reconciler.packs.steps.application import Application, OnSkip
 
 # What templates see, for `lint`.
@@ -68,6 +69,8 @@ class Inputs:
     last_ready: Manifest | None = None
     # The resource's own objects, for `live()`.
     live_objects: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+    # The objects whose values a chart's unstable fields keep.
+    existing: Mapping[ObjectId, Manifest] = field(default_factory=dict)
     windows: Sequence[Window] = ()
     # In a preview: a parent has rendered the spec, and placeholders may stand in it.
     is_nested: bool = False
@@ -106,8 +109,8 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
         for spec in (variables["spec"], variables["lastReady"]):
             _promise_placeholders(spec, own, live.on_skip)
     for _ in range(_MAX_ROUNDS * (1 + pack.uses_live)):
-        objects, held = _run_templates(pack, inputs.resource, variables, live)
-        rendering = Rendering(objects, held, live.named, live.skipped, guesses=guesses)
+        rendering = _run_templates(pack, inputs, variables, live)
+        rendering = replace(rendering, named=live.named, skipped=live.skipped, guesses=guesses)
         if inputs.resource.spec.get("patches"):
             rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
         if not functions.update(rendering):
@@ -134,16 +137,22 @@ def _promise_placeholders(
             _promise_placeholders(item, below, on_skip)
 
 
-def _run_templates(
-    pack: Pack, resource: Resource, variables: Mapping[str, Any], live: LiveObjects
-) -> tuple[list[Rendered], list[HeldTemplate]]:
+def _run_templates(pack: Pack, inputs: Inputs, variables: Mapping[str, Any], live: LiveObjects) -> Rendering:
     objects: dict[ObjectId, Rendered] = {}
     held: list[HeldTemplate] = []
     problems: list[Problem] = []
-    for template in pack.templates:
-        live.template = label = pack.engine.label(template)
+    warnings: list[Problem] = []
+    sources: list[str | Chart] = [*pack.templates, *pack.charts]
+    for source in sources:
+        live.template = label = pack.engine.label(source) if isinstance(source, str) else source.label
         try:
-            outputs = pack.engine.run(template, variables)
+            if isinstance(source, str):
+                made = _run_template(pack, source, variables)
+            else:
+                from reconciler.packs.charts.render import render_chart  # most packs render sooner without it
+
+                made, about_the_chart = render_chart(pack, source, inputs, variables)
+                warnings += about_the_chart
         except NotKnown as error:
             held.append(HeldTemplate(label, error.awaited, error.place))
             continue
@@ -152,21 +161,26 @@ def _run_templates(
         except InputError as error:
             problems += error.problems
             continue
-        if nameless := [item for item in outputs if item.awaited and not has_identity(item.value)]:
-            place = nameless[0].locate(Problem(""))
-            held.append(HeldTemplate(label, nameless[0].awaited, (place.file, place.line)))
-            continue
-        for output in outputs:
-            if mistakes := list(check_object(output.value, pack, resource)):
-                problems += map(output.locate, mistakes)
+        for item in made:
+            if mistakes := list(check_object(item.manifest, pack, inputs.resource)):
+                problems += map(item.locate, mistakes)
                 continue
-            manifest = with_owner_metadata(output.value, resource)
-            rendered = Rendered(manifest, output.locate, template=label, awaited=output.awaited)
+            rendered = replace(
+                item, manifest=with_owner_metadata(item.manifest, inputs.resource), template=label
+            )
             if objects.setdefault(rendered.id, rendered) is not rendered:
                 message = f"{rendered.id.short} is rendered twice: rename one"
-                problems.append(output.locate(Problem(message, ("metadata", "name"))))
+                problems.append(item.locate(Problem(message, ("metadata", "name"))))
     raise_errors(dict.fromkeys(problems))
-    return list(objects.values()), held
+    return Rendering(list(objects.values()), held, chart_warnings=warnings)
+
+
+def _run_template(pack: Pack, template: str, variables: Mapping[str, Any]) -> list[Rendered]:
+    """Its documents, which have yet to be checked. Raises InputError or NotKnown."""
+    outputs = pack.engine.run(template, variables)
+    if nameless := [item for item in outputs if item.awaited and not has_identity(item.value)]:
+        raise nameless[0].not_known()
+    return [Rendered(output.value, output.locate, awaited=output.awaited) for output in outputs]
 
 
 def template_variables(
