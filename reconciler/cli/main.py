@@ -18,6 +18,7 @@ _COMMANDS = (
     "run",
     "tree",
     "request",
+    "adopt",
     "migrate",
     "crd",
     "rbac",

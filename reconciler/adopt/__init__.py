@@ -1,0 +1,1 @@
+"""`adopt`: moving a Helm release's objects to a resource, and back."""
