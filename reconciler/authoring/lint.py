@@ -27,7 +27,9 @@ _FROM_JINJA = ("range", "dict", "fail", "loop", "caller", "self", "super", "vara
 
 def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
     document = parse_settings(read_file(folder / DEFINITION, DEFINITION), str(folder / DEFINITION))
-    yield from map(document.locate, _undescribed(document.value.get("schema") or {}, ("schema",)))
+    # A chart has its own documentation and tests, so its values need no descriptions, nor its kinds examples.
+    if not pack.charts:
+        yield from map(document.locate, _undescribed(document.value.get("schema") or {}, ("schema",)))
     yield from _check_templates(pack)
     examples = list(run_examples(folder, pack_set))
     for example in examples:
@@ -46,7 +48,9 @@ def lint(folder: Path, pack: Pack, pack_set: PackSet) -> Iterator[Problem]:
         yield Problem(
             "has no examples/*.yaml, so its templates have not been run", file=str(folder), is_warning=True
         )
-    elif not any(example.errors and not example.errors_file.exists() for example in examples):
+    elif not (
+        pack.charts or any(example.errors and not example.errors_file.exists() for example in examples)
+    ):
         for index, kind in enumerate(pack.owns):
             # A driver renders Jobs only during its steps, and examples show the settled state.
             if kind not in rendered and not (pack.driver and kind.name == "Job"):

@@ -17,7 +17,7 @@ def kind_from(folder: Path) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", folder.resolve().name))
 
 
-def write_starter(folder: Path, kind: str, group: str) -> None:
+def check_new_pack(folder: Path, kind: str, group: str) -> None:
     formats = pack_format()["properties"]["resource"]["properties"]
     for option, value in (("kind", kind), ("group", group)):
         for problem in validate(value, formats[option]):
@@ -26,6 +26,9 @@ def write_starter(folder: Path, kind: str, group: str) -> None:
             )
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(Problem("is not empty: choose a new folder", file=str(folder)))
+
+
+def write_starter(folder: Path, kind: str, group: str) -> None:
     # A kind such as "No" needs quotes.
     words = {"@GROUP@": group, "@KIND@": dump(kind).strip(), "@PLURAL@": dump(guess_plural(kind)).strip()}
     for source in filter(Path.is_file, _STARTER.rglob("*")):

@@ -19,7 +19,7 @@ from reconciler.manifests.yaml import output
 from reconciler.manifests.yaml.documents import parse_documents
 from reconciler.packs.templating.budget import require_fits
 from reconciler.packs.templating.fragments import as_data, as_data_but_pending, to_text
-from reconciler.packs.templating.pending import PartialMap, Pending
+from reconciler.packs.templating.pending import PartialMap, Pending, UnknownObject
 
 _MAX_PARSED_BYTES = 1 << 20
 
@@ -51,6 +51,9 @@ def merge(*maps: Any) -> Json:
     """Later maps win. Maps within them are merged, and lists are replaced."""
     result: dict[str, Json] = {}
     for given in maps:
+        if isinstance(given, UnknownObject):
+            given.guess()
+            continue
         other = as_data_but_pending(given, lambda pending: pending)
         if isinstance(other, Pending):
             other.refuse()

@@ -1,0 +1,1 @@
+"""`init --from-chart`: writes a pack around a Helm chart."""
