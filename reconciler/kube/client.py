@@ -77,6 +77,8 @@ class Client:
             page = await self.transport.request(
                 "GET", path, query, accept=_METADATA.format("List") if versions_only else JSON
             )
+            if not (isinstance(page, dict) and "items" in page):
+                raise ApiError(0, f"the server's answer is not a list of {kind}")
             identity = {"apiVersion": kind.api_version, "kind": kind.name}
             items = (_version_of(item) if versions_only else item for item in page["items"] or ())
             yield Page([identity | item for item in items], page["metadata"]["resourceVersion"])

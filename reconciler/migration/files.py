@@ -5,6 +5,7 @@ file and writing it out again would also change its indentation, line ends and l
 """
 
 import codecs
+import json
 import os
 import re
 import shutil
@@ -21,7 +22,14 @@ from reconciler.inputs.files import KUSTOMIZATIONS, list_folder, real
 from reconciler.manifests.objects import Json, dig, same
 from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, raise_errors
-from reconciler.manifests.yaml.documents import Document, decode, parse_documents, read_file
+from reconciler.manifests.yaml.documents import (
+    JSON_STRING,
+    Document,
+    decode,
+    json_values,
+    parse_documents,
+    read_file,
+)
 from reconciler.manifests.yaml.output import quote
 from reconciler.manifests.yaml.scalars import as_text, resolve
 from reconciler.packs.pack import Pack
@@ -112,7 +120,7 @@ def plan(path: Path, packs: Sequence[Pack], warnings: list[Problem]) -> FileMigr
     warnings += _embedded_resources(documents, named)
     if not edits:
         return None
-    after = _edited(data.decode(encoding), decode(data, label), edits).encode(encoding)
+    after = _rewritten(data.decode(encoding), label, named, edits).encode(encoding)
     # An anchor may also be used where the old name or version has to stay.
     if not same([item.value for item in _documents(after, label)], [_migrated(d, named) for d in documents]):
         raise InputError(Problem(f"an alias shares what would change, {_BY_HAND}", file=label))
@@ -167,11 +175,33 @@ def _embedded_resources(documents: Sequence[Document], packs: Sequence[Pack]) ->
                 )
 
 
+def _rewritten(text: str, label: str, packs: Sequence[Pack], edits: Sequence[_Edit]) -> str:
+    body = text.removeprefix("\ufeff")
+    if not (values := json_values(body)):
+        return _edited(text, decode(text.encode(), label), edits)
+    # One at a time, as YAML does not let one value follow another.
+    pieces = [text[: len(text) - len(body)]]
+    for value in values:
+        own = [edit for item in _documents(value.encode(), label) for edit in _edits(item, packs)]
+        as_yaml = re.sub(JSON_STRING, _without_surrogates, decode(value.encode(), label)).replace("\t", " ")
+        pieces.append(_edited(value, as_yaml, own) if own else value)
+    return "".join([*pieces, body[sum(map(len, values)) :]])
+
+
+def _without_surrogates(string: re.Match[str]) -> str:
+    """YAML lacks JSON's pairs of escapes. The padding keeps all that follows in its column."""
+    if not re.search(r"\\u[dD]", string[0]):
+        return string[0]
+    return json.dumps(json.loads(string[0]), ensure_ascii=False).ljust(len(string[0]))
+
+
 def _edited(text: str, decoded: str, edits: Sequence[_Edit]) -> str:
     try:
         roots = list(yaml.compose_all(decoded, yaml.CBaseLoader))
     except yaml.YAMLError:
-        raise InputError(edits[0].document.problem(f"this JSON is not also YAML, {_BY_HAND}")) from None
+        raise InputError(
+            edits[0].document.problem(f"this JSON has characters that YAML lacks, {_BY_HAND}")
+        ) from None
     starts = [match.end() for match in _LINE_START.finditer(text)]
     by_line = {root.start_mark.line + 1: root for root in roots}
     replacements = {}

@@ -32,12 +32,14 @@ def lost_value(live: Manifest, running: Pack, candidate: Pack, pinned: Pack | No
     The resource would stay valid, and be rendered with the default. `pinned` is the revision that
     renders it now.
     """
+    if lost := _lost_to_its_revision(live, running, candidate, pinned):
+        return lost
     for place in (("spec",), ("status", "lastReadySpec")):
         spec, new = dig(live, *place), candidate.spec_schema
         meant, understood = spec_for(candidate, spec, running), with_new_names(spec, new)
         for path in _missing(known_part(meant, new, (), []), understood, place):
             return f"{format_path(path)} would lose its value, which is stored under another name"
-    return _lost_to_its_revision(live, running, candidate, pinned)
+    return None
 
 
 def _lost_to_its_revision(live: Manifest, running: Pack, candidate: Pack, pinned: Pack | None) -> str | None:

@@ -16,7 +16,7 @@ from reconciler.manifests.yaml.output import quote
 from reconciler.manifests.yaml.values import construct
 
 MAX_FILE_BYTES = 32 << 20
-_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
+JSON_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _VISIBLE = re.compile(r"\S")
 _ENCODINGS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -108,17 +108,26 @@ def _open_lists(document: Document) -> Iterator[Document]:
         yield from _open_lists(document._replace(value=item, prefix=(*document.prefix, "items", index)))
 
 
-def _as_yaml(text: str) -> list[tuple[int, str]]:
-    """Splits JSON into YAML texts with their first lines, rewriting the escapes that YAML lacks."""
+def json_values(text: str) -> list[str]:
+    """Each with the white space before it. Empty unless the text is one or more JSON values."""
     if not text.lstrip().startswith("{"):
-        return [(1, text)]
-    pieces, start, line = [], 0, 1
+        return []
+    pieces, start = [], 0
     try:
         while begin := _VISIBLE.search(text, start):
             _, end = json.JSONDecoder().raw_decode(text, begin.start())
-            piece = re.sub(_JSON_STRING, lambda match: quote(json.loads(match[0])), text[start:end])
-            pieces.append((line, piece.replace("\t", " ")))
-            start, line = end, line + piece.count("\n")
+            pieces.append(text[start:end])
+            start = end
     except (ValueError, RecursionError):
-        return [(1, text)]
+        return []
     return pieces
+
+
+def _as_yaml(text: str) -> list[tuple[int, str]]:
+    """Splits JSON into YAML texts with their first lines, rewriting the escapes that YAML lacks."""
+    pieces, line = [], 1
+    for value in json_values(text):
+        piece = re.sub(JSON_STRING, lambda match: quote(json.loads(match[0])), value)
+        pieces.append((line, piece.replace("\t", " ")))
+        line += piece.count("\n")
+    return pieces or [(1, text)]

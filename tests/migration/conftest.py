@@ -1,0 +1,17 @@
+import secrets
+
+import pytest
+
+from tests.support.sites import Sites
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def sites(kube, tmp_path):
+    """The old pack is published, and its CRD is installed."""
+    sites = Sites(kube, tmp_path, f"Site{secrets.token_hex(4)}")
+    sites.publish("old")
+    assert sites.apply_crd("old").returncode == 0
+    eventually(lambda: sites.serves("v1alpha1"))
+    yield sites
+    kube.delete("CustomResourceDefinition", sites.crd)
