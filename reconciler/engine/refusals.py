@@ -25,7 +25,7 @@ def cannot_apply(rendered: Rendered, plural: str, pack: Pack, error: ApiError) -
     if error.is_invalid:
         return invalid(rendered, error)
     # The resource is about to go with its namespace.
-    if pack.is_namespaced and any(cause.reason == "NamespaceTerminating" for cause in error.causes):
+    if pack.is_namespaced and error.is_namespace_terminating:
         return STALE_READ
     finding = request_failed(f"cannot apply {rendered.id.short}", error)
     if error.code == 403 and (rule := _unnamed_rule(rendered, plural, pack, error)):

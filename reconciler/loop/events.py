@@ -85,7 +85,7 @@ class Recorder:
         try:
             await self._client.create(event)
         except ApiError as error:
-            if any(cause.reason == "NamespaceTerminating" for cause in error.causes):
+            if error.is_namespace_terminating:
                 return
             if error.code != self._last_refusal:
                 log.warning("cannot write Events: %s", with_remedy(error))

@@ -36,5 +36,5 @@ async def is_namespace_being_deleted(client: Client, resource: Manifest) -> bool
     try:
         await client.create(event, dry_run=True)
     except ApiError as error:
-        return any(cause.reason == "NamespaceTerminating" for cause in error.causes)
+        return error.is_namespace_terminating
     return False

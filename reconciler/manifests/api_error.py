@@ -31,3 +31,7 @@ class ApiError(Exception):
         """The same request will never succeed. An apply that breaks the schema is answered with 500."""
         breaks_schema = self.code == 500 and any(text in str(self) for text in _DECODING_FAILURES)
         return breaks_schema or self.code in (400, 413, 422)
+
+    @property
+    def is_namespace_terminating(self) -> bool:
+        return any(cause.reason == "NamespaceTerminating" for cause in self.causes)
