@@ -76,6 +76,16 @@ def install_testing_etcd() -> Path:
     return TOOLS / "testing/usr/bin"
 
 
+def install_registry() -> Path:
+    """Returns Debian's docker-registry, which is only unpacked, so that no service starts."""
+    stamp = TOOLS / "registry-installed"
+    with locked(TOOLS / "registry-lock"):
+        if not stamp.exists():
+            _unpack_debian("bookworm", ["docker-registry"])
+            stamp.touch()
+    return TOOLS / "bookworm/usr/bin/docker-registry"
+
+
 def _install_cluster_programs() -> None:
     missing = [package for program, package in SYSTEM_PACKAGES.items() if not shutil.which(program)]
     stamp, wanted = TOOLS / "installed", repr((CONDA_PACKAGES, DEBIAN_PACKAGES))

@@ -21,6 +21,7 @@ from tests.support.kube import Kube  # noqa: E402
 from tests.support.loop import Loop  # noqa: E402
 from tests.support.operator import Operator, SettledOperator  # noqa: E402
 from tests.support.proxy import Proxy  # noqa: E402
+from tests.support.registry import pack_cache, registry, start_registry  # noqa: E402, F401
 from tests.support.repo import Repo  # noqa: E402
 
 hypothesis.settings.register_profile(

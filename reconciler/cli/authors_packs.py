@@ -8,6 +8,7 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.options import Command
+from reconciler.cli.pack_sources import SourceType, fetch_option
 from reconciler.inputs.pack_set import PackSet
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.loader import DEFINITION, bundled_folder, find_packs, load_packs, no_packs_in
@@ -15,7 +16,7 @@ from reconciler.packs.loader import DEFINITION, bundled_folder, find_packs, load
 
 def pack_arguments(command: Command) -> Command:
     folders: Callable[[Command], Command] = click.argument(
-        "folders", metavar="[DIR]...", nargs=-1, type=options.FOLDER
+        "folders", metavar="[DIR]...", nargs=-1, type=SourceType(), callback=fetch_option
     )
     return folders(options.packs(options.crds(command)))
 

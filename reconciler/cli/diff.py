@@ -10,6 +10,7 @@ import click
 
 from reconciler.cli import options
 from reconciler.cli.output import print_coloured, report
+from reconciler.cli.pack_sources import Source, SourceType, allowed_source, fetched
 from reconciler.inputs.environments import environments_in
 from reconciler.inputs.files import DocumentReader
 from reconciler.inputs.pack_set import PackSet
@@ -18,6 +19,7 @@ from reconciler.inputs.resources import InputResource
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.preview.base import DiffRequest, against_packs, against_revision
 from reconciler.preview.environments import offline as offline_environments
+from reconciler.preview.environments.own_packs import OwnPacks
 from reconciler.preview.formats.as_json import as_json
 from reconciler.preview.formats.as_markdown import as_markdown
 from reconciler.preview.formats.as_text import as_text
@@ -42,10 +44,18 @@ _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
 )
 @click.option(
     "--base-packs",
-    "base_pack_folders",
-    type=options.FOLDER,
+    "base_pack_sources",
+    type=SourceType(),
     multiple=True,
     help="Render the earlier side with these packs. Repeatable.",
+)
+@click.option(
+    "--allow-source",
+    "allowed_sources",
+    type=allowed_source,
+    metavar="PREFIX",
+    multiple=True,
+    help="Let the environments file name packs under this address, such as oci://HOST/TEAM. Repeatable.",
 )
 @click.option("--live", is_flag=True, help="Compare with the cluster. Persists nothing.")
 @click.option("--format", "format_", type=click.Choice(list(_FORMATS)), default="text")
@@ -53,7 +63,7 @@ _FORMATS = {"text": as_text, "markdown": as_markdown, "json": as_json}
     "--json-file", type=click.File("w", "utf-8", lazy=True), help="Also write the JSON report here."
 )
 @options.probes
-@options.packs
+@options.pack_sources
 @options.cluster
 def command(
     paths: tuple[str, ...],
@@ -64,13 +74,14 @@ def command(
     now: float | None,
     check: bool,
     ref: str | None,
-    base_pack_folders: tuple[Path, ...],
+    base_pack_sources: tuple[Source, ...],
+    allowed_sources: tuple[str, ...],
     live: bool,
     format_: str,
     json_file: TextIO | None,
     run_probes: bool,
     allowed_hosts: tuple[str, ...],
-    pack_folders: tuple[Path, ...],
+    pack_sources: tuple[Source, ...],
     values_files: Sequence[Path],
     kubeconfig: Path | None,
     context: str | None,
@@ -79,7 +90,7 @@ def command(
 
     PATH is a file, a folder or a kustomization. Each is kept apart, as an environment of its own.
     """
-    if live == bool(ref is not None or base_pack_folders):
+    if live == bool(ref is not None or base_pack_sources):
         raise click.UsageError("give either --base REF (or --base-packs DIR) or --live")
     if bool(paths) == bool(environments_file):
         raise click.UsageError("give either PATH or --environments FILE")
@@ -88,15 +99,17 @@ def command(
     if run_probes and not live:
         raise click.UsageError("--run-probes needs --live")
     probe_hosts = options.hosts_to_probe(run_probes, allowed_hosts)
-    request = DiffRequest(
-        list(dict.fromkeys(paths)),
-        namespace or "default",
-        DocumentReader(build),
-        pack_folders,
-        base_pack_folders,
-        values_files,
-    )
     try:
+        pack_folders = fetched(pack_sources)
+        request = DiffRequest(
+            list(dict.fromkeys(paths)),
+            namespace or "default",
+            DocumentReader(build),
+            pack_folders,
+            fetched(base_pack_sources),
+            values_files,
+            click.get_current_context().with_resource(OwnPacks(allowed_sources)),
+        )
         pack_set = replace(
             PackSet.load(pack_folders, values_files, crd_paths, check, now), probe_hosts=probe_hosts
         )

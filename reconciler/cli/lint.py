@@ -8,6 +8,7 @@ from reconciler.authoring.lint import lint
 from reconciler.cli.authors_packs import each_pack, pack_arguments
 from reconciler.cli.output import EXIT_FAILED, report
 from reconciler.manifests.problems import Problem
+from reconciler.packs.fetched import relabelled
 from reconciler.preview.formats.wording import counted
 
 
@@ -24,7 +25,7 @@ def command(
     """Check packs: the schema, every template and every example."""
     problems: list[Problem] = []
     for folder, pack_set in each_pack(folders + pack_folders, values_files, crd_paths, problems):
-        problems += lint(folder, pack_set.packs[0], pack_set)
+        problems += (relabelled(problem, folder) for problem in lint(folder, pack_set.packs[0], pack_set))
     report(sorted(problems, key=lambda problem: problem.is_warning))
     warnings = sum(problem.is_warning for problem in set(problems))
     errors = len(set(problems)) - warnings

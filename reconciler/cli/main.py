@@ -25,6 +25,7 @@ _COMMANDS = (
     "init",
     "lint",
     "test",
+    "push",
     "schema",
 )
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000

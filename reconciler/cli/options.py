@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from reconciler.cli.output import report
+from reconciler.cli.pack_sources import SourceType, fetch_option
 from reconciler.manifests import names, selectors
 from reconciler.manifests.problems import Problem
-from reconciler.packs.loader import bundled_folder, find_packs
-from reconciler.packs.pack import BUNDLED
 from reconciler.packs.windows import parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -76,27 +75,24 @@ class WarnsIfRepeated(click.Option):
         return super().consume_value(ctx, {str(self.name): values[-1]})
 
 
-class _PackFolder(click.ParamType[Path]):
-    name = "directory"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not str(value).startswith(BUNDLED):
-            return FOLDER.convert(value, param, ctx)
-        bundled = {f"{BUNDLED}{folder.name}": folder for folder in find_packs(bundled_folder())}
-        if value not in bundled:
-            self.fail(f"the bundled packs are {', '.join(bundled)}", param, ctx)
-        return bundled[value]
-
-
 def packs(command: Command) -> Command:
+    """--packs as folders, for which remote packs are fetched, and --values."""
+    return _packs(command, "pack_folders", callback=fetch_option)
+
+
+def pack_sources(command: Command) -> Command:
+    """The same flags, for a command that does its own fetching."""
+    return _packs(command, "pack_sources")
+
+
+def _packs(command: Command, name: str, **more: Any) -> Command:
     packs_help = (
-        "A pack, a folder of packs, or bundled:NAME. Repeatable.  [default: bundled:etcd and bundled:webapp]"
+        "A pack, a folder of packs, bundled:NAME, oci://HOST/NAME:TAG or git+URL//FOLDER@REF. Repeatable.  "
+        "[default: bundled:etcd and bundled:webapp]"
     )
     values_help = "Per-cluster settings, which templates see as `cluster`. Repeatable: later files win."
     command = click.option("--values", "values_files", type=FILE, multiple=True, help=values_help)(command)
-    return click.option("--packs", "pack_folders", type=_PackFolder(), multiple=True, help=packs_help)(
-        command
-    )
+    return click.option("--packs", name, type=SourceType(), multiple=True, help=packs_help, **more)(command)
 
 
 def namespaces(command: Command) -> Command:

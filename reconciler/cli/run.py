@@ -33,7 +33,7 @@ _NOT_APPLIED = (Reason.KIND_NOT_INSTALLED, Reason.READ_MISSING, Reason.CONTESTED
 
 
 @click.command("run", params=list(PARAMETERS))
-@options.packs
+@options.pack_sources
 @options.cluster
 @options.namespaces
 @options.allowed_hosts
@@ -51,7 +51,7 @@ def command(**given: Any) -> None:
         log.warning("--timeout has no effect without --once: add --once, or remove --timeout")
     with ExitStack() as stack:
         checkouts = [Checkout(item, Path(stack.enter_context(TemporaryDirectory()))) for item in repositories]
-        feed = Feed(flags.pack_folders, flags.resource_folders(), checkouts)
+        feed = Feed(flags.pack_folders, flags.resource_folders(), checkouts, flags.remote_packs())
         raise click.exceptions.Exit(asyncio.run(_run(credentials, feed, flags)))
 
 

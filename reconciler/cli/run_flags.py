@@ -9,9 +9,12 @@ import click
 from click.core import ParameterSource
 
 from reconciler.cli import options
+from reconciler.cli.pack_sources import Source
 from reconciler.daemon.process import Duties
-from reconciler.daemon.sources.git_access import check_url
 from reconciler.daemon.sources.git_remote import Repository
+from reconciler.daemon.sources.remote_packs import RemotePacks
+from reconciler.inputs.remote.addresses import Address, GitAddress
+from reconciler.inputs.remote.git_access import check_url, server_of
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.informer import Timing
 from reconciler.loop.manager import Options
@@ -125,7 +128,7 @@ PARAMETERS: list[click.Parameter] = [
         metavar="DIR",
         help="The folder in it.  [default: its root]",
     ),
-    _duration("--interval", "1m", "How often it is fetched."),
+    _duration("--interval", "1m", "How often it is fetched, and a tag or branch of --packs."),
     click.Option(
         ["--git-secret"],
         multiple=True,
@@ -160,7 +163,7 @@ PARAMETERS: list[click.Parameter] = [
 
 @dataclass(frozen=True)
 class Flags:
-    pack_folders: tuple[Path, ...]
+    pack_sources: tuple[Source, ...]
     values_files: tuple[Path, ...]
     kubeconfig: Path | None
     context: str | None
@@ -190,14 +193,27 @@ class Flags:
     webhook_port: int
     log_format: str | None
 
+    @property
+    def pack_folders(self) -> list[Path]:
+        return [source for source in self.pack_sources if isinstance(source, Path)]
+
+    @property
+    def _addresses(self) -> list[Address]:
+        return [source for source in dict.fromkeys(self.pack_sources) if not isinstance(source, Path)]
+
     def check(self, context: click.Context) -> None:
         def spelt(name: str) -> str:
             return "--" + name.replace("_", "-")
 
+        used_by_packs = {
+            "interval": bool(self._addresses),
+            "git_secret": any(isinstance(address, GitAddress) for address in self._addresses),
+        }
         for name, needed in _NEEDS.items():
             is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-            if is_given and not any(getattr(self, other) for other in needed):
-                raise click.UsageError(f"{spelt(name)} needs {' or '.join(map(spelt, needed))}")
+            if is_given and not used_by_packs.get(name) and not any(getattr(self, other) for other in needed):
+                remote = ", or a remote source in --packs" * (name in used_by_packs)
+                raise click.UsageError(f"{spelt(name)} needs {' or '.join(map(spelt, needed))}{remote}")
         for name in ("ref", "path", "git_secret"):
             if (count := len(getattr(self, name))) > 1 and count != len(self.git):
                 raise click.UsageError(
@@ -225,6 +241,19 @@ class Flags:
             for url, ref, path, secret in rows
         }
         return list(unique.values())
+
+    def remote_packs(self) -> list[RemotePacks]:
+        return [RemotePacks(address, self.interval, self._secret_for(address)) for address in self._addresses]
+
+    def _secret_for(self, address: Address) -> Path | None:
+        """The secret of a --git must not go to another server."""
+        if not (isinstance(address, GitAddress) and self.git_secret):
+            return None
+        if not self.git:
+            return self.git_secret[0]
+        neighbours = [item for item in self.repositories() if server_of(item.url) == server_of(address.url)]
+        same = [item for item in neighbours if item.url.rstrip("/") == address.url]
+        return next((item.secret for item in same + neighbours), None)
 
     def duties(self) -> Duties:
         lease_seconds = self.lease_duration if self.leader_elect else None

@@ -10,6 +10,7 @@ from reconciler.authoring.examples import orphaned_expectations, run_examples
 from reconciler.cli.authors_packs import each_pack, pack_arguments
 from reconciler.cli.output import EXIT_FAILED, print_coloured, report_and_stop_on_errors
 from reconciler.manifests.problems import Category, Problem, printable
+from reconciler.packs.fetched import FetchedFolder, origin_of, relabelled, shown
 
 _COLOURS = {"passed": "green", "updated": "yellow", "failed": "red"}
 
@@ -25,24 +26,32 @@ def command(
     update: bool,
 ) -> None:
     """Compare packs' examples with what is expected of them."""
+    if update and any(isinstance(folder, FetchedFolder) for folder in folders + pack_folders):
+        raise click.UsageError("--update cannot write to a remote pack: give the folder that it came from")
     problems: list[Problem] = []
     tally: Counter[str] = Counter()
 
     def say(outcome: str, file: Path, details: Sequence[str] = ()) -> None:
         tally[outcome] += 1
-        title = f"{click.style(f'{outcome:7}', fg=_COLOURS[outcome])} {printable(str(file))}\n"
+        title = f"{click.style(f'{outcome:7}', fg=_COLOURS[outcome])} {printable(shown(file, folder))}\n"
         print_coloured(title + "".join(f"    {printable(line)}\n" for line in details))
 
     for folder, pack_set in each_pack(folders + pack_folders, values_files, crd_paths, problems):
         examples = list(run_examples(folder, pack_set))
         for example in examples:
-            problems += (item for item in example.problems if item.category is Category.DEPRECATED)
+            problems += (
+                relabelled(item, folder) for item in example.problems if item.category is Category.DEPRECATED
+            )
             if not (mismatches := example.mismatches()):
                 say("passed", example.file)
             elif update and example.update():
                 say("updated", example.file)
             else:
-                say("failed", example.file, mismatches)
+                say(
+                    "failed",
+                    example.file,
+                    [line.replace(str(folder), origin_of(folder)) for line in mismatches],
+                )
         if not examples:
             say("failed", folder, ["It has no examples/*.yaml to test."])
         for file in orphaned_expectations(folder):

@@ -97,7 +97,9 @@ class Daemon:
             with suppress(ApiError):
                 earlier = await revisions.newest_of_each_kind()
         loaded = {pack.kind.group_kind for pack in content.packs}
-        return [pack for pack in earlier if pack.kind.group_kind not in loaded]
+        # What runs, or is stored in the cluster, may be newer than this machine's cache.
+        by_kind = {pack.kind.group_kind: pack for pack in (*content.cached_packs, *earlier)}
+        return [pack for kind, pack in by_kind.items() if kind not in loaded]
 
     async def _serve(self) -> None:
         await first_of(self._warm_up(), self._is_stopping.wait())

@@ -10,6 +10,7 @@ from reconciler.driver import Driver
 from reconciler.manifests.problems import InputError, Problem, did_you_mean, raise_errors
 from reconciler.manifests.yaml.documents import Document, decode, parse_settings, read_file
 from reconciler.packs.definition_checks import read_definition
+from reconciler.packs.fetched import FetchedFolder, label_of, origin_of, relabelled
 from reconciler.packs.pack import BUNDLED, STEPS_TEMPLATE, Pack
 from reconciler.packs.templating.engine import Engine
 
@@ -43,15 +44,16 @@ def load_packs(folders: Sequence[Path], inside: Path | None = None) -> tuple[lis
             problems.append(no_packs_in(given))
         for folder in pack_folders:
             shown = folder.relative_to(inside) if inside and folder.is_relative_to(inside) else folder
+            origin = origin_of(folder) if isinstance(folder, FetchedFolder) else str(shown)
             try:
-                pack = load_pack(read_files(folder), str(shown) if folders else f"bundled/{folder.name}")
+                pack = load_pack(read_files(folder), origin if folders else f"bundled/{folder.name}")
             except InputError as error:
-                problems += error.problems
+                problems += (relabelled(problem, folder) for problem in error.problems)
                 continue
             first = packs.setdefault(pack.kind.group_kind, pack)
             if first.digest != pack.digest:
                 message = f"{first.origin} also defines {pack.kind.name}: load only one of them"
-                problems.append(Problem(message, file=str(folder / DEFINITION)))
+                problems.append(Problem(message, file=label_of(origin_of(folder), DEFINITION)))
     return list(packs.values()), problems
 
 
@@ -64,6 +66,14 @@ def not_servable_by_namespace(packs: Sequence[Pack]) -> list[Problem]:
     return [
         Problem(f"{pack.kind.name} {message}", file=pack.origin) for pack in packs if not pack.is_namespaced
     ]
+
+
+def bundled_pack(name: str) -> Path:
+    """The folder of `bundled:NAME`. Raises ValueError."""
+    bundled = {f"{BUNDLED}{folder.name}": folder for folder in find_packs(bundled_folder())}
+    if name not in bundled:
+        raise ValueError(f"the bundled packs are {', '.join(bundled)}")
+    return bundled[name]
 
 
 def default_packs(bundled: Path) -> list[Path]:
@@ -81,13 +91,16 @@ def read_files(folder: Path) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     if (definition := folder / DEFINITION).is_dir() or not os.path.lexists(definition):
         raise InputError(Problem("must be a file", file=str(definition)))
-    _require_inside(definition, folder.resolve())
+    require_inside(definition, folder.resolve())
     document = parse_settings(read_file(definition, str(definition)), str(definition))
     charts = _chart_paths(document)
     _read_into(files, folder, "", [folder / path for path in charts])
     libraries = document.value.get("libraries")
     for key, place in libraries.items() if isinstance(libraries, dict) else ():
-        _read_into(files, _library(folder, str(place), document, key), f"@{key}/")
+        # A fetched pack has brought its libraries, and its paths must not lead to this machine's files.
+        is_ours = str(place).startswith(BUNDLED) and not any(name.startswith(f"@{key}/") for name in files)
+        if is_ours or not isinstance(folder, FetchedFolder):
+            _read_into(files, _library(folder, str(place), document, key), f"@{key}/")
     for path in charts:
         from reconciler.packs.charts.files import read_chart
 
@@ -120,7 +133,7 @@ def _read_into(files: dict[str, bytes], folder: Path, prefix: str, besides: Sequ
     for path in _files_under(folder, folder.resolve(), besides):
         name = prefix + path.relative_to(folder).as_posix()
         if name == DEFINITION or name.endswith(".j2") or name.startswith(VERBATIM):
-            _require_inside(path, folder.resolve())
+            require_inside(path, folder.resolve())
             files[name] = read_file(path, str(path))
             if sum(map(len, files.values())) > MAX_PACK_BYTES:
                 message = f"a pack may hold at most {MAX_PACK_BYTES >> 20} MiB: split it"
@@ -135,18 +148,18 @@ def _files_under(folder: Path, root: Path, besides: Sequence[Path]) -> Iterator[
         if not path.is_dir():
             yield path
         elif not folder.resolve().is_relative_to(path.resolve()):
-            _require_inside(path, root)
+            require_inside(path, root)
             yield from _files_under(path, root, besides)
 
 
-def _require_inside(path: Path, root: Path) -> None:
+def require_inside(path: Path, root: Path) -> None:
     """A pack in a pull request must not be able to print the files of the machine that previews it."""
     if not Path(os.path.realpath(path)).is_relative_to(root):
         raise InputError(Problem("is a link that leaves the pack: copy the file in", file=str(path)))
 
 
 def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
-    labels = {name: str(Path(origin, name)) for name in files}
+    labels = {name: label_of(origin, name) for name in files}
     document = parse_settings(files[DEFINITION], labels[DEFINITION])
     in_charts = tuple(f"{path}/" for path in _chart_paths(document))
     chart_files = {name: data for name, data in files.items() if f"{name}/".startswith(in_charts)}

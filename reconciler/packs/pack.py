@@ -11,6 +11,7 @@ from reconciler.manifests.kinds import DEPLOYMENT, JOB, POD, REPLICA_SET, WORKLO
 from reconciler.manifests.names import ON_DELETE
 from reconciler.manifests.objects import Kind, Schema
 from reconciler.packs.definition import Definition
+from reconciler.packs.fetched import is_address
 from reconciler.packs.schema.check import walk
 from reconciler.packs.schema.renames import RENAMED_FROM
 from reconciler.packs.schema.spec import DEPRECATED, PATCHES
@@ -171,5 +172,5 @@ class Pack:
     @property
     def library_folders(self) -> list[Path]:
         """Only meaningful for a pack that was loaded from the folder that its origin names."""
-        places = self.definition.libraries.values()
+        places = () if is_address(self.origin) else self.definition.libraries.values()
         return [Path(self.origin, place) for place in places if not place.startswith(BUNDLED)]

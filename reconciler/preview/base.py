@@ -11,8 +11,10 @@ from reconciler.inputs.files import STDIN, DocumentReader
 from reconciler.inputs.pack_set import PackSet
 from reconciler.inputs.parts import Scope
 from reconciler.manifests.problems import InputError, Problem
+from reconciler.packs.fetched import FetchedFolder, origin_of
 from reconciler.packs.loader import bundled_folder, default_packs, find_packs, load_packs
 from reconciler.packs.settings import load_settings
+from reconciler.preview.environments.own_packs import OwnPacks
 from reconciler.preview.git import BaseTree
 from reconciler.preview.offline import broken_base, compare_sides
 from reconciler.preview.pack_changes import compare_packs
@@ -28,13 +30,14 @@ class DiffRequest:
     pack_folders: Sequence[Path]
     base_pack_folders: Sequence[Path]
     values_files: Sequence[Path]
+    own_packs: OwnPacks
 
 
 def against_packs(request: DiffRequest, head: PackSet) -> Report:
     """Compares the same files rendered with the base packs and with the current ones."""
     packs, problems = load_packs(request.base_pack_folders)
     base = replace(head, packs=packs, checks_objects=False)
-    report = Report(f"the packs in {', '.join(map(str, request.base_pack_folders))}")
+    report = Report(f"the packs in {', '.join(map(origin_of, request.base_pack_folders))}")
     report.consequences += [*broken_base(problems), *compare_packs(packs, head.packs)]
     for path in request.paths:
         for files in environments_in(Scope(request.reader, path, head.packs, request.namespace)):
@@ -84,7 +87,8 @@ def _origins(tree: BaseTree, paths: Sequence[str]) -> dict[str, Path | None]:
 
 def in_base(tree: BaseTree, path: Path) -> Path | None:
     """The path's place in the base. A path that git does not track is the same on both sides."""
-    return path if not tree.contains(path) or tree.is_ignored(path) else tree.find(path)
+    is_untracked = isinstance(path, FetchedFolder) or not tree.contains(path) or tree.is_ignored(path)
+    return path if is_untracked else tree.find(path)
 
 
 def base_pack_set(tree: BaseTree, request: DiffRequest, head: PackSet, report: Report) -> PackSet:

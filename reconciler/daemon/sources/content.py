@@ -54,6 +54,8 @@ class Content:
     sources: Sequence[SourceContent] = ()
     # Earlier revisions, which are served in place of packs that may have failed to load.
     last_good_packs: Sequence[Pack] = ()
+    # What the cache has for remote --packs that could not be fetched. They are the last resort for those.
+    cached_packs: Sequence[Pack] = ()
 
     @property
     def pack_problems(self) -> list[Problem]:
@@ -92,6 +94,7 @@ class Content:
                 )
                 for source in self.sources
             ],
+            cached_packs=[pack for pack in self.cached_packs if pack.is_namespaced],
         )
 
 

@@ -12,6 +12,7 @@ from reconciler.daemon.sources.folder_source import FolderSource
 from reconciler.daemon.sources.folder_watch import watching
 from reconciler.daemon.sources.git_remote import Checkout
 from reconciler.daemon.sources.git_source import GitSource
+from reconciler.daemon.sources.remote_packs import RemotePacks, with_remote_packs
 from reconciler.daemon.waiting import first_of
 from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import load_packs
@@ -31,7 +32,9 @@ class Feed:
         pack_folders: Sequence[Path],
         resources: Sequence[Path] | None,
         checkouts: Sequence[Checkout] | None,
+        remote_packs: Sequence[RemotePacks] = (),
     ) -> None:
+        self._remote_packs = remote_packs
         self._pack_folders, self._resources, self._checkouts = pack_folders, resources or (), checkouts or ()
         self._sources: list[FolderSource | GitSource] = [
             *map(FolderSource, self._resources),
@@ -48,7 +51,7 @@ class Feed:
 
     @property
     def is_remote(self) -> bool:
-        return bool(self._checkouts)
+        return bool(self._checkouts or self._remote_packs)
 
     async def fetch(self, *, once: bool) -> None:
         """Runs until it is cancelled. Each remote has a task of its own, so a slow one delays no other."""
@@ -56,16 +59,19 @@ class Feed:
             for checkout in self._checkouts:
                 others = [other for other in self._checkouts if other is not checkout]
                 group.create_task(checkout.update() if once else checkout.follow(self._changed, others))
+            for remote in self._remote_packs:
+                group.create_task(remote.follow(self._changed, once=once))
             await asyncio.Event().wait()
 
     async def first(self, choose: ChoosePacks, *, once: bool) -> Content:
         """`fetch` must be running."""
-        if self._checkouts:
-            await first_of(*(checkout.has_been_tried.wait() for checkout in self._checkouts))
+        remotes: list[Checkout | RemotePacks] = [*self._checkouts, *self._remote_packs]
+        if remotes:
+            await first_of(*(remote.has_been_tried.wait() for remote in remotes))
         with suppress(TimeoutError):
             async with asyncio.timeout(None if once else _SLOW_REMOTE_SECONDS):
-                for checkout in self._checkouts:
-                    await checkout.has_been_tried.wait()
+                for remote in remotes:
+                    await remote.has_been_tried.wait()
         self._last = await self._read(choose)
         return self._last
 
@@ -96,10 +102,10 @@ class Feed:
 
     def _read_packs(self) -> Content:
         sources = [source.read_packs() for source in self._sources]
-        if self._pack_folders:
-            packs, problems = load_packs(self._pack_folders)
+        if self._pack_folders or self._remote_packs:
+            packs, problems = load_packs(self._pack_folders) if self._pack_folders else ([], [])
             self._library_folders = [folder for pack in packs for folder in pack.library_folders]
-            return combine(packs, problems, sources)
+            return with_remote_packs(packs, problems, [item.state for item in self._remote_packs], sources)
         if any(source.packs for source in sources):
             return combine([], [], sources)
         if all(source.has_no_packs for source in sources):

@@ -1,7 +1,6 @@
 """A --git checkout as a source. Each commit is read once."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +9,10 @@ from reconciler.daemon.sources.git_remote import Checkout
 from reconciler.daemon.sources.manifest_reader import ManifestReader
 from reconciler.inputs import unread
 from reconciler.inputs.files import is_kustomization
+from reconciler.inputs.remote.work_tree import is_visible
 from reconciler.manifests.objects import Kind
 from reconciler.manifests.problems import Problem
 from reconciler.packs.loader import DEFINITION, load_packs
-from reconciler.packs.pack import Pack
 
 
 class GitSource:
@@ -67,31 +66,26 @@ class GitSource:
             else replace(problem, file=self._prefix + problem.file)
         )
 
-    def _problem(self, message: str, path: Path) -> Problem:
-        return Problem(message, file=os.path.relpath(path, self._root))
-
     def _load(self) -> SourceContent:
         """Leaves `manifests` None if the folder must not be read."""
-        problems = list(self._submodules_in(self._folder))
+        tree = self._checkout.tree
+        problems = list(tree.submodules_in(self._folder))
         if not self._folder.is_dir():
-            missing = self._problem("is not a folder of this commit: check --path", self._folder)
+            missing = tree.problem("is not a folder of this commit: check --path", self._folder)
             return SourceContent(self._name, pack_problems=problems or [missing])
+        if leaves := next(tree.links_that_leave(self._folder), None):
+            return SourceContent(self._name, pack_problems=[leaves])
         links = [path for path in self._folder.rglob("*") if path.is_symlink()]
-        # A commit must not be able to read this machine's files.
-        for path in (self._folder, *links):
-            if not Path(os.path.realpath(path)).is_relative_to(self._root):
-                leaves = self._problem("is a link that leaves the repository: remove it", path)
-                return SourceContent(self._name, pack_problems=[leaves])
         folders = _pack_folders(self._folder)
         problems += [
-            self._problem(unread.IS_FOLDER_LINK, link)
+            tree.problem(unread.IS_FOLDER_LINK, link)
             for link in links
-            if _is_visible(link, self._folder)
+            if is_visible(link, self._folder)
             and not any(map(link.is_relative_to, folders))
             and {path.resolve() for path in _pack_folders(link)} - {path.resolve() for path in folders}
         ]
         packs, mistakes = load_packs(folders, inside=self._root) if folders else ([], [])
-        gaps = {pack: list(self._gaps_in(pack)) for pack in packs}
+        gaps = {pack: list(tree.gaps_in(pack)) for pack in packs}
         problems += [*mistakes, *(problem for listed in gaps.values() for problem in listed)]
         # The packs of the last commit may have moved to where they cannot be read.
         has_no_packs = not folders and not (
@@ -100,28 +94,6 @@ class GitSource:
         whole = [pack for pack in packs if not gaps[pack]]
         return SourceContent(self._name, whole, problems, Manifests(), has_no_packs=has_no_packs)
 
-    def _submodules_in(self, folder: Path) -> Iterator[Problem]:
-        """Also one that the folder itself is in."""
-        folder = Path(os.path.realpath(folder))
-        for path in map(self._root.joinpath, self._checkout.submodules):
-            if folder.is_relative_to(path) or (path.is_relative_to(folder) and _is_visible(path, folder)):
-                yield self._problem(unread.IS_SUBMODULE, path)
-
-    def _gaps_in(self, pack: Pack) -> Iterator[Problem]:
-        """A pack that lacks some of its templates would prune the objects that those render."""
-        for folder in (self._root / place for place in [Path(pack.origin), *pack.library_folders]):
-            yield from self._submodules_in(folder)
-            for path in folder.rglob("*"):
-                if _is_visible(path, folder) and not os.path.exists(path):  # noqa: PTH110
-                    yield self._problem(unread.IS_DANGLING, path)
-        for name, text in pack.texts.items():
-            if text.startswith(unread.LFS_POINTER):
-                yield self._problem(unread.IS_LFS_POINTER, self._root / pack.origin / name)
-
-
-def _is_visible(path: Path, folder: Path) -> bool:
-    return not any(part.startswith(".") for part in path.relative_to(folder).parts)
-
 
 def _pack_folders(folder: Path) -> list[Path]:
-    return sorted(file.parent for file in folder.rglob(DEFINITION) if _is_visible(file, folder))
+    return sorted(file.parent for file in folder.rglob(DEFINITION) if is_visible(file, folder))

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import orjson
 
@@ -20,6 +19,7 @@ from reconciler.packs.charts.files import (
     with_subcharts_unpacked,
 )
 from reconciler.packs.definition import ChartRule
+from reconciler.packs.fetched import label_of
 
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/.+")
 _SCHEMA = re.compile(r"(charts/[^/]+/)*values\.schema\.json")
@@ -38,7 +38,7 @@ class Chart:
     @classmethod
     def of(cls, rule: ChartRule, pack_files: Mapping[str, bytes], origin: str) -> "Chart":
         """Raises InputError."""
-        label, prefix = str(Path(origin, rule.path)), f"{rule.path}/"
+        label, prefix = label_of(origin, rule.path), f"{rule.path}/"
         if rule.path in pack_files:
             files = from_archive(pack_files[rule.path], label)
         else:

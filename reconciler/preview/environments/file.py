@@ -11,17 +11,26 @@ from reconciler.manifests.paths import FieldPath
 from reconciler.manifests.problems import InputError, Problem, printable, raise_errors
 from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN, validate
 from reconciler.manifests.yaml.documents import Document, parse_documents, read_file
+from reconciler.packs.fetched import is_address
+from reconciler.packs.loader import bundled_pack
+from reconciler.packs.pack import BUNDLED
 
 MAX_ENVIRONMENTS = 200
 _TEXT: Schema = {"type": "string", "minLength": 1}
 # One path or a list. Each is checked by itself, for a plainer error than a choice of schemas gives.
 _PATHS: Schema = {PRESERVE_UNKNOWN: True}
 _PATH_KEYS = ("path", "values")
-_OPTIONAL = ("values", "context")
+_OPTIONAL = ("values", "packs", "context")
 _SCHEMA: Schema = {
     "type": "object",
     "required": ["name", "path"],
-    "properties": {"name": _TEXT | {"maxLength": 100}, "path": _PATHS, "values": _PATHS, "context": _TEXT},
+    "properties": {
+        "name": _TEXT | {"maxLength": 100},
+        "path": _PATHS,
+        "values": _PATHS,
+        "packs": _PATHS,
+        "context": _TEXT,
+    },
 }
 _SHAPE = "one list of environments, such as: - {name: prod, path: clusters/prod}"
 
@@ -33,6 +42,8 @@ class Entry:
     name: str
     paths: tuple[Path, ...]
     values: tuple[Path, ...]
+    # Each is a folder, or the text of an address or of bundled:NAME.
+    packs: tuple[Path | str, ...]
     context: str | None
     document: Document = field(repr=False)
 
@@ -42,9 +53,11 @@ class Entry:
         return [f"./{path}" if str(path) == STDIN else str(path) for path in self.paths]
 
     def files(self) -> Iterator[tuple[FieldPath, Path]]:
-        """Each path and values file, with the field that names it."""
+        """Each path, values file and folder of packs, with the field that names it."""
         for key, paths in zip(_PATH_KEYS, (self.paths, self.values), strict=True):
             yield from zip(_items(self.document.value, key), paths, strict=True)
+        packs = zip(_items(self.document.value, "packs"), self.packs, strict=True)
+        yield from ((at, source) for at, source in packs if isinstance(source, Path))
 
     def problem(self, message: str, at: FieldPath) -> Problem:
         return self.document.locate(Problem(message, at))
@@ -63,7 +76,10 @@ def read_environments(file: Path, label: str) -> list[Entry]:
         paths, values = (
             tuple(_joined(folder, text) for text in _items(item, key).values()) for key in _PATH_KEYS
         )
-        return Entry(item["name"], paths, values, item.get("context"), document)
+        packs = tuple(
+            text if _is_named(text) else _joined(folder, text) for text in _items(item, "packs").values()
+        )
+        return Entry(item["name"], paths, values, packs, item.get("context"), document)
 
     return list(map(entry, documents))
 
@@ -100,8 +116,10 @@ def _mistakes(item: Json) -> Iterator[Problem]:
         yield Problem("must not be empty: name a file, a folder or a kustomization", ("path",))
     if isinstance(name := item.get("name"), str) and name != printable(name).strip():
         yield Problem("has a control character, or a space at one end: remove it", ("name",))
-    for at, text in (_items(item, "path") | _items(item, "values")).items():
-        if isinstance(text, dict):
+    for at, text in (_items(item, "path") | _items(item, "values") | _items(item, "packs")).items():
+        if at[0] == "packs" and isinstance(text, str) and _is_named(text):
+            yield from _misnamed(text, at)
+        elif isinstance(text, dict):
             yield Problem("must name a file: move these fields to one", at)
         elif not isinstance(text, str) or not text:
             yield from validate(text, _TEXT, at)
@@ -109,6 +127,19 @@ def _mistakes(item: Json) -> Iterator[Problem]:
             yield Problem("has a control character: remove it", at)
         elif PurePath(text).is_absolute():
             yield Problem("is absolute: give it relative to this file", at)
+
+
+def _is_named(source: str) -> bool:
+    return is_address(source) or source.startswith(BUNDLED)
+
+
+def _misnamed(source: str, at: FieldPath) -> Iterator[Problem]:
+    from reconciler.inputs.remote.addresses import parse_address
+
+    try:
+        (parse_address if is_address(source) else bundled_pack)(source)
+    except ValueError as error:
+        yield Problem(str(error), at)
 
 
 def _duplicates(documents: list[Document]) -> Iterator[Problem]:

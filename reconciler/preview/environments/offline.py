@@ -26,7 +26,8 @@ from reconciler.preview.environments.sides import (
     scopes_of,
 )
 from reconciler.preview.git import BaseTree
-from reconciler.preview.offline import compare_sides
+from reconciler.preview.offline import broken_base, compare_sides
+from reconciler.preview.pack_changes import compare_packs
 from reconciler.preview.report import Concern, Consequence, Environment, Report, from_problems
 from reconciler.preview.revisions import unread_changes
 
@@ -36,7 +37,7 @@ _Base = tuple[PackSet, list[Scope]]
 
 def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
     entries = read_environments(file, str(file))
-    report = base.against_packs(request, shared)
+    report = base.against_packs(request, _in_use(shared, request, entries))
     old_packs, _ = load_packs(request.base_pack_folders)
 
     def compare(entry: Entry) -> list[Environment]:
@@ -46,8 +47,9 @@ def against_packs(file: Path, request: DiffRequest, shared: PackSet) -> Report:
             return [named(entry, not_previewed(error.problems))]
         old = replace(head, packs=old_packs, checks_objects=False)
         reads = (read_all(scopes_of(entry, request.reader, side, request.namespace)) for side in (old, head))
+        notes = list(compare_packs(old_packs, head.packs)) if entry.packs else []
         return [
-            named(entry, compare_sides("", as_one(old, before), as_one(head, after)), cluster)
+            named(entry, _with(notes, compare_sides("", as_one(old, before), as_one(head, after))), cluster)
             for cluster, (before, after) in by_cluster(*reads).items()
         ]
 
@@ -60,7 +62,9 @@ def against_revision(ref: str, file: Path, request: DiffRequest, shared: PackSet
         tree = BaseTree(ref, file, Path(scratch).resolve())
         report = Report(f"{ref} at {tree.commit[:12]}")
         # Values are loaded for each environment.
-        old = base.base_pack_set(tree, replace(request, values_files=()), shared, report)
+        old = base.base_pack_set(
+            tree, replace(request, values_files=()), _in_use(shared, request, entries), report
+        )
         revisions, pairing = _Revisions(tree, request, old, shared), pair(tree, file, entries)
         report.consequences += [_note(pairing.remark)] if pairing.remark else []
         for entry in entries:
@@ -69,6 +73,17 @@ def against_revision(ref: str, file: Path, request: DiffRequest, shared: PackSet
             report.environments += revisions.compare_removed(entry, entries)
         report.consequences += revisions.unread_changes()
         return report
+
+
+def _in_use(shared: PackSet, request: DiffRequest, entries: Sequence[Entry]) -> PackSet:
+    """If every environment has its own packs, the shared ones are no change from --base-packs."""
+    if request.base_pack_folders and all(entry.packs for entry in entries):
+        return replace(shared, packs=load_packs(request.base_pack_folders)[0])
+    return shared
+
+
+def _with(notes: list[Consequence], environment: Environment) -> Environment:
+    return replace(environment, consequences=environment.consequences + notes)
 
 
 def _note(message: str) -> Consequence:
@@ -114,10 +129,12 @@ class _Revisions:
                 for at, path in new.files()
                 if not self.tree.contains(path)
             )
+            notes = list(_changes_of_the_entry(old, new))
+            before = self._in_base(old, head, notes) if old else (self.base, [])
         except InputError as error:
             return [named(new, not_previewed(error.problems))]
-        notes = list(_changes_of_the_entry(old, new))
-        before = self._in_base(old, head, notes) if old else (self.base, [])
+        if old and (old.packs or new.packs):
+            notes += compare_packs(before[0].packs, head.packs)
         return [named(new, *item) for item in self._compare(before, head, new, notes)]
 
     def compare_removed(self, old: Entry, listed: Sequence[Entry]) -> list[Environment]:
@@ -132,8 +149,11 @@ class _Revisions:
             note = _note("the environment has left the list, which deletes nothing in its cluster")
             return [named(now, Environment("", consequences=[note], is_previewed=False))]
         notes = [_note("the environment has left the list, and a path of it is deleted too")]
-        base_set, scopes = self._in_base(old, self.head, notes)
-        head = replace(self.head, settings=base_set.settings)
+        try:
+            base_set, scopes = self._in_base(old, self.head, notes)
+        except InputError as error:
+            return [named(now, not_previewed(error.problems))]
+        head = replace(base_set if old.packs else self.head, settings=base_set.settings)
         return [named(now, *item) for item in self._compare((base_set, scopes), head, left, notes)]
 
     def _compare(
@@ -144,14 +164,21 @@ class _Revisions:
         scopes = scopes_of(entry, self.request.reader, head, self.request.namespace)
         self._read.append(files := BothRevisions.read(self.tree, old_scopes, scopes))
         for cluster, old, new in files.sides(base_set, head):
-            environment = compare_sides("", old, new)
-            yield replace(environment, consequences=environment.consequences + notes), cluster
+            yield _with(notes, compare_sides("", old, new)), cluster
 
     def _in_base(self, old: Entry, head: PackSet, notes: list[Consequence]) -> _Base:
-        tree, request = self.tree, self.request
+        """Raises InputError if its packs cannot be fetched, as nothing is then known of what runs."""
+        tree, request, pack_set = self.tree, self.request, self.base
+        if old.packs and not request.base_pack_folders:
+            sources = tuple(
+                self._place_in_base(item) if isinstance(item, Path) else item for item in old.packs
+            )
+            packs, problems = load_packs(request.own_packs.folders(replace(old, packs=sources)), tree.root)
+            pack_set = replace(pack_set, packs=packs)
+            notes += broken_base(problems)
         shared = filter(None, (base.in_base(tree, file) for file in request.values_files))
         try:
-            settings = load_settings(*shared, *map(self._values_in_base, old.values))
+            settings = load_settings(*shared, *map(self._place_in_base, old.values))
         except InputError as error:
             settings = head.settings
             why = error.problems[0].message
@@ -159,11 +186,11 @@ class _Revisions:
         folder = tree.same_place(Path()) if tree.contains(Path()) else tree.root
         folder.mkdir(parents=True, exist_ok=True)
         relative = replace(old, paths=tuple(Path(os.path.relpath(path, folder)) for path in old.paths))
-        scopes = scopes_of(relative, request.reader._replace(folder=folder), self.base, request.namespace)
+        scopes = scopes_of(relative, request.reader._replace(folder=folder), pack_set, request.namespace)
         copy = (tree.root, tree.work_tree)
-        return replace(self.base, settings=settings), [replace(scope, copy=copy) for scope in scopes]
+        return replace(pack_set, settings=settings), [replace(scope, copy=copy) for scope in scopes]
 
-    def _values_in_base(self, old: Path) -> Path:
+    def _place_in_base(self, old: Path) -> Path:
         """A file that git ignores is the same on both sides."""
         now = in_work_tree(self.tree, old)
         return now if self.tree.is_ignored(now) else old

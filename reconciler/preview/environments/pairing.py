@@ -62,6 +62,11 @@ def _in_base(tree: BaseTree, entry: Entry) -> Entry:
     def origins(paths: Iterable[Path], find: Callable[[Path], Path | None]) -> tuple[Path, ...]:
         return tuple(filter(None, map(find, filter(tree.contains, filter(os.path.exists, paths)))))
 
+    find = partial(in_base, tree)
+    folders = origins((source for source in entry.packs if isinstance(source, Path)), find)
     return replace(
-        entry, paths=origins(entry.paths, tree.find), values=origins(entry.values, partial(in_base, tree))
+        entry,
+        paths=origins(entry.paths, tree.find),
+        values=origins(entry.values, find),
+        packs=(*folders, *(source for source in entry.packs if isinstance(source, str))),
     )

@@ -13,6 +13,7 @@ from reconciler.inputs.parts import Part, Scope
 from reconciler.manifests.objects import Json, dig
 from reconciler.manifests.problems import Problem, raise_errors
 from reconciler.manifests.yaml.documents import Document
+from reconciler.packs.loader import load_packs
 from reconciler.packs.settings import load_settings
 from reconciler.preview.base import DiffRequest
 from reconciler.preview.environments.file import Entry
@@ -32,12 +33,19 @@ Read = tuple[Scope, list[Part]]
 
 
 def own_pack_set(entry: Entry, request: DiffRequest, shared: PackSet) -> PackSet:
-    """The entry's values go over those of `--values`. Raises InputError, also if a path is missing."""
+    """The entry's values go over those of `--values`, and its packs take the place of `--packs`.
+
+    Raises InputError, also if a path is missing.
+    """
     raise_errors(
         entry.problem(f"{path} does not exist: correct it, or remove it from this file", at)
         for at, path in entry.files()
         if not os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a name that is too long)
     )
+    if entry.packs:
+        packs, problems = load_packs(request.own_packs.folders(entry))
+        raise_errors(problems)
+        shared = replace(shared, packs=packs)
     return replace(shared, settings=load_settings(*request.values_files, *entry.values))
 
 

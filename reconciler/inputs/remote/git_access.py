@@ -30,6 +30,12 @@ def check_url(url: str) -> str:
     return str(Path(url).absolute()) if Path(url).is_dir() else url
 
 
+def server_of(url: str) -> str:
+    """With its scheme, user and port. It also takes ssh's short form, `git@HOST:PATH`."""
+    scheme, separator, rest = url.partition("://")
+    return f"{scheme}://{rest.partition('/')[0]}" if separator else f"ssh://{url.partition(':')[0]}"
+
+
 def environment(url: str, secret: Path | None, scratch: Path, redactor: Redactor) -> dict[str, str]:
     """`secret` is a mounted Secret. It is read for each fetch, so it can be rotated."""
     variables = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}

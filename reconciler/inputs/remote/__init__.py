@@ -1,0 +1,1 @@
+"""Packs from git repositories and OCI registries."""

@@ -1,0 +1,116 @@
+"""The loop with `--packs` from a registry or from git."""
+
+import shutil
+
+import pytest
+
+from reconciler.cli.run import command
+from reconciler.cli.run_flags import Flags
+from tests.support.loop import install_crds
+from tests.support.packs import sample, write_pack
+from tests.support.waiting import eventually
+
+TEMPLATE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ name }}}, data: {word: WORD}}\n"
+
+
+def site(folder, kind, word, version="1.0.0"):
+    return write_pack(folder, TEMPLATE.replace("WORD", word), kind=kind, version=version)
+
+
+def word(kube):
+    return kube.get("ConfigMap", "one")["data"]["word"]
+
+
+def heals_to(kube):
+    kube.delete("ConfigMap", "one")
+    return eventually(lambda: word(kube))
+
+
+def test_a_pack_is_pushed_pulled_by_digest_and_served_and_a_changed_blob_is_refused(
+    kube, start_loop, registry, tmp_path
+):
+    pinned = registry.push(site(tmp_path / "pack", "Shipped", "genuine"))
+    install_crds(kube, tmp_path / "pack")
+    shutil.rmtree(tmp_path / "pack")
+    kube.create(sample(kind="Shipped"))
+    registry.change_blob(b"genuine", b"altered")
+    loop = start_loop(pinned, install=False, flags=["--interval=1s"])
+    loop.wait_for_line(f"{pinned}: its blob does not match the digest")
+    assert "serving" not in loop.log
+    assert kube.get("ConfigMap", "one") is None
+
+    registry.change_blob(b"altered", b"genuine")
+    kube.wait_for("Shipped", "one")
+    assert (word(kube), kube.get("Shipped", "one")["status"]["packVersion"]) == ("genuine", "1.0.0")
+    assert f"serving Shipped from {pinned}" in loop.log
+
+
+def test_a_tag_is_followed_and_its_last_good_revision_outlasts_the_registry_and_a_restart(
+    kube, start_loop, registry, tmp_path
+):
+    def start():
+        return start_loop(f"{registry.site}:stable", install=False, flags=["--interval=1s"])
+
+    registry.push(site(tmp_path / "pack", "Followed", "first"), "stable")
+    install_crds(kube, tmp_path / "pack")
+    loop = start()
+    kube.create(sample(kind="Followed"))
+    eventually(lambda: word(kube) == "first")
+    second = registry.push(site(tmp_path / "pack", "Followed", "second", "1.1.0"), "stable")
+    eventually(lambda: word(kube) == "second")
+
+    registry.stop()
+    loop.wait_for_line(f"its last good revision keeps running, which is {second.partition('@')[2]}")
+    assert heals_to(kube) == "second"
+    loop.stop()
+    loop = start()
+    loop.wait_for_line("Followed keeps running from its last good revision")
+    assert heals_to(kube) == "second"
+
+    registry.start()
+    loop.wait_for_line("the sources are in order again")
+    registry.push(site(tmp_path / "pack", "Followed", "third", "1.2.0"), "stable")
+    eventually(lambda: word(kube) == "third")
+
+
+@pytest.mark.usefixtures("pack_cache")
+def test_a_branch_is_followed_past_a_commit_that_does_not_load(kube, start_loop, repo):
+    def commit(text):
+        site(repo.folder / "pack", "Branched", text)
+        repo.commit()
+
+    commit("first")
+    install_crds(kube, repo.folder / "pack")
+    address = f"git+file://{repo.folder}//pack@main"
+    loop = start_loop(address, install=False, flags=["--interval=1s"])
+    kube.create(sample(kind="Branched"))
+    eventually(lambda: word(kube) == "first")
+    commit("{% if")
+    loop.wait_for_line("//pack/main.yaml.j2@main:1")
+    assert heals_to(kube) == "first"
+    loop.stop()
+
+    kube.delete("ConfigMap", "one")
+    assert start_loop(address, install=False, flags=["--once"]).wait() == 2
+    assert word(kube) == "first"
+    commit("second")
+    assert start_loop(address, install=False, flags=["--once"]).wait() == 0
+    assert word(kube) == "second"
+
+
+@pytest.mark.parametrize(
+    ("git", "secrets"),
+    [
+        ([], ["a", "a"]),
+        (["https://one.test/apps"], ["a", None]),
+        (["https://two.test/apps", "https://one.test/apps", "https://one.test/packs"], ["c", "a"]),
+    ],
+)
+def test_the_secret_of_a_repository_goes_to_no_other_server(tmp_path, git, secrets):
+    arguments = ["--packs=git+https://one.test/packs", "--packs=git+https://two.test/packs"]
+    for name in "abc"[: len(git) or 1]:
+        (tmp_path / name).mkdir()
+        arguments.append(f"--git-secret={tmp_path / name}")
+    context = command.make_context("run", [*arguments, *(f"--git={url}" for url in git)])
+    (flags := Flags(**context.params)).check(context)
+    assert [remote.git_secret and remote.git_secret.name for remote in flags.remote_packs()] == secrets
