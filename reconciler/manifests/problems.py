@@ -27,6 +27,8 @@ class Category(Enum):
     IGNORED = auto()
     # A template computed with a field that a live object does not have.
     MISSING_LIVE_FIELD = auto()
+    # The cause may be the machine, as when helm is killed, so the same input may work later.
+    TRANSIENT = auto()
 
 
 @dataclass(frozen=True)

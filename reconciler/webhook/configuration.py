@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from reconciler.manifests import names
 from reconciler.manifests.objects import Manifest
+from reconciler.migration.managed_fields import MIGRATION_MANAGER
 from reconciler.packs.install.webhook import WebhookService
 from reconciler.packs.pack import Pack
 
 PATH = "/validate"
 TIMEOUT_SECONDS = 3
-# The loop reports its own mistakes in status, and better.
-OWN_MANAGERS = (names.FIELD_MANAGER, names.SOURCE_MANAGER)
+# The loop reports its own mistakes in status, and better. `migrate` changes no spec's meaning.
+OWN_MANAGERS = (names.FIELD_MANAGER, names.SOURCE_MANAGER, MIGRATION_MANAGER)
 # With these the API server does not even call, so such writes are not delayed while no replica answers.
 _CONDITIONS = {
     "spec-changes": "oldObject == null || !has(object.spec) || !has(oldObject.spec) "

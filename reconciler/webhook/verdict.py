@@ -18,13 +18,13 @@ from reconciler.inputs.resources import InputResource
 from reconciler.manifests import marks, names
 from reconciler.manifests.objects import Manifest, condition
 from reconciler.manifests.problems import Category, Problem
-from reconciler.manifests.schemas.validation import with_defaults
 from reconciler.manifests.secrets import Redactor
 from reconciler.manifests.yaml.documents import parse_settings
 from reconciler.packs.pack import Pack
 from reconciler.packs.resources import admit_stored
 from reconciler.packs.steps.application import Application
 from reconciler.packs.templating.budget import MAX_SECONDS
+from reconciler.packs.versions import for_revision
 from reconciler.preview.offline import Comparison
 from reconciler.preview.report import Concern, ResourceDiff
 
@@ -69,8 +69,7 @@ class Proposal:
         """The newest schema admits the resource, whichever revision's templates then render it."""
         resource, problems = admit_stored(manifest, self.pack)
         if resource and revision is not self.pack:
-            spec = with_defaults(resource.spec, revision.spec_schema)
-            resource = replace(resource, manifest=resource.manifest | {"spec": spec})
+            resource = for_revision(resource, self.pack, revision)
         return resource, problems
 
     @property
@@ -145,9 +144,10 @@ def _evaluate(pack: Pack, resource: Resource, running: Resource, proposal: Propo
     if isinstance(evaluation, Evaluation):
         return evaluation
     problems = [replace(item, message=redactor.text(item.message)) for item in evaluation.problems]
-    if not problems:
-        raise CannotTell(redactor.text(evaluation.message))
-    return replace(evaluation, problems=tuple(problems))
+    mistakes = tuple(item for item in problems if item.category is not Category.TRANSIENT)
+    if not mistakes:
+        raise CannotTell(problems[0].message if problems else redactor.text(evaluation.message))
+    return replace(evaluation, problems=mistakes)
 
 
 def _by_the_schemas(evaluation: Evaluation, proposal: Proposal) -> Verdict:

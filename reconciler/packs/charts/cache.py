@@ -51,7 +51,7 @@ class Cache:
             self._put(key, entry)
         result = orjson.loads(zlib.decompress(entry.data))
         if isinstance(result, str):
-            raise HelmFailed(result)
+            raise HelmFailed(result, may_pass=entry.expires_at < math.inf)
         return [
             ChartObject(manifest, source, [Unstable(tuple(path), other) for path, other in unstable], is_anew)
             for manifest, source, unstable, is_anew in result

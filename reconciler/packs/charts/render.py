@@ -11,7 +11,7 @@ from reconciler.manifests import names
 from reconciler.manifests.kinds import CRD, JOB
 from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, clone, dig, digest
 from reconciler.manifests.paths import format_path, remove, select
-from reconciler.manifests.problems import InputError, Problem
+from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas.catalog import Catalog
 from reconciler.manifests.secrets import MASK, Redactor, is_secret
 from reconciler.packs.charts import cache
@@ -44,7 +44,9 @@ def render_chart(
         budget.check_clock()
     except HelmFailed as error:
         message = _without_secrets(str(error), release.values, inputs.redactor)
-        raise InputError(Problem(" ".join(message.split())[:_MAX_MESSAGE], file=chart.label)) from None
+        category = Category.TRANSIENT if error.may_pass else Category.OTHER
+        problem = Problem(" ".join(message.split())[:_MAX_MESSAGE], file=chart.label, category=category)
+        raise InputError(problem) from None
     except budget.OutOfTime as error:
         raise TooSlow(Problem(str(error), file=chart.label)) from None
     _put_in_namespaces(objects, chart, release.namespace)
