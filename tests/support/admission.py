@@ -72,9 +72,10 @@ class Installation:
             f"--webhook-port={ports[0]}",
             f"--listen=127.0.0.1:{ports[1]}",
         )
-        flags += (f"--installation={self._kube.namespace}/{SERVICE}",)
+        # The webhook's rules then select only this namespace, so other tests' writes never reach it.
+        flags += (f"--installation={self._kube.namespace}/{SERVICE}", f"--namespace={self._kube.namespace}")
         replica = self._start_loop(
-            *self._packs, flags=flags, kubeconfig=self._kubeconfig, inside=True, **options
+            *self._packs, flags=flags, kubeconfig=self._kubeconfig, inside=True, namespaces=[], **options
         )
         replica.webhook_port, replica.port = map(int, ports)
         return replica
@@ -87,6 +88,12 @@ class Installation:
     def get(self, replica, path):
         """Empty unless it answers with success."""
         return self._python(_GET, f"http://127.0.0.1:{replica.port}{path}").stdout
+
+    def certificate_of(self, replica):
+        program = (
+            f"import ssl; print(ssl.get_server_certificate(('127.0.0.1', {replica.webhook_port})), end='')"
+        )
+        return self._python(program).stdout
 
     def _python(self, program, *arguments):
         command = self._kube.cluster.inside(sys.executable, "-c", program, *arguments)

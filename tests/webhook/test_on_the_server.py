@@ -1,6 +1,9 @@
 """The real API server calls the webhook, which has only the permissions that `rbac` prints."""
 
+import base64
 import json
+
+import pytest
 
 from tests.support.admission import SERVICE, Installation
 from tests.support.packs import sample, write_pack
@@ -118,6 +121,7 @@ def test_a_standby_refuses_and_warns_and_a_dead_webhook_blocks_nothing(kube, sta
     assert 'result="skipped"' not in installation.get(leader, "/metrics")
 
 
+@pytest.mark.long
 def test_what_it_lacks_is_named_and_stops_nothing_and_its_rules_follow_the_packs(kube, start_loop, tmp_path):
     packs = tmp_path / "packs"
     pack_in(packs / "first", "Unchecked")
@@ -143,3 +147,19 @@ def test_what_it_lacks_is_named_and_stops_nothing_and_its_rules_follow_the_packs
     pack_in(packs / "second", "NeverInstalled")
     eventually(lambda: len(installation.webhook["rules"]) == 2)
     assert "allows no patches" in refusal(lambda: try_to_patch(kube, "Unchecked", patch))
+
+
+@pytest.mark.long
+def test_a_running_replica_changes_over_to_a_new_certificate(kube, start_loop, tmp_path):
+    installation = Installation(kube, start_loop, tmp_path, pack_in(tmp_path / "pack", "Renewed"))
+    installation.grant(f"--webhook-service={SERVICE}")
+    installation.create_configuration()
+    replica = installation.start()
+    installation.send_to(replica)
+    bad = sample(BAD_PATCH, kind="Renewed")
+    refusal(lambda: try_to_create(kube, bad))
+    kube.delete("Secret", f"{SERVICE}-webhook")
+    renewed = eventually(lambda: kube.get("Secret", f"{SERVICE}-webhook"))["data"]["tls.crt"]
+    refusal(lambda: try_to_create(kube, bad))
+    eventually(lambda: installation.certificate_of(replica) == base64.b64decode(renewed).decode())
+    refusal(lambda: try_to_create(kube, bad))
