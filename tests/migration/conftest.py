@@ -3,7 +3,6 @@ import secrets
 import pytest
 
 from tests.support.sites import Sites
-from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -12,6 +11,6 @@ def sites(kube, tmp_path):
     sites = Sites(kube, tmp_path, f"Site{secrets.token_hex(4)}")
     sites.publish("old")
     assert sites.apply_crd("old").returncode == 0
-    eventually(lambda: sites.serves("v1alpha1"))
+    sites.wait_until_served("v1alpha1")
     yield sites
     kube.delete("CustomResourceDefinition", sites.crd)

@@ -3,6 +3,7 @@
 import json
 
 from tests.support.packs import cli, pack_files, write_files
+from tests.support.waiting import eventually
 
 GROUP = "tests.example.com"
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -118,6 +119,10 @@ class Sites:
 
     def serves(self, version):
         return self.kube.request("GET", self.path(version)).ok
+
+    def wait_until_served(self, version):
+        """Discovery, which kubectl and migrate ask, lags behind the endpoint itself."""
+        eventually(lambda: self.apply({}, "trial", version, "--dry-run=server").returncode == 0)
 
     def apply(self, spec, name="one", version="v1alpha1", *flags):
         text = json.dumps(site(spec, name, version, self.kind))
