@@ -1,14 +1,16 @@
 """The loop with `--packs` from a registry or from git."""
 
+import json
 import shutil
+import socket
 
 import pytest
 
 from reconciler.cli.run import command
 from reconciler.cli.run_flags import Flags
 from tests.support.loop import install_crds
-from tests.support.packs import sample, write_pack
-from tests.support.waiting import eventually
+from tests.support.packs import cli, sample, write_pack
+from tests.support.waiting import DEADLINE, eventually
 
 TEMPLATE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ name }}}, data: {word: WORD}}\n"
 
@@ -43,6 +45,11 @@ def test_a_pack_is_pushed_pulled_by_digest_and_served_and_a_changed_blob_is_refu
     kube.wait_for("Shipped", "one")
     assert (word(kube), kube.get("Shipped", "one")["status"]["packVersion"]) == ("genuine", "1.0.0")
     assert f"serving Shipped from {pinned}" in loop.log
+    flags = [f"--kubeconfig={kube.cluster.environment()['KUBECONFIG']}", f"--namespace={kube.namespace}"]
+    assert "ConfigMap/one" in cli("tree", "Shipped/one", f"--packs={pinned}", *flags).stdout
+    newer = registry.push(site(tmp_path / "pack", "Shipped", "newer", "1.1.0"))
+    preview = cli("diff", "-", "--live", f"--packs={newer}", *flags, stdin=json.dumps(sample(kind="Shipped")))
+    assert (preview.exit_code, "newer" in preview.stdout) == (1, True)
 
 
 def test_a_tag_is_followed_and_its_last_good_revision_outlasts_the_registry_and_a_restart(
@@ -114,3 +121,12 @@ def test_the_secret_of_a_repository_goes_to_no_other_server(tmp_path, git, secre
     context = command.make_context("run", [*arguments, *(f"--git={url}" for url in git)])
     (flags := Flags(**context.params)).check(context)
     assert [remote.git_secret and remote.git_secret.name for remote in flags.remote_packs()] == secrets
+
+
+def test_a_registry_that_never_answers_does_not_hold_up_the_exit(start_loop, pack_cache):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(DEADLINE)
+        loop = start_loop(f"oci://127.0.0.1:{silent.getsockname()[1]}/site:1", install=False)
+        with silent.accept()[0]:
+            loop.stop()
+    assert "cannot be reached" not in loop.log
