@@ -278,7 +278,8 @@ class LivePreview:
             if item.unready and item.unready.reason is Reason.OBJECT_FAILED and not item.change:
                 message = f"later waves and pruning wait while this has failed: {item.unready.message}"
                 yield Consequence(Concern.REFUSED, message)
-        if self.item.pack.uses_last_ready:
+        observed = result.evaluation.observed
+        if self.item.pack.uses_last_ready and observed.last_ready_spec != result.evaluation.resource.spec:
             yield Consequence(Concern.NOTE, "its pack works in phases, so more may change once it is Ready")
 
 

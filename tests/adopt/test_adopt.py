@@ -30,14 +30,15 @@ class Shop:
     """The release `shop`, and a copy of the pack for the test to change."""
 
     def __init__(self, kube, folder):
-        self.kube, self.folder = kube, folder
+        self.kube, self.folder, self.environment = kube, folder, {}
         self.pack = shutil.copytree(PACK, folder / "pack")
         install_crds(kube, self.pack)
 
     def helm(self, *arguments, values=None, check=True):
         result = subprocess.run(
             ["helm", *arguments, *map(str, self.kube.flags)],
-            env=self.kube.cluster.environment() | {"HELM_CACHE_HOME": str(self.folder / "cache")},
+            env=self.kube.cluster.environment()
+            | {"HELM_CACHE_HOME": str(self.folder / "cache"), **self.environment},
             input=json.dumps(values or {}),
             text=True,
             capture_output=True,
@@ -112,8 +113,11 @@ def test_a_running_release_is_adopted_with_no_restart_heals_and_survives_helm(sh
     assert before["pods"]
 
     audit = kube.audit()
-    printed = shop.adopt("--dry-run").stdout
+    preview = shop.adopt("--dry-run")
+    printed = preview.stdout
     assert audit.writes() == []
+    assert "No object changes" in preview.stderr
+    assert "more may change" not in preview.stderr
     assert shop.adopt().stdout == printed
     assert yaml.safe_load(printed)["spec"] == {
         "hooks": True,
@@ -173,6 +177,50 @@ def test_what_helm_had_set_is_pruned_once_git_drops_it(shop, kube, start_loop, m
     assert len(json.loads(shop.helm("history", "shop", "--output=json").stdout)) == 2
     shop.deploy(method, **values)
     assert kube.get("ConfigMap", "shop")["data"]["motto"] == "onwards"
+
+
+def test_a_cluster_scoped_pack_from_init_adopts_a_release_stored_in_config_maps(
+    shop, kube, start_loop, tmp_path
+):
+    chart, role = shop.pack / "charts/shop", f"{kube.namespace}-shop"
+    (chart / "templates/role.yaml").write_text(
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\n"
+        "metadata: {name: {{ .Release.Namespace }}-shop}\n"
+    )
+    shop.pack, kind = tmp_path / "written", "AdoptedMall"
+    written = cli("init", shop.pack, f"--from-chart={chart}", f"--kind={kind}", "--group=malls.example.com")
+    assert written.exit_code == 0, written.output
+    install_crds(kube, shop.pack)
+    start_loop(shop.pack, namespaces=[])
+    shop.environment = {"HELM_DRIVER": "configmap"}
+    shop.helm("install", "shop", str(chart), "--values=-", values=VALUES | {"replicas": 0})
+    before = shop.running()
+
+    printed = yaml.safe_load(shop.adopt("--storage=configmap").stdout)
+    assert (printed["metadata"], printed["spec"]["releaseNamespace"]) == ({"name": "shop"}, kube.namespace)
+    kube.wait_for(kind, "shop")
+    assert "not found" in shop.helm("uninstall", "shop", check=False).stderr
+    assert kube.get("ClusterRole", role)["metadata"]["ownerReferences"][0]["kind"] == kind
+    assert shop.running() == before
+
+    shop.adopt("--undo", "--storage=configmap")
+    assert (kube.get(kind, "shop"), shop.running()) == (None, before)
+    assert "ownerReferences" not in kube.get("ClusterRole", role)["metadata"]
+    shop.helm("uninstall", "shop")
+    assert kube.get("ClusterRole", role) is None
+
+
+def test_adopting_with_another_chart_is_an_upgrade(shop, kube, start_loop):
+    shop.install("--no-hooks", hooks=True, replicas=0)
+    secret = shop.running()["secret"]
+    shop.edit("charts/shop/Chart.yaml", "1.0.0", "1.1.0")
+    shop.edit("charts/shop/values.yaml", "greeting: hello", "greeting: welcome")
+    start_loop(shop.pack)
+    assert "welcome" in shop.adopt("--allow=other-chart", "--allow=jobs").stderr
+    kube.wait_for(KIND, "shop")
+    assert kube.get("ConfigMap", "shop")["data"]["greeting"] == "welcome"
+    assert [name.split("-")[1] for name in shop.jobs()] == ["migrate"]
+    assert shop.running()["secret"] == secret
 
 
 def test_it_refuses_each_risk_until_that_is_allowed(shop, kube):
