@@ -9,7 +9,7 @@ from reconciler.inputs.resources import InputResource
 from reconciler.manifests import names
 from reconciler.manifests.kinds import SECRET
 from reconciler.manifests.objects import Manifest, ObjectId, clone
-from reconciler.manifests.paths import format_path
+from reconciler.manifests.paths import format_path, select
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.manifests.secrets import encode
 from reconciler.manifests.yaml.documents import Document, parse_settings
@@ -50,6 +50,12 @@ def pack_for(release: Release, packs: Sequence[Pack]) -> Pack:
         remedy = "give one with --packs, such as one that reconciler init --from-chart has written"
         raise InputError(Problem(f"cannot tell which pack is for the chart {name}: {remedy}"))
     return fitting[0]
+
+
+def release_namespaces(pack: Pack, resource: Manifest) -> set[str]:
+    """Those that a cluster-scoped resource names for its charts."""
+    paths = filter(None, (chart.rule.namespace_from for chart in pack.charts))
+    return {str(value) for path in paths for _, value in select(resource, path) if value}
 
 
 def draft(release: Release, pack: Pack, values: Split, secret_name: str) -> Draft:

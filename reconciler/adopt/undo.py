@@ -1,6 +1,6 @@
 """Gives an adopted release back to Helm. It deletes only the resource, and only once that owns nothing."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -44,13 +44,17 @@ class Undo:
             live = await client.get(kind, *id_.key)
         return cls(client, history, release, id_, live)
 
-    def refusals(self) -> Iterator[Refusal]:
+    async def refusals(self) -> AsyncIterator[Refusal]:
         if self.live is None or annotation(self.live, MOVING) == TO_HELM:
             return
         if is_being_deleted(self.live):
             yield Refusal(f"{self.id} is being deleted: wait until it is gone")
         if not (self.history.is_retired_in_part or annotation(self.live, MOVING)):
             yield Refusal(f"Helm has the release, and {self.id} does not come from it")
+        # A cluster-scoped resource of this name may since have been made for a release elsewhere.
+        places = {ObjectId.of(item).namespace for item in await self.objects()} - {""}
+        if places and places.isdisjoint(id_.namespace for id_ in self.release.manifests):
+            yield Refusal(f"{self.id} has its objects in {min(places)}, so it is for another release")
         for manager in {entry.get("manager") for entry in fieldsets.entries(self.live)} & {*_GITOPS_MANAGERS}:
             remedy = "suspend that sync, and take the resource out of git before you resume it"
             yield Refusal(f"{manager} applies {self.id}, and would create it again: {remedy}", Risk.GITOPS)

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from reconciler.adopt import refusals
-from reconciler.adopt.draft import pack_for
+from reconciler.adopt.draft import pack_for, release_namespaces
 from reconciler.adopt.plan import AdoptionPlanner, Plan
 from reconciler.adopt.refusals import Refusal, Risk
 from reconciler.adopt.release import History
@@ -167,7 +167,10 @@ async def _resource_so_far(
     id_ = pack.kind.object_id(namespace if pack.is_namespaced else "", name)
     live = await client.get(pack.kind, *id_.key)
     moving = live and annotation(live, MOVING)
-    if history.adopter not in (None, id_.group_kind):
+    if live and (other := release_namespaces(pack, live) - {namespace}):
+        remedy = "a cluster-scoped kind has one resource of a name, so use a second pack with another kind"
+        message = f"{id_} is for the release in {min(other)}: {remedy}"
+    elif history.adopter not in (None, id_.group_kind):
         message = (
             f"the release is being adopted by another kind than {id_.kind}, or has been: run --undo first"
         )
@@ -209,7 +212,7 @@ def _show(plan: Plan) -> None:
 
 
 async def _undo(undo: Undo, allowed: Collection[Risk], waiter: Waiter, *, dry_run: bool) -> None:
-    _stop_for(undo.refusals(), allowed)
+    _stop_for([refusal async for refusal in undo.refusals()], allowed)
     if dry_run:
         objects = await undo.objects()
         for live in objects:

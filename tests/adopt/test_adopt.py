@@ -1,6 +1,7 @@
 """Releases that the real helm has installed."""
 
 import base64
+import gzip
 import json
 import shutil
 import subprocess
@@ -202,6 +203,19 @@ def test_a_cluster_scoped_pack_from_init_adopts_a_release_stored_in_config_maps(
     assert "not found" in shop.helm("uninstall", "shop", check=False).stderr
     assert kube.get("ClusterRole", role)["metadata"]["ownerReferences"][0]["kind"] == kind
     assert shop.running() == before
+
+    # A release of the same name in another namespace must not be taken for this one.
+    elsewhere = f"{kube.namespace}-b"
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": elsewhere}})
+    record = kube.get("ConfigMap", "sh.helm.release.v1.shop.v1")
+    stored = gzip.decompress(base64.b64decode(record["data"]["release"]))
+    moved = base64.b64encode(stored.replace(kube.namespace.encode(), elsewhere.encode())).decode()
+    metadata = {key: record["metadata"][key] for key in ("name", "labels", "annotations")}
+    copy = record | {"metadata": metadata, "data": {"release": moved}}
+    assert kube.request("POST", f"/api/v1/namespaces/{elsewhere}/configmaps", json=copy).ok
+    flags = ("--storage=configmap", f"--namespace={elsewhere}")
+    assert f"is for the release in {kube.namespace}:" in shop.refusal(*flags, status=2)
+    assert "is for another release" in shop.refusal(*flags, "--undo")
 
     shop.adopt("--undo", "--storage=configmap")
     assert (kube.get(kind, "shop"), shop.running()) == (None, before)
