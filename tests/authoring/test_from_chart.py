@@ -172,3 +172,57 @@ def test_a_folder_that_is_no_chart_is_refused(tmp_path):
     result = cli("init", tmp_path / "shop", "--from-chart", tmp_path / "other")
     assert "other: is not a chart: it has no Chart.yaml" in result.stderr
     assert not (tmp_path / "shop").exists()
+
+
+@pytest.mark.parametrize("text", ["", "# none\n", "opensesame"])
+def test_a_secret_without_a_map_of_values_does_not_stand_for_the_defaults(init, text):
+    init()
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "v"}}
+    result = render({"valuesSecretName": "v"}, secret | {"stringData": {"values.yaml": text}})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "the key values.yaml of Secret/v must hold a map" in result.stderr
+
+
+def test_an_object_in_another_namespace_makes_a_cluster_scoped_resource(init, definition):
+    other = "{apiVersion: v1, kind: Secret, metadata: {name: far, namespace: kube-system}}"
+    assert init({"templates/far.yaml": other}).exit_code == 0
+    assert definition()["resource"]["scope"] == "Cluster"
+
+
+def test_owns_has_a_kind_that_is_the_default_of_a_value(init, definition):
+    route = """{{ with .Values.route }}
+apiVersion: {{ .apiVersion | default "gateway.networking.k8s.io/v1" }}
+kind: {{ default "HTTPRoute" .kind }}
+{{ end }}"""
+    init({"templates/route.yaml": route})
+    assert {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute"} in definition()["owns"]
+
+
+def test_comments_are_found_after_unusual_line_breaks(init, definition):
+    assert init({"values.yaml": "# Pasted\u2028# text\u2028a: 1\n# Second\nb: x"}).exit_code == 0
+    assert definition()["schema"]["properties"]["b"]["description"] == 'Second (default: "x")'
+
+
+def test_a_chart_without_objects_leaves_nothing(init, tmp_path):
+    assert "renders no objects" in init({"templates/main.yaml": "", "templates/extras.yaml": ""}).stderr
+    assert not (tmp_path / "shop").exists()
+
+
+def test_a_missing_subchart_is_not_blamed_on_the_values(init):
+    result = init({"Chart.yaml": CHART["Chart.yaml"] + "dependencies: [{name: db, version: 1.0.0}]"})
+    assert "helm dependency build" in result.stderr
+    assert "--example-values" not in result.stderr
+
+
+def test_lint_names_an_api_that_the_chart_does_not_find(init, tmp_path):
+    asks = '\n{{ if .Capabilities.APIVersions.Has "%s" }}{{ end }}'
+    versions = ("monitoring.coreos.com/v1", "autoscaling/v2", "security.openshift.io/v1")
+    init({"templates/asks.yaml": "".join(asks % version for version in versions)})
+    said = cli("lint", "shop").output
+    assert "asks.yaml:2: is told that the cluster has no monitoring.coreos.com/v1" in said
+    assert "1 warning" in said
+    file = tmp_path / "shop/pack.yaml"
+    file.write_text(
+        file.read_text().replace("charts/app\n", f"charts/app\n    apiVersions: [{versions[0]}]\n")
+    )
+    assert cli("lint", "--strict", "shop").exit_code == 0

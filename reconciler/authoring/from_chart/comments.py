@@ -18,7 +18,7 @@ _NOT_PROSE = re.compile(r"$|\s|[-@+{}\[\]=*#]|[a-z][\w./-]*:(\s|$)")
 
 def descriptions(text: str, root: tree.Node) -> dict[FieldPath, str]:
     """`root` is what `text` was parsed into."""
-    lines = text.split("\n")
+    lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", text)  # as YAML counts them
     named: dict[str, str] = dict(_PARAM.findall(text))
     described = {
         path: named.get(".".join(map(str, path))) or _above(lines, line) or _beside(lines[line - 1])

@@ -8,8 +8,10 @@ from reconciler.manifests.objects import Kind, Manifest
 from reconciler.manifests.schemas.catalog import Catalog, builtin
 from reconciler.packs.charts.chart import Chart
 
-_KIND = re.compile(r"""^kind: *["']?([A-Z][A-Za-z0-9]*)["']? *$""", re.MULTILINE)
-_API_VERSION = re.compile(r"""^apiVersion: *["']?([a-z0-9.-]+/v[a-z0-9]+)["']? *$""", re.MULTILINE)
+# Written out, or as the default in an action such as {{ .kind | default "HTTPRoute" }}.
+_FIELD = r"""(?m)^%s: *(?:["']?|\{\{.*\bdefault +")(%s)(?:["']? *(?:#.*)?$|".*\}\})"""
+_KIND = re.compile(_FIELD % ("kind", "[A-Z][A-Za-z0-9]*"))
+_API_VERSION = re.compile(_FIELD % ("apiVersion", "[a-z0-9.-]+/v[a-z0-9]+"))
 _IS_TEST = re.compile(r"""helm\.sh/hook["']?: *["']?test""")
 
 
@@ -21,9 +23,14 @@ def catalog_of(manifests: Sequence[Manifest]) -> Catalog:
     return catalog
 
 
-def needs_cluster_scope(manifests: Sequence[Manifest]) -> bool:
+def needs_cluster_scope(manifests: Sequence[Manifest], namespace: str) -> bool:
+    """Whether one of the objects is outside the release's namespace."""
     catalog = catalog_of(manifests)
-    return any(catalog.is_namespaced(Kind.of(manifest)) is False for manifest in manifests)
+    return any(
+        catalog.is_namespaced(Kind.of(manifest)) is False
+        or (manifest["metadata"].get("namespace") or namespace) != namespace
+        for manifest in manifests
+    )
 
 
 def optional_kinds(chart: Chart, rendered: Sequence[Kind], *, is_namespaced: bool) -> list[Kind]:

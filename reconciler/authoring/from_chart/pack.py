@@ -28,10 +28,13 @@ from reconciler.packs.definition_checks import pack_format
 from reconciler.packs.loader import DEFINITION
 
 EXAMPLE = "hello"
+_NAMESPACE = "default"
 _VALUES_TEMPLATE = "_values.yaml.j2"
 _SECRET_FIELD, _NAMESPACE_FIELD = "valuesSecretName", "releaseNamespace"
 # Helm allows no more in a release's name, and charts name Services after it.
 _NAME = {"maxLength": 53, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"}
+_NEEDS_VALUES = "nothing was written: if the chart needs values, give them with --example-values FILE"
+_NOT_ABOUT_VALUES = re.compile("helm dependency build|library charts|requires kubeVersion")
 _OWN_FIELDS = {
     _SECRET_FIELD: {
         "description": "A Secret whose key values.yaml holds further values, which win over those here.",
@@ -53,7 +56,7 @@ def pack_files(source: Path, kind: str, group: str, example_values: Manifest) ->
     rule = with_defaults({"path": source.name}, pack_format()["properties"]["charts"]["items"])
     (chart,) = load_charts([ChartRule.of(rule)], files, str(source.parent))
     manifests = _rendered(chart, example_values)
-    is_namespaced = not needs_cluster_scope(manifests)
+    is_namespaced = not needs_cluster_scope(manifests, _NAMESPACE)
     metadata = _map_in(chart, METADATA)[0]
     name = "-".join(re.findall("[A-Za-z0-9]+", str(metadata.get("name")))) or "app"
     path = f"charts/{name}" + ".tgz" * (source.name in files)
@@ -80,7 +83,7 @@ def pack_files(source: Path, kind: str, group: str, example_values: Manifest) ->
         "apiVersion": f"{group}/v1alpha1",
         "kind": kind,
         "metadata": {"name": EXAMPLE},
-        "spec": ({} if is_namespaced else {_NAMESPACE_FIELD: "default"}) | example_values,
+        "spec": ({} if is_namespaced else {_NAMESPACE_FIELD: _NAMESPACE}) | example_values,
     }
     texts = {
         DEFINITION: dump(head) + owns + dump({"schema": _schema(chart, own_fields)}),
@@ -93,9 +96,10 @@ def pack_files(source: Path, kind: str, group: str, example_values: Manifest) ->
 
 def _rendered(chart: Chart, values: Manifest) -> list[Manifest]:
     try:
-        objects = run_helm(chart, Release(EXAMPLE, "default", values, has_crds=True))
+        objects = run_helm(chart, Release(EXAMPLE, _NAMESPACE, values, has_crds=True))
     except HelmFailed as error:
-        remedy = "nothing was written: if the chart needs values, give them with --example-values FILE"
+        is_about_values = not (error.may_pass or _NOT_ABOUT_VALUES.search(str(error)))
+        remedy = _NEEDS_VALUES if is_about_values else "nothing was written"
         raise InputError(Problem(" ".join(str(error).split()), file=chart.label), Problem(remedy)) from None
     return [item.manifest for item in objects]
 
@@ -150,6 +154,8 @@ def _owns(chart: Chart, manifests: Sequence[Manifest], *, is_namespaced: bool) -
             "  # Other values turn these on. The reconciler needs no permission for one that you remove."
         ]
         lines += [_entry(kind, catalog) for kind in optional]
+    if not (rendered or optional):
+        raise InputError(Problem("renders no objects", file=chart.label), Problem(_NEEDS_VALUES))
     return "\n".join(lines) + "\n"
 
 
@@ -169,5 +175,9 @@ def _values_template(own_fields: Sequence[str]) -> str:
         "{# The chart's values: the spec, and over it those in the Secret that the spec names. #}\n"
         '{% set secret = reads["values"] %}\n'
         '{% set hidden = secret.data["values.yaml"] | b64decode | fromyaml if secret else {} %}\n'
+        "{# Going on with the chart's defaults could change passwords and delete volumes. #}\n"
+        "{% if hidden is not mapping %}\n"
+        '{{ fail("the key values.yaml of Secret/" ~ spec.valuesSecretName ~ " must hold a map, or {}") }}\n'
+        "{% endif %}\n"
         f"{{{{ spec | omit({names}) | merge(hidden) }}}}\n"
     )
