@@ -1,13 +1,14 @@
 """Says which input caused the changes of a pass, for its Event and its log line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from reconciler.engine import digests
 from reconciler.engine.result import PassResult, Result
 from reconciler.engine.stored_status import LastGoodRender, object_key
 from reconciler.manifests.objects import dig
+from reconciler.manifests.secrets import MASK
 from reconciler.plan.changes import Change
 
 _MAX_LISTED = 10
@@ -40,8 +41,22 @@ def explain(outcome: PassResult, applied: Result) -> Explanation:
     reason, why = _cause(outcome, applied)
     restarted = [change.id.short for change in applied.changes if _restarts_pods(change)]
     effect = f", so the pods of {_listed(restarted, ', ')} restart" if restarted else ""
-    summaries = [change.summary() for change in applied.changes]
+    hides = _may_replace_secret_values(outcome, applied)
+    summaries = [(_without_old_values(change) if hides else change).summary() for change in applied.changes]
     return Explanation(reason, f"{why}{effect}: {_listed(summaries, '; ')}")
+
+
+def _may_replace_secret_values(outcome: PassResult, applied: Result) -> bool:
+    """A chart copies values from a Secret anywhere. Once they leave it, the redactor misses them."""
+    if not applied.evaluation.pack.charts:
+        return False
+    render, now = outcome.stored.last_good_render, digests.of_inputs(applied.evaluation)
+    before = render.inputs if render else {}
+    return any(key.startswith("Secret/") and before.get(key) != now.get(key) for key in {*before, *now})
+
+
+def _without_old_values(change: Change) -> Change:
+    return replace(change, fields=tuple(replace(field, before=MASK) for field in change.fields))
 
 
 def _cause(outcome: PassResult, applied: Result) -> tuple[EventReason, str]:

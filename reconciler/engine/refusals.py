@@ -44,7 +44,7 @@ def _why_invalid(rendered: Rendered, error: ApiError) -> str:
         located = "; ".join(str(rendered.locate(problem)) for problem in problems)
         return f"{rendered.id.short} was refused: {located}"
     place = rendered.locate(Problem("", _first_field(error)))
-    source = f"{place.file}:{place.line}" if place.file else format_path(place.path)
+    source = place.file + f":{place.line}" * bool(place.line) if place.file else format_path(place.path)
     return f"{rendered.id.short} ({source}) was refused: {error}"
 
 

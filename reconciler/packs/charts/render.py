@@ -1,10 +1,12 @@
 """A resource and a chart's values in, the chart's objects out, ready for the checks that all objects get."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote_plus
 
 from reconciler.driver import Resource
 from reconciler.manifests import names
@@ -13,7 +15,7 @@ from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, clone, 
 from reconciler.manifests.paths import format_path, remove, select
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas.catalog import Catalog
-from reconciler.manifests.secrets import MASK, Redactor, is_secret
+from reconciler.manifests.secrets import MASK, MIN_TRACKED_LENGTH, Redactor, is_secret
 from reconciler.packs.charts import cache
 from reconciler.packs.charts.chart import Chart
 from reconciler.packs.charts.first_values import Field, keep_first_values
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from reconciler.packs.render.objects import Inputs
 
 _MAX_MESSAGE = 1500
+_FOLDED_AT = 60
 
 
 def render_chart(
@@ -39,6 +42,8 @@ def render_chart(
     resource = inputs.resource
     values = pack.engine.run(chart.rule.values, variables) if chart.rule.values else []
     release = Release(resource.name, _namespace(chart, resource), _one_map(values), CRD in pack.owns)
+    for secret in inputs.redactor.secrets_within(release.values):
+        inputs.redactor.learn_texts(_spellings(secret))
     try:
         objects = cache.SHARED.objects(chart, release, resource.uid or "")
         budget.check_clock()
@@ -138,6 +143,16 @@ def _about(chart: Chart, field: Field) -> Problem:
     if not field.is_checksum:
         message += ": if that is not wanted, set it in the values, as with generated()"
     return _locate(chart, field.item, Problem(message, field.place, is_warning=True))
+
+
+def _spellings(secret: str) -> list[str]:
+    """What indent, toYaml, toJson and urlquery make of it. The redactor cannot follow it through helm."""
+    in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+    for_html = re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json)
+    # toYaml folds a long line at its spaces.
+    pieces = secret.split() if len(secret) > _FOLDED_AT and "\n" not in secret else secret.split("\n")
+    texts = [*pieces, secret.replace("'", "''"), in_json, for_html, quote_plus(secret)]
+    return [text for text in texts if len(text.strip()) >= MIN_TRACKED_LENGTH]
 
 
 def _without_secrets(message: str, values: Manifest, redactor: Redactor) -> str:

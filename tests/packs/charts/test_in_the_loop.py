@@ -90,6 +90,36 @@ def test_a_stored_revision_has_the_chart(helm, kube, start_loop, tmp_path):
     eventually(lambda: size(kube) == "/w0K")
 
 
+COPIES = """apiVersion: v1
+kind: ConfigMap
+metadata: {name: settings}
+data:
+  size: {{ .Values.size | quote }}
+  yaml: {{ toYaml .Values.hidden | quote }}
+  json: {{ toJson .Values.hidden | quote }}
+  url: {{ values .Values.hidden | sortAlpha | join "" | urlquery | quote }}
+"""
+
+
+def test_values_from_a_secret_stay_hidden_when_reshaped_and_when_removed(helm, kube, start_loop, tmp_path):
+    values = "{{ spec | merge(reads.given.data.text | b64decode | fromyaml) }}"
+    reads = {"given": {"apiVersion": "v1", "kind": "Secret", "name": "given"}}
+    pack = write_chart_pack(tmp_path / "pack", COPIES, files={"_values.yaml.j2": values}, reads=reads)
+    hidden = {"a": "sesame one\nsesame two", "b": "'sesame' <&>", "c": "sesame-3 " * 20 + "sesame-4"}
+    given = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "given"}}
+    kube.create(given | {"stringData": {"text": json.dumps({"hidden": hidden})}})
+    loop = start_loop(pack)
+    preview = cli("diff", "--live", "-", "--packs", pack, *kube.flags, stdin=json.dumps(sample({"size": 1})))
+    assert "(hidden)" in preview.stdout
+    assert "sesame" not in preview.output
+    kube.create(sample({"size": 1}))
+    kube.wait_for("Sample", "one")
+    assert "sesame" in kube.get("ConfigMap", "settings")["data"]["yaml"]
+    kube.patch("Secret", "given", {"stringData": {"text": "hidden: {}"}})
+    eventually(lambda: "Secret/given changed: updated ConfigMap/settings" in loop.log)
+    assert "sesame" not in loop.log
+
+
 def test_hooks_run_for_their_events_and_in_order(helm, kube, start_loop, tmp_path):
     hooks = [
         hook("account", "pre-install", -1, "ServiceAccount"),
