@@ -13,6 +13,8 @@ from reconciler.packs.pack import Pack
 
 _FIXED = {
     b"lookup": "lookup finds nothing, as helm has no cluster: put what it needs in the values, with reads",
+    b"values": "values has no fixed order, so its output may change or be kept as random: sort it",
+    b".Release.IsInstall": ".Release.IsInstall is always true: what depends on it stays after the install",
     b".Release.IsUpgrade": ".Release.IsUpgrade is always false: what depends on it is never rendered",
     b".Release.Revision": ".Release.Revision is always 1: a Job that is named by it runs only once",
 }

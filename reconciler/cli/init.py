@@ -32,6 +32,7 @@ from reconciler.manifests.yaml.documents import parse_settings, read_file, write
     type=click.Path(dir_okay=False, path_type=Path),
     help="The example's spec, for a chart that does not render with its defaults.",
 )
+@click.option("--kube-version", metavar="VERSION", help="The version of Kubernetes that the chart is told.")
 @options.packs
 def command(
     folder: Path,
@@ -39,16 +40,18 @@ def command(
     group: str,
     chart: Path | None,
     example_values: Path | None,
+    kube_version: str | None,
     pack_folders: tuple[Path, ...],
     values_files: tuple[Path, ...],
 ) -> None:
     """Write a working pack to start from."""
-    if example_values and not chart:
-        raise click.UsageError("--example-values needs --from-chart")
+    for flag, value in (("--example-values", example_values), ("--kube-version", kube_version)):
+        if value and not chart:
+            raise click.UsageError(f"{flag} needs --from-chart")
     kind = kind or kind_from(folder)
     check_new_pack(folder, kind, group)
     if chart:
-        for name, data in pack_files(chart, kind, group, _values_in(example_values)).items():
+        for name, data in pack_files(chart, kind, group, _values_in(example_values), kube_version).items():
             write_file(folder / name, data)
     else:
         write_starter(folder, kind, group)

@@ -226,3 +226,23 @@ def test_lint_names_an_api_that_the_chart_does_not_find(init, tmp_path):
         file.read_text().replace("charts/app\n", f"charts/app\n    apiVersions: [{versions[0]}]\n")
     )
     assert cli("lint", "--strict", "shop").exit_code == 0
+
+
+@pytest.mark.parametrize("call", [".Release.IsInstall", "values .Values.image"])
+def test_lint_names_what_works_differently_than_in_helm(init, call):
+    init({"templates/uses.yaml": f"\n{{{{ if {call} }}}}{{{{ end }}}}"})
+    assert f"uses.yaml:2: {call.split()[0]} " in cli("lint", "shop").output
+
+
+def test_a_chart_for_another_kubernetes_needs_its_version(init, definition):
+    picky = {"Chart.yaml": CHART["Chart.yaml"] + 'kubeVersion: "<1.30.0"'}
+    assert "with --kube-version" in init(picky).stderr
+    assert "must be a version" in init(picky, "--kube-version=old").stderr
+    assert init(picky, "--kube-version=1.29.0").exit_code == 0
+    assert definition()["charts"][0]["kubeVersion"] == "1.29.0"
+
+
+def test_chart_yaml_stands_for_its_folder(tmp_path):
+    chart = write_files(tmp_path / "chart", FILES)
+    assert cli("init", tmp_path / "shop", "--from-chart", chart / "Chart.yaml").exit_code == 0
+    assert (tmp_path / "shop/charts/app/values.yaml").read_text() == VALUES

@@ -34,7 +34,7 @@ _SECRET_FIELD, _NAMESPACE_FIELD = "valuesSecretName", "releaseNamespace"
 # Helm allows no more in a release's name, and charts name Services after it.
 _NAME = {"maxLength": 53, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"}
 _NEEDS_VALUES = "nothing was written: if the chart needs values, give them with --example-values FILE"
-_NOT_ABOUT_VALUES = re.compile("helm dependency build|library charts|requires kubeVersion")
+_NOT_ABOUT_VALUES = re.compile("helm dependency build|library charts")
 _OWN_FIELDS = {
     _SECRET_FIELD: {
         "description": "A Secret whose key values.yaml holds further values, which win over those here.",
@@ -48,12 +48,19 @@ _OWN_FIELDS = {
 }
 
 
-def pack_files(source: Path, kind: str, group: str, example_values: Manifest) -> dict[str, bytes]:
+def pack_files(
+    source: Path, kind: str, group: str, example_values: Manifest, kube_version: str | None
+) -> dict[str, bytes]:
     """By their names in the pack. Raises InputError, also if the chart does not render with those values."""
+    source = source.parent if source.name == METADATA else source
     # A name such as "." says nothing about where the chart begins.
     source = source.resolve() if source.name in ("", "..") or source.is_symlink() else source
     files = read_chart(source.parent, source.name)
-    rule = with_defaults({"path": source.name}, pack_format()["properties"]["charts"]["items"])
+    rule_format = pack_format()["properties"]["charts"]["items"]
+    capabilities = _if_valid("kubeVersion", kube_version, rule_format)
+    if kube_version and not capabilities:
+        raise InputError(Problem("--kube-version must be a version such as 1.35.0"))
+    rule = with_defaults({"path": source.name, **capabilities}, rule_format)
     (chart,) = load_charts([ChartRule.of(rule)], files, str(source.parent))
     manifests = _rendered(chart, example_values)
     is_namespaced = not needs_cluster_scope(manifests, _NAMESPACE)
@@ -72,7 +79,7 @@ def pack_files(source: Path, kind: str, group: str, example_values: Manifest) ->
         "resource": resource
         | _if_valid("description", metadata.get("description"), pack_format()["properties"]["resource"])
         | {"name": _NAME},
-        "charts": [{"path": path, "values": _VALUES_TEMPLATE, **in_namespace}],
+        "charts": [{"path": path, "values": _VALUES_TEMPLATE, **capabilities, **in_namespace}],
         "reads": {
             "values": {"apiVersion": "v1", "kind": "Secret", "nameFrom": f"spec.{_SECRET_FIELD}"}
             | in_namespace
@@ -100,6 +107,8 @@ def _rendered(chart: Chart, values: Manifest) -> list[Manifest]:
     except HelmFailed as error:
         is_about_values = not (error.may_pass or _NOT_ABOUT_VALUES.search(str(error)))
         remedy = _NEEDS_VALUES if is_about_values else "nothing was written"
+        if "requires kubeVersion" in str(error):
+            remedy = "nothing was written: give your cluster's version with --kube-version"
         raise InputError(Problem(" ".join(str(error).split()), file=chart.label), Problem(remedy)) from None
     return [item.manifest for item in objects]
 
