@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,6 +19,7 @@ MAX_OUTPUT_BYTES = 16 << 20
 MAX_MEMORY_BYTES = 448 << 20
 MAX_PROCESSES = 2
 _MAX_ERROR_BYTES = 1 << 20
+_CHECK_EVERY_SECONDS = 0.01
 _slots = threading.Semaphore(MAX_PROCESSES)
 
 
@@ -60,10 +62,7 @@ def _run(command: list[str], home: str, values: bytes) -> bytes:
             threads.submit(_write, process.stdin, values)
             output = threads.submit(_read, process, process.stdout, MAX_OUTPUT_BYTES)
             errors = threads.submit(_read, process, process.stderr, _MAX_ERROR_BYTES)
-            status = process.wait(MAX_SECONDS)
-        except subprocess.TimeoutExpired:
-            message = f"helm took more than {MAX_SECONDS} s: look for a runaway loop"
-            raise HelmFailed(message, may_pass=True) from None
+            status = _wait(process)
         finally:
             _kill(process)
     if len(output.result()) > MAX_OUTPUT_BYTES:
@@ -71,6 +70,28 @@ def _run(command: list[str], home: str, values: bytes) -> bytes:
     if status:
         raise _failure(status, errors.result().decode(errors="replace"))
     return output.result()
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    """Watches the memory too: Go maps a large block over space that it has reserved, past any rlimit."""
+    deadline = time.monotonic() + MAX_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(_CHECK_EVERY_SECONDS)
+        if _resident_bytes(process) > MAX_MEMORY_BYTES:
+            raise _out_of_memory()
+    raise HelmFailed(f"helm took more than {MAX_SECONDS} s: look for a runaway loop", may_pass=True)
+
+
+def _resident_bytes(process: subprocess.Popen[bytes]) -> int:
+    try:
+        return int(Path(f"/proc/{process.pid}/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:
+        return 0  # only Linux has the file
+
+
+def _out_of_memory() -> HelmFailed:
+    return HelmFailed(f"helm needed more than {MAX_MEMORY_BYTES >> 20} MiB: look for a runaway loop")
 
 
 def _limit_memory(process: subprocess.Popen[bytes]) -> None:
@@ -106,7 +127,7 @@ def _failure(status: int, errors: str) -> HelmFailed:
     if has_error:
         return HelmFailed(f"helm: {message.partition('Use --debug flag')[0].strip()}")
     if "out of memory" in errors or "cannot allocate memory" in errors:
-        return HelmFailed(f"helm needed more than {MAX_MEMORY_BYTES >> 20} MiB: look for a runaway loop")
+        return _out_of_memory()
     how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
     first_line = errors.strip().partition("\n")[0]
     return HelmFailed(f"helm {how}" + f": {first_line}" * bool(first_line), may_pass=True)

@@ -72,6 +72,12 @@ def test_output_and_memory_are_limited(helm, tmp_path, monkeypatch, template, sa
     assert said in render_pack(write_chart_pack(tmp_path, template)).stderr
 
 
+def test_memory_is_limited_where_the_kernel_lets_it_through(helm, tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "_limit_memory", lambda _: None)
+    pack = write_chart_pack(tmp_path, '# {{ repeat 2000000000 "x" | sha256sum }}')
+    assert "helm needed more than 448 MiB" in render_pack(pack).stderr
+
+
 def test_time_is_limited(helm, tmp_path, monkeypatch):
     monkeypatch.setattr(process, "MAX_SECONDS", 0.2)
     helm.behave("/bin/sleep 1000")
