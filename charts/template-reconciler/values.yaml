@@ -26,7 +26,8 @@ git:
   url: ""
   ref: HEAD
   path: .
-  # A Secret with `password`, or with `identity` and `known_hosts`.
+  # A Secret with `password`, or with `identity` and `known_hosts`. It also serves the git+ packs on
+  # the server of `url`. Without `url`, it serves all git+ packs, which must then be on one server.
   secretName: ""
   # Deletes the resources that have left the repository.
   prune: false

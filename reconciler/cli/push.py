@@ -8,7 +8,7 @@ import click
 
 from reconciler.cli.pack_sources import Source, SourceType, fetched
 from reconciler.inputs.remote import artifact
-from reconciler.inputs.remote.addresses import OciAddress, parse_oci
+from reconciler.inputs.remote.addresses import OciAddress, parse_oci, tag_for
 from reconciler.inputs.remote.archive import build_archive, files_to_ship
 from reconciler.inputs.remote.fetch import in_time
 from reconciler.manifests.problems import InputError, Problem, raise_errors
@@ -35,8 +35,7 @@ def command(source: Source, target: OciAddress, force: bool) -> None:
     packs, problems = load_packs([folder])
     raise_errors(problems)
     (pack,) = packs
-    # A tag cannot have a plus in it. Helm spells it this way too.
-    version = (pack.definition.version or "").replace("+", "_")
+    version = tag_for(pack.definition.version or "")
     if not (tag := target.tag or version):
         raise InputError(Problem(f"has no version: add one to {DEFINITION}, or give a tag", file=pack.origin))
     target = replace(target, tag=tag)

@@ -201,20 +201,26 @@ class Flags:
     def _addresses(self) -> list[Address]:
         return [source for source in dict.fromkeys(self.pack_sources) if not isinstance(source, Path)]
 
+    @property
+    def _git_addresses(self) -> list[GitAddress]:
+        return [source for source in self.pack_sources if isinstance(source, GitAddress)]
+
     def check(self, context: click.Context) -> None:
         def spelt(name: str) -> str:
             return "--" + name.replace("_", "-")
 
         used_by_packs = {
             "interval": bool(self._addresses),
-            "git_secret": any(isinstance(address, GitAddress) for address in self._addresses),
+            "git_secret": bool(self._git_addresses),
         }
         for name, needed in _NEEDS.items():
             is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
             if is_given and not used_by_packs.get(name) and not any(getattr(self, other) for other in needed):
                 remote = ", or a remote source in --packs" * (name in used_by_packs)
                 raise click.UsageError(f"{spelt(name)} needs {' or '.join(map(spelt, needed))}{remote}")
-        for name in ("ref", "path", "git_secret"):
+        if self.git_secret and not self.git:
+            self._check_secrets_of_packs()
+        for name in ("ref", "path", "git_secret") if self.git else ():
             if (count := len(getattr(self, name))) > 1 and count != len(self.git):
                 raise click.UsageError(
                     f"{spelt(name)} is given {count} times for {len(self.git)} --git: "
@@ -226,6 +232,20 @@ class Flags:
             raise click.UsageError("--webhook-service needs a process that keeps running: remove --once")
         if self.lease_duration < 1:
             raise click.UsageError("--lease-duration must be at least 1s")
+
+    def _check_secrets_of_packs(self) -> None:
+        """git sends a password unasked, so a private server's would reach the host of a public pack."""
+        count, addresses = len(self.git_secret), self._git_addresses
+        servers = sorted({server_of(address.url) for address in addresses} - {"file://"})
+        if count == 1 and len(servers) > 1:
+            mistake = f"one --git-secret would go to {' and '.join(servers)}"
+        elif count not in (1, len(addresses)):
+            mistake = f"--git-secret is given {count} times for {len(addresses)} git+ addresses"
+        else:
+            return
+        raise click.UsageError(
+            f"{mistake}: give it once for each git+ address, with an empty folder for one that needs none"
+        )
 
     def resource_folders(self) -> list[Path]:
         return list({folder.absolute(): folder for folder in self.resources}.values())
@@ -250,7 +270,7 @@ class Flags:
         if not (isinstance(address, GitAddress) and self.git_secret):
             return None
         if not self.git:
-            return self.git_secret[0]
+            return dict(zip(self._git_addresses, cycle(self.git_secret)))[address]
         neighbours = [item for item in self.repositories() if server_of(item.url) == server_of(address.url)]
         same = [item for item in neighbours if item.url.rstrip("/") == address.url]
         return next((item.secret for item in same + neighbours), None)

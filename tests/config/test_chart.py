@@ -199,6 +199,20 @@ def test_every_value_reaches_valid_objects_and_text_stays_text():
     assert mounted[docker_config]["secret"]["secretName"] == "true"
 
 
+def private_packs(*sources):
+    packs = [{"configMap": "a"}, *({"source": source} for source in sources)]
+    return {"git": {"secretName": "login"}, "packs": packs}
+
+
+def test_git_packs_get_their_secret_without_a_repository_of_resources():
+    values = private_packs("bundled:etcd", "git+https://one.test/a//b@v1", "git+https://one.test/c")
+    pod = pod_template(rendered(values))["spec"]
+    (container,) = pod["containers"]
+    assert [word for word in container["args"] if word.startswith("--git")] == ["--git-secret=/git-secret"]
+    (name,) = (mount["name"] for mount in container["volumeMounts"] if mount["mountPath"] == "/git-secret")
+    assert [item["secret"]["secretName"] for item in pod["volumes"] if item["name"] == name] == ["login"]
+
+
 def test_releases_of_one_name_in_two_namespaces_share_no_object():
     def identities(namespace):
         objects = rendered(WEBHOOK, namespace=namespace)
@@ -219,7 +233,10 @@ def test_releases_of_one_name_in_two_namespaces_share_no_object():
         ({"packs": [{"source": "/a", "configMap": "a"}]}, "packs"),
         ({"packs": [{"source": "bundled:redis"}]}, "bundled:redis is not one of bundled:etcd, "),
         ({"packs": []}, "nothing to serve"),
-        ({"git": {"prune": True}}, "need git.url"),
+        ({"git": {"prune": True}}, "git.prune needs git.url"),
+        ({"git": {"secretName": "a"}}, "needs git.url, or a git+ source"),
+        (private_packs("git+https://one.test/a", "git+https://two.test/a"), "would go to several servers"),
+        (private_packs("git+git@one.test:a", "git+git@two.test:a"), "would go to several servers"),
     ],
 )
 def test_bad_values_are_refused_by_name(values, words):

@@ -1,8 +1,19 @@
 {{- if not (or .Values.packs .Values.git.url) }}
   {{- fail "there is nothing to serve: list a pack under packs, or set git.url" }}
 {{- end }}
-{{- if and (or .Values.git.prune .Values.git.secretName) (not .Values.git.url) }}
-  {{- fail "git.prune and git.secretName need git.url" }}
+{{- if and .Values.git.prune (not .Values.git.url) }}
+  {{- fail "git.prune needs git.url" }}
+{{- end }}
+{{- if and .Values.git.secretName (not .Values.git.url) }}
+  {{- $servers := list }}
+  {{- range .Values.packs }}
+    {{- $servers = append $servers (.source | default "" | regexFind `^git\+[^:]*:(//[^/]*)?`) | compact | uniq }}
+  {{- end }}
+  {{- if not $servers }}
+    {{- fail "git.secretName needs git.url, or a git+ source under packs" }}
+  {{- else if gt (len (without $servers "git+file://")) 1 }}
+    {{- fail "git.secretName would go to several servers: in its place, give --git-secret under extraArgs once for each git+ source" }}
+  {{- end }}
 {{- end }}
 {{- $name := include "template-reconciler.name" . }}
 {{- $selector := include "template-reconciler.selector" . | fromYaml }}

@@ -8,14 +8,13 @@ import re
 from dataclasses import dataclass, replace
 
 DIGEST = r"sha256:[0-9a-f]{64}"
-TAG = r"\w[\w.-]{0,127}"
 _MAX_LENGTH = 1000
 _HOST_NAME = r"(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9a-fA-F:]+\])"
 _PORT = r"(?::[0-9]{1,5})?"
 _NAME_PART = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"
 _OCI = re.compile(
     rf"oci://(?P<host>{_HOST_NAME}{_PORT})/(?P<name>{_NAME_PART}(?:/{_NAME_PART})*)"
-    rf"(?::(?P<tag>{TAG}))?(?:@(?P<digest>{DIGEST}))?",
+    rf"(?::(?P<tag>\w[\w.+-]{{0,127}}))?(?:@(?P<digest>{DIGEST}))?",
     re.ASCII,
 )
 _USER = r"\w[\w.-]*@"
@@ -95,7 +94,13 @@ def parse_oci(text: str) -> OciAddress:
         raise ValueError(
             f"must be {_OCI_FORM} or oci://HOST/NAME@sha256:DIGEST, with NAME in lower case and all 64 digits"
         )
-    return OciAddress(match["host"].lower(), match["name"], match["tag"], match["digest"])
+    tag = match["tag"] and tag_for(match["tag"])
+    return OciAddress(match["host"].lower(), match["name"], tag, match["digest"])
+
+
+def tag_for(version: str) -> str:
+    """A tag cannot have a plus in it. Helm spells it this way too."""
+    return version.replace("+", "_")
 
 
 def _parse_git(text: str) -> GitAddress:
@@ -113,6 +118,8 @@ def _parse_git(text: str) -> GitAddress:
         raise ValueError("must have no .. or backslash in its path, nor an escaped dot or slash")
     if re.fullmatch(r"[0-9a-fA-F]{40}", ref := match["ref"] or ""):
         ref = ref.lower()
+    if "//" in ref:
+        raise ValueError(f"must have its folder before its ref, as in {_GIT_FORM}")
     return GitAddress(match["server"] + match["path"].rstrip("/"), "/".join(steps), ref)
 
 

@@ -12,6 +12,9 @@ from reconciler.manifests.yaml.documents import read_file
 
 _SETTINGS = {
     "core.hooksPath": os.devnull,
+    # A chart's files are taken byte for byte, so a commit must give the same ones on every machine.
+    "core.autocrlf": "false",
+    "core.eol": "lf",
     # Each fetch is shallow, so what it replaces can go at once.
     "gc.pruneExpire": "now",
     "gc.autoDetach": "false",
@@ -48,9 +51,12 @@ def environment(url: str, secret: Path | None, scratch: Path, redactor: Redactor
         settings |= {"http.extraHeader": _header(url, secret, redactor), "http.followRedirects": "false"}
     if secret and (secret / "identity").exists():
         variables["GIT_SSH_COMMAND"] = _ssh_command(secret, scratch)
-    for index, (key, value) in enumerate(settings.items()):
+    # Ours follow the user's own, which is how CI jobs often pass a token.
+    given = variables.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdecimal() else 0
+    for index, (key, value) in enumerate(settings.items(), start=first):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return variables | {"GIT_CONFIG_COUNT": str(len(settings))}
+    return variables | {"GIT_CONFIG_COUNT": str(first + len(settings))}
 
 
 # These would point git at another repository, or make it print its headers.

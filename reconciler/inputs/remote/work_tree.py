@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from reconciler.inputs import unread
@@ -31,7 +33,15 @@ class WorkTree:
         self.root.mkdir(exist_ok=True)
         if not self._git_folder.exists():
             await self._git("init", "--quiet")
-        await self._git("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, f"+{ref}:refs/wanted")
+        wanted = f"+{ref}:refs/wanted"
+        try:
+            await self._git("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._url, wanted)
+        except InputError as error:
+            problem = error.problems[0]
+            if re.fullmatch("[0-9a-f]{7,39}", ref) and "couldn't find remote ref" in problem.message:
+                message = f"{problem.message}: if that is a commit, give its whole ID"
+                raise InputError(replace(problem, message=message)) from None
+            raise
         return await self._git("rev-parse", "refs/wanted^{commit}")
 
     async def check_out(self, commit: str) -> None:
@@ -70,9 +80,11 @@ class WorkTree:
         """A pack that lacks some of its templates would prune the objects that those render."""
         for place in [Path(pack.origin), *pack.library_folders]:
             yield from self.gaps_under(self.root / place)
-        for name, text in pack.texts.items():
-            if text.startswith(unread.LFS_POINTER):
-                yield self.problem(unread.IS_LFS_POINTER, self.root / pack.origin / name)
+        pointers = [name for name, text in pack.texts.items() if text.startswith(unread.LFS_POINTER)]
+        start = unread.LFS_POINTER.encode()
+        pointers += [name for name, data in pack.chart_files.items() if data.startswith(start)]
+        for name in pointers:
+            yield self.problem(unread.IS_LFS_POINTER, self.root / pack.origin / name)
 
     async def _git(self, *arguments: str) -> str:
         try:

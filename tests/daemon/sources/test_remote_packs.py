@@ -1,15 +1,17 @@
 """The loop with `--packs` from a registry or from git."""
 
 import json
+import re
 import shutil
 import socket
 
+import click
 import pytest
 
 from reconciler.cli.run import command
 from reconciler.cli.run_flags import Flags
 from tests.support.loop import install_crds
-from tests.support.packs import cli, sample, write_pack
+from tests.support.packs import cli, sample, write_files, write_pack
 from tests.support.waiting import DEADLINE, eventually
 
 TEMPLATE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ name }}}, data: {word: WORD}}\n"
@@ -108,7 +110,6 @@ def test_a_branch_is_followed_past_a_commit_that_does_not_load(kube, start_loop,
 @pytest.mark.parametrize(
     ("git", "secrets"),
     [
-        ([], ["a", "a"]),
         (["https://one.test/apps"], ["a", None]),
         (["https://two.test/apps", "https://one.test/apps", "https://one.test/packs"], ["c", "a"]),
     ],
@@ -121,6 +122,52 @@ def test_the_secret_of_a_repository_goes_to_no_other_server(tmp_path, git, secre
     context = command.make_context("run", [*arguments, *(f"--git={url}" for url in git)])
     (flags := Flags(**context.params)).check(context)
     assert [remote.git_secret and remote.git_secret.name for remote in flags.remote_packs()] == secrets
+
+
+@pytest.mark.parametrize(
+    ("urls", "given", "outcome"),
+    [
+        (["https://one.test/a", "https://one.test/b", "file:///c"], "a", "aaa"),
+        (["https://one.test/a", "https://two.test/b"], "ab", "ab"),
+        (["https://one.test/a", "https://two.test/b"], "a", "to https://one.test and https://two.test: give"),
+        (["https://one.test/a"], "ab", "is given 2 times for 1 git+ address"),
+    ],
+)
+def test_without_a_repository_one_secret_is_for_one_server(tmp_path, urls, given, outcome):
+    write_files(tmp_path, {f"{name}/password": name for name in given})
+    arguments = [*(f"--packs=git+{url}" for url in urls), *(f"--git-secret={tmp_path / n}" for n in given)]
+    context = command.make_context("run", arguments)
+    if " " in outcome:
+        with pytest.raises(click.UsageError, match=re.escape(outcome)):
+            Flags(**context.params).check(context)
+    else:
+        (flags := Flags(**context.params)).check(context)
+        assert [remote.git_secret.name for remote in flags.remote_packs()] == list(outcome)
+
+
+def test_nothing_is_pruned_while_a_packs_source_has_an_error(kube, start_loop, registry, tmp_path):
+    address, folder = f"{registry.site}:stable", tmp_path / "resources"
+    flags = ["--interval=1s", f"--resources={folder}", "--prune"]
+    held_back = "two is not pruned: the source has errors"
+    registry.push(site(tmp_path / "pack", "Spared", "first"), "stable")
+    install_crds(kube, tmp_path / "pack")
+    write_files(folder, {f"{n}.json": json.dumps(sample(name=n, kind="Spared")) for n in ("one", "two")})
+    loop = start_loop(address, install=False, flags=flags)
+    kube.wait_for("Spared", "two")
+
+    registry.stop()
+    loop.wait_for_line("its last good revision keeps running")
+    (folder / "two.json").unlink()
+    loop.wait_for_line(held_back)
+    loop.stop()
+    # A new process has the pack only from the cache.
+    loop = start_loop(address, install=False, flags=flags)
+    loop.wait_for_line(held_back)
+    assert kube.get("Spared", "two")
+
+    registry.start()
+    eventually(lambda: kube.get("Spared", "two") is None)
+    assert kube.get("Spared", "one")
 
 
 def test_a_registry_that_never_answers_does_not_hold_up_the_exit(start_loop, pack_cache):

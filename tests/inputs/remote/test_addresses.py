@@ -34,6 +34,7 @@ def test_an_address_is_read_and_written_back(text, address):
         ("git+http://g.test/a", "plain HTTP is only for loopback"),
         ("git+https://g.test/a//../b", "must have no .."),
         ("git+https://g.test/a/%2e%2e/b", "escaped dot"),
+        ("git+https://g.test/a@v1//b", "its folder before its ref"),
         ("git+https://g.test/a@--help", "must be git+https://"),
     ],
 )
@@ -41,6 +42,10 @@ def test_a_faulty_address_is_explained_and_not_repeated(text, why):
     with pytest.raises(ValueError, match=why.replace("+", r"\+")) as error:
         parse_address(text)
     assert text not in str(error.value)
+
+
+def test_a_version_with_a_plus_names_the_tag_that_push_gave_it():
+    assert parse_address("oci://r.test/a:1.0.0+b1").tag == "1.0.0_b1"
 
 
 def test_the_command_line_does_not_repeat_a_password():

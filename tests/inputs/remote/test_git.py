@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from reconciler.inputs.unread import IS_DANGLING
+from reconciler.inputs.unread import IS_DANGLING, IS_LFS_POINTER, LFS_POINTER
 from tests.support.charts import render_pack
 from tests.support.packs import cli, sample, write_files
 from tests.support.repo import Preview
@@ -64,6 +64,7 @@ def test_what_is_wrong_with_a_commit_is_named_by_its_address(repo, tmp_path):
     release(repo, "first", "1.0.0")
     assert "URL//nothing: is not a folder of this commit" in error(f"git+file://{repo.folder}//nothing")
     assert "couldn't find remote ref v9" in error(f"git+file://{repo.folder}//pack@v9")
+    assert "give its whole ID" in error(f"git+file://{repo.folder}//pack@abc1234")
     write_files(tmp_path, {"outside/words.j2": '{% set word = "private" %}'})
     link = repo.folder / "pack/more.yaml.j2"
     for target, why in [(tmp_path / "outside/words.j2", "leaves the repository"), ("nothing", IS_DANGLING)]:
@@ -75,3 +76,35 @@ def test_what_is_wrong_with_a_commit_is_named_by_its_address(repo, tmp_path):
     assert "has a library outside the repository" in error()
     repo.write_pack("{% if")
     assert "URL//pack/main.yaml.j2@main:1: " in error()
+
+
+def test_settings_from_the_environment_reach_git(repo, monkeypatch):
+    release(repo, "first", "1.0.0")
+    setting = {"COUNT": "1", "KEY_0": f"url.file://{repo.folder}.insteadOf", "VALUE_0": "file:///alias"}
+    for name, value in setting.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    assert "word: first" in render_pack("git+file:///alias//pack").stdout
+
+
+def commit_chart(repo, text):
+    repo.write_pack("", version="1.0.0", charts=[{"path": "chart"}], libraries={"common": "../lib"})
+    chart = "apiVersion: v2\nname: card\nversion: 1.0.0\n"
+    files = {"Chart.yaml": chart, "templates/card.yaml": "\n", "text": text}
+    repo.commit({f"pack/chart/{name}": data for name, data in files.items()} | {"lib/words.j2": "\n"})
+    return f"git+file://{repo.folder}//pack"
+
+
+def test_a_chart_and_a_library_have_one_digest_from_a_folder_git_or_a_registry(
+    repo, registry, tmp_path, monkeypatch
+):
+    address = commit_chart(repo, "two\nlines\n")
+    pinned = registry.push(repo.folder / "pack")
+    write_files(tmp_path, {"gitconfig": "[core]\nautocrlf = true\n"})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    assert registry.push(address, "from-git") == registry.push(pinned, "copy") == pinned
+
+
+def test_an_lfs_pointer_in_a_chart_is_not_taken_for_the_file(repo):
+    result = cli("crd", f"--packs={commit_chart(repo, LFS_POINTER)}")
+    assert result.exit_code == 2
+    assert f"//pack/chart/text: {IS_LFS_POINTER}" in result.stderr
