@@ -11,6 +11,8 @@ import subprocess
 import pytest
 from aiohttp import web
 
+from reconciler.cli.run import command as run
+from reconciler.cli.run_flags import Flags
 from reconciler.daemon.sources.git_remote import Checkout, Repository
 from tests.support.network import free_port
 from tests.support.packs import cli, write_files
@@ -81,6 +83,17 @@ async def test_a_token_is_sent_over_verified_https_only_and_never_repeated(remot
     assert "refused Basic (hidden) git:(hidden)" in refused
     assert (await fetch(https, tmp_path, authority | {"password": TOKEN + "\n"})).commit == remote.head
     assert "use https" in str((await fetch(https.replace("https", "http"), tmp_path, authority)).problem)
+
+
+@pytest.mark.usefixtures("pack_cache")
+async def test_a_private_pack_is_fetched_with_the_secret_of_its_flag(remote, https, tmp_path):
+    remote.write_pack()
+    remote.commit()
+    secret = write_files(tmp_path / "secret", {"ca.crt": (tmp_path / "crt").read_text(), "password": TOKEN})
+    context = run.make_context("run", [f"--packs=git+{https}//pack", f"--git-secret={secret}"])
+    (source,) = Flags(**context.params).remote_packs()
+    await source.follow(asyncio.Event(), once=True)
+    assert ([pack.kind.name for pack in source.state.packs], source.state.problems) == (["Sample"], ())
 
 
 @pytest.fixture
