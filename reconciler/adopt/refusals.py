@@ -1,5 +1,6 @@
 """Why a release is not adopted, or not given back."""
 
+import re
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from reconciler.kube.client import Client
 from reconciler.manifests import marks, names
 from reconciler.manifests.kinds import JOB, POD, SECRET
 from reconciler.manifests.objects import Kind, Manifest, annotation, dig
+from reconciler.manifests.paths import format_path
 from reconciler.manifests.problems import Problem
 from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.plan.changes import Change, Verb
@@ -18,6 +20,8 @@ from reconciler.preview.report import Concern
 
 _KEEP_POLICY = "helm.sh/resource-policy"
 _FLUX = "helm.toolkit.fluxcd.io"
+# How Go prints a float of a million or more.
+_EXPONENT = re.compile(r"\b\d(?:\.\d+)?e\+\d\d\b")
 _DISRUPTIVE = (Concern.RESTART, Concern.RECREATE, Concern.DATA_AT_RISK, Concern.DELETE)
 
 
@@ -27,6 +31,7 @@ class Risk(StrEnum):
     RESTARTS = "restarts"
     SECRET_CHANGES = "secret-changes"
     JOBS = "jobs"
+    NUMBERS = "numbers"
     OTHER_CHART = "other-chart"
     LEFTOVERS = "leftovers"
     UNKEPT = "unkept"
@@ -81,6 +86,7 @@ def of_plan(plan: Plan) -> Iterator[Refusal]:
             yield Refusal("the pack's steps would run, and may restart pods", Risk.RESTARTS)
     for change in plan.diff.changes:
         yield from _of_change(change, plan)
+        yield from _of_numbers(change)
     if plan.result is None:
         yield Refusal("the pack does not render the release")
         return
@@ -106,6 +112,16 @@ def _of_change(change: Change, plan: Plan) -> Iterator[Refusal]:
             yield Refusal(f"{name} would change, which may restart pods", Risk.RESTARTS)
         elif isinstance(before, int) and isinstance(after, int) and 0 < after < before:
             yield Refusal(f"{name} would go from {before} pods to {after}", Risk.RESTARTS)
+
+
+def _of_numbers(change: Change) -> Iterator[Refusal]:
+    """Helm takes a number from `--set` as an integer, and one from a file, as ours are, as a float."""
+    for field in change.fields:
+        before = str(field.before)
+        if any(f"{float(text):.0f}" in before for text in _EXPONENT.findall(str(field.after))):
+            place = f"{format_path(field.path)} of {change.id.short}"
+            remedy = "have the pack's values template pass it as a string, or the chart pipe it to int64"
+            yield Refusal(f"a number in {place} would be written like 1e+06: {remedy}", Risk.NUMBERS)
 
 
 def _of_objects(plan: Plan) -> Iterator[Refusal]:

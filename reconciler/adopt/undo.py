@@ -1,6 +1,6 @@
 """Gives an adopted release back to Helm. It deletes only the resource, and only once that owns nothing."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.errors import KindNotInstalled
 from reconciler.loop import finalizer
 from reconciler.manifests import names
+from reconciler.manifests.kinds import CRD
 from reconciler.manifests.objects import Kind, Manifest, ObjectId, annotation, dig, is_being_deleted
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.plan import fieldsets
@@ -122,11 +123,17 @@ class Undo:
             await self.client.delete(live, propagation="Orphan")
         return f"{self.id} to go: it has the finalizers {', '.join(finalizer.of(live))}"
 
-    def remarks(self, objects: list[Manifest]) -> Iterator[str]:
+    async def remarks(self, objects: list[Manifest]) -> AsyncIterator[str]:
         """On what Helm will not expect."""
+        # The release gives a namespace also to objects of a cluster-scoped custom kind.
+        found = {ObjectId.of(item) for item in await live_objects(self.client, self.release)}
+        for id_ in self.release.objects:
+            if found.isdisjoint({id_, id_._replace(namespace="")}):
+                yield f"{id_} is in the release's last revision, but is gone: helm upgrade creates it again"
         for id_ in map(ObjectId.of, objects):
             hook = self.release.hooks.get(id_)
-            if id_ not in self.release.manifests:
+            # Helm does not record a chart's crds folder, and deleting a CRD deletes all objects of its kind.
+            if id_ not in self.release.manifests and id_.group_kind != CRD.group_kind:
                 yield f"{id_} is not in the release's last revision, and stays: delete it if it is not needed"
             elif hook and hook.delete_policies and "before-hook-creation" not in hook.delete_policies:
                 yield f"Helm expects the hook {id_} to be gone when it next runs it: delete it before that"

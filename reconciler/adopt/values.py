@@ -17,11 +17,21 @@ _RESERVED = (("patches",), (SECRET_FIELD,))
 
 # Both match a key as lower-case words with spaces between them.
 _SECRET_WORDS = re.compile(
-    r"passw|passphrase|secret|token|credential|\b(pass|pwd|salt|dsn|cookie|creds)\b"
+    r"passw|passphrase|secret|token|credential|authorization$|\b(pass|pwd|salt|dsn|cookie|creds)\b"
     r"|(api|access|private|licen[sc]e|encryption|signing|master|auth|admin|ssh|tls|app|account) ?keys?\b"
 )
 _REFERENCE_WORDS = re.compile(r"^existing|pull secrets?$|\b(names?|refs?|file|path|namespace|type|mode)$")
-_SECRET_TEXT = re.compile(r"://[^/\s:@]*:[^/\s@]+@|PRIVATE KEY-----")
+_SECRET_TEXT = re.compile(
+    r"://[^/\s:@]*:[^/\s@]+@|:[^/\s:@]+@(tcp|unix)\(|PRIVATE KEY-----|\bBearer [\w.~+/-]{8}"
+    # Whoever knows the address of such a webhook can post to it.
+    r"|hooks\.slack\.com/\w+/|discord(app)?\.com/api/webhooks/|\.webhook\.office\.com/"
+)
+# A setting in a file, a flag, a query or a connection string. `$X` and `{{ x }}` only refer to a value.
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]++)(?:["']?[ \t]*=|["']:|:[ \t])[ \t]*["']?(?=([^\s"'$<{\[/][^\s"';&,]{0,255}))"""
+)
+_FLAG = re.compile(r"(?<!\S)(--[\w.-]++)[ \t]+(?=([^\s$<{/-]\S{0,255}))")
+_NO_SECRETS = ("true", "false", "null")
 # A smaller number, such as a count of replicas, is in many a configuration file by chance.
 _MIN_DIGITS = 4
 
@@ -87,14 +97,18 @@ def _entries(values: Manifest, at: FieldPath) -> Iterator[tuple[FieldPath, Json]
 
 
 def _leaves(value: Json, at: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
-    """In an item such as an environment variable, `value` counts as being under the item's name."""
+    """In an item such as an environment variable, `value` counts as being under the item's name.
+
+    Likewise, a command's argument counts as being under the flag before it.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             name = value.get("name") if key == "value" else None
             yield from _leaves(item, (*at, name if isinstance(name, str) else key))
     elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, at)
+        for before, item in zip([None, *value], value, strict=False):
+            is_argument = re.fullmatch(r"--[\w.-]+", str(before)) and not str(item).startswith(("-", "$"))
+            yield from _leaves(item, (*at, before) if is_argument else at)
     else:
         yield at, value
 
@@ -105,10 +119,19 @@ def _secret_leaves(value: Json, at: FieldPath, contents: Collection[str]) -> Ite
             continue
         if _has_a_secret_name(path):
             yield str(leaf), "its name"
-        elif _SECRET_TEXT.search(str(leaf)):
-            yield str(leaf), "it holds a password or a private key"
+        elif (inner := _secret_settings(str(leaf))) or _SECRET_TEXT.search(str(leaf)):
+            for text in (str(leaf), *inner):
+                yield text, "it holds a password, a token or a private key"
         elif any(_is_within(leaf, content) for content in contents):
             yield str(leaf), "the chart puts it into a Secret"
+
+
+def _secret_settings(text: str) -> list[str]:
+    """The values of those settings in a text that have a secret name."""
+    settings = [*_SETTING.findall(text), *_FLAG.findall(text)]
+    return [
+        value for key, value in settings if value.lower() not in _NO_SECRETS and _has_a_secret_name((key,))
+    ]
 
 
 def _has_a_secret_name(path: FieldPath) -> bool:

@@ -220,6 +220,6 @@ async def _undo(undo: Undo, allowed: Collection[Risk], waiter: Waiter, *, dry_ru
     else:
         with _unfinished("run the command again to finish it"):
             objects = await undo.run(waiter)
-    report(Problem(remark, is_warning=True) for remark in undo.remarks(objects))
+    report([Problem(remark, is_warning=True) async for remark in undo.remarks(objects)])
     done = f"Helm has the release {undo.release.name} again, with {counted(len(objects), 'object')}"
     _say("dry run: nothing was changed" if dry_run else done)

@@ -288,6 +288,40 @@ def test_a_release_that_is_not_at_rest_or_not_readable_is_left_alone(shop, kube)
         assert "is damaged" in shop.refusal(status=2)
 
 
+def test_a_large_number_from_the_command_line_is_not_silently_turned_into_a_float(shop):
+    shop.install("--set=greeting=12345678", replicas=0)
+    assert "data.greeting of ConfigMap/shop would be written like 1e+06" in shop.refusal()
+    assert "1.2345678e+07" in shop.adopt("--dry-run", "--allow=numbers").stderr
+    shop.edit("_values.yaml.j2", "merge(secret)", 'merge(secret, {"greeting": spec.greeting | string})')
+    assert "No object changes" in shop.adopt("--dry-run").stderr
+
+
+@pytest.mark.long
+def test_undo_waits_for_git_to_let_go_and_says_what_is_gone(shop, kube, start_loop, tmp_path):
+    chart, shop.pack, kind = shop.pack / "charts/shop", tmp_path / "written", "AdoptedKiosk"
+    (chart / "crds").mkdir()
+    (chart / "crds/till.yaml").write_text(json.dumps(crd("AdoptedTill", {"type": "object"})))
+    written = cli("init", shop.pack, f"--from-chart={chart}", f"--kind={kind}", "--group=kiosks.example.com")
+    assert written.exit_code == 0, written.output
+    install_crds(kube, shop.pack)
+    loop = start_loop(shop.pack, namespaces=[])
+    shop.helm("install", "shop", str(chart), "--values=-", values=VALUES | {"replicas": 0})
+    printed = shop.adopt().stdout
+    kube.wait_for(kind, "shop")
+    kube.kubectl("apply", "--server-side", "--field-manager=kustomize-controller", "-f-", stdin=printed)
+    loop.stop()
+    assert "--allow gitops" in shop.refusal("--undo")
+
+    kube.delete("Service", "shop")
+    assert "CustomResourceDefinition" in shop.adopt("--undo", "--allow=gitops", "--dry-run").stderr
+    output = shop.adopt("--undo", "--allow=gitops").stderr
+    assert kube.get(kind, "shop") is None
+    (gone,) = [line for line in output.splitlines() if "is gone" in line]
+    assert f"Service {kube.namespace}/shop " in gone
+    # That advice would take all objects of the chart's own kind with it.
+    assert "delete it" not in output
+
+
 def test_flux_must_be_suspended_first(shop, kube):
     group, version = "helm.toolkit.fluxcd.io", "v1"
     kube.install(

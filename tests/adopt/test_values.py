@@ -25,6 +25,23 @@ def moved(values, *contents, **overrides):
         ({"tls": {"key": "x", "enabled": True}}, ["tls.key"]),
         ({"env": [{"name": "TZ", "value": "UTC"}, {"name": "DB_PASS", "value": "x"}]}, ["env"]),
         ({"url": "redis://:x@cache", "pem": "-----BEGIN EC PRIVATE KEY-----"}, ["url", "pem"]),
+        ({"a": ["--db-password=x"], "b": ["--token", "x"], "c": "run --api-key x"}, ["a", "b", "c"]),
+        (
+            {"ini": "[db]\npassword = x\n", "json": '{"apiKey": "x"}', "ado": "Server=db;Password=x;"},
+            ["ini", "json", "ado"],
+        ),
+        ({"jdbc": "jdbc:mysql://db/a?user=b&password=x", "go": "root:x@tcp(db)/a"}, ["jdbc", "go"]),
+        ({"Authorization": "x", "to": "https://hooks.slack.com/services/x"}, ["Authorization", "to"]),
+        (
+            {
+                "args": ["--token-file=/t", "--password=$(PASSWORD)", "--use-token", "--v=2", "--port", "80"],
+                "config": "password: {{ .Values.x }}\nuse_token: true\nsecret_name: db\ntokens:\n  ttl: 1",
+                "image": "example.com/external-secrets:v1",
+                "url": "http://token-service:8080/a",
+                "authorization": {"mode": "RBAC"},
+            },
+            [],
+        ),
         ({"resources": {"limits": None}, "patches": "ours"}, ["resources.limits", "patches"]),
         (
             {"existingSecret": "db", "secretName": "db", "tokenFile": "/t", "password": "", "useToken": True},
@@ -41,6 +58,10 @@ def test_secret_values_are_told_by_their_names_and_forms(values, expected):
 def test_what_a_chart_puts_into_a_secret_is_secret_whatever_its_name():
     values = {"a": "long-text", "b": "abc", "c": 4711, "d": encode("given"), "e": 7, "replicas": 1, "f": "ab"}
     assert moved(values, "x=long-texts y=abc pin=4711 level=1", "given", "7") == ["a", "b", "c", "d", "e"]
+
+
+def test_a_password_within_a_text_is_also_hidden_on_its_own():
+    assert "battery" in split({"config": "user=a;password=battery;"}, [], Overrides()).texts
 
 
 def test_flags_overrule_the_guess_and_must_name_a_value():
