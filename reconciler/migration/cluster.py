@@ -111,11 +111,23 @@ class KindMigration:
                 before, after = written
                 if not self.dry_run:
                     await self._until_no_conflict(after, partial(self._give_back, before, is_resource))
+                if is_resource and (changes := resource.of_status(after, self.pack).changes):
+                    planned.changes.extend(changes)
+                    await self._migrate_status(after)
                 self._report(str(id_), planned.changes + ["stored anew"] * must_write)
         except InputError as error:
             self.problems += error.problems
         except ApiError as error:
             self.problems.append(Problem(f"cannot be migrated: {error}", file=str(id_)))
+
+    async def _migrate_status(self, live: Manifest) -> None:
+        async def write(seen: Manifest) -> tuple[Manifest, Manifest]:
+            values = resource.of_status(seen, self.pack).values
+            return seen, await self._patch(seen, values, "/status") if values else seen
+
+        if not self.dry_run and (written := await self._until_no_conflict(live, write)):
+            before, after = written
+            await self._until_no_conflict(after, partial(self._give_back, before, True))
 
     async def _give_back(self, before: Manifest, is_resource: bool, live: Manifest) -> None:
         """An entry for a version that is no longer served would make every server-side apply fail."""

@@ -32,6 +32,7 @@ from reconciler.manifests.yaml.documents import (
 )
 from reconciler.manifests.yaml.output import quote
 from reconciler.manifests.yaml.scalars import as_text, resolve
+from reconciler.migration.patches import outdated_patches
 from reconciler.packs.pack import Pack
 from reconciler.packs.schema.renames import old_names_in, with_new_names
 
@@ -107,6 +108,7 @@ def plan(path: Path, packs: Sequence[Pack], warnings: list[Problem]) -> FileMigr
     encoding = next((name for mark, name in _ENCODINGS.items() if data.startswith(mark)), "utf-8")
     loosely = data.decode(encoding, "replace")
     evolved = [pack for pack in packs if pack.has_renames or pack.older_versions]
+    warnings += (item for pack in evolved for item in outdated_patches(loosely, label, pack))
     # A repository also holds templates and other files that are not YAML, and are none of our business.
     if not (named := [pack for pack in evolved if re.search(rf"\b{pack.kind.name}\b", loosely)]):
         return None

@@ -47,6 +47,15 @@ def of_resource(live: Manifest, pack: Pack) -> Rewrite:
     return rewrite
 
 
+def of_status(live: Manifest, pack: Pack) -> Rewrite:
+    """The loop renames these too, but it may not run again before the pack forgets the old names."""
+    last_ready = StoredStatus.of(live).last_ready_spec
+    if not any(old_names_in(last_ready, pack.spec_schema, ())):
+        return Rewrite({}, [])
+    renamed = with_new_names(last_ready, pack.spec_schema)
+    return Rewrite({"/status/lastReadySpec": renamed}, ["the last Ready spec"])
+
+
 def of_child(live: Manifest, pack: Pack) -> Rewrite:
     """The garbage collector cannot follow a reference to a version that is no longer served."""
     values = {

@@ -127,3 +127,20 @@ def test_patches_that_it_cannot_follow_are_named(migrate):
     assert "kustomization.yaml: names Site" in result.stderr
     assert "flux.yaml:1: names Site (tests.example.com/v1alpha1) inside another object" in result.stderr
     assert Path("patch.yaml").read_text().endswith("{content: a}")
+
+
+def test_patches_that_would_lose_their_effect_are_named(migrate):
+    files = {
+        "ops.yaml": "- {op: add, path: /spec/size, value: 1}\n- {op: add, path: /spec/page, value: a}\n",
+        "ops.json": json.dumps([{"op": "remove", "path": "/spec/steps/0/run"}]),
+        "flux.yaml": "kind: Other\npatches:\n- target:\n    kind: Site\n    version: v1alpha1\n",
+        "fine.yaml": "- {path: /spec/content}\n- {path: /spec/routes/page}\n- {kind: A, version: v1alpha1}\n",
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert sorted(re.findall("warning: (.*) by hand", migrate().stderr)) == [
+        "flux.yaml:5: if this selects a Site, change v1alpha1 to v1",
+        "ops.json:1: if this patches a Site, change run to command",
+        "ops.yaml:2: if this patches a Site, change page to content",
+    ]
+    assert {name: Path(name).read_text() for name in files} == files

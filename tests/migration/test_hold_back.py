@@ -70,3 +70,28 @@ def test_one_commit_may_change_the_pack_and_its_resources(kube, sites, start_loo
     eventually(lambda: sites.conditions().keys() == {"Ready"})
     assert kube.get("ConfigMap", "one")["data"] == before
     assert "held back" not in loop.log
+
+
+def test_nothing_is_pruned_while_a_pack_is_held_back(kube, sites, start_loop, tmp_path):
+    def commit(maximum, *names):
+        pack = site_pack("old", sites.kind, **size(maximum=maximum))
+        resources = "\n---\n".join(json.dumps(site({"size": 1}, name, kind=sites.kind)) for name in names)
+        remote.commit({f"pack/{name}": text for name, text in pack.items()} | {"sites.yaml": resources})
+
+    remote = Repo(tmp_path / "remote")
+    commit(10, "one", "two")
+    flags = [f"--git={remote.folder}", "--ref=main", "--interval=200ms", "--install-crds", "--prune"]
+    loop = start_loop(flags=flags, install=False)
+    eventually(lambda: "Ready" in sites.conditions("two"))
+    eventually(lambda: sites.apply({"size": 7}, "large").returncode == 0)
+    eventually(lambda: "Ready" in sites.conditions("large"))
+
+    commit(5, "one")
+    loop.wait_for_line("two is not pruned: the source has errors")
+    assert "is held back" in loop.log
+    assert "deletionTimestamp" not in sites.get("two")["metadata"]
+
+    assert sites.apply({"size": 5}, "large").returncode == 0
+    eventually(lambda: sites.get("two") is None)
+    assert sites.get("one")
+    assert sites.get("large")

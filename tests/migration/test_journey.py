@@ -165,6 +165,24 @@ def test_the_pack_can_be_reverted_before_anything_is_migrated(kube, sites, start
     assert "data.page" not in loop.log
 
 
+def test_the_last_ready_spec_is_migrated_while_no_reconciler_runs(sites, start_loop):
+    def managers():
+        return {
+            (item["manager"], item.get("subresource")) for item in sites.get()["metadata"]["managedFields"]
+        }
+
+    sites.apply(OLD_SPEC)
+    assert start_loop(sites.pack, install=False, flags=["--once"]).wait() == 0
+    evolve(sites)
+    assert start_loop(sites.pack, install=False, flags=["--once"]).wait() == 0
+    before = managers()
+    assert "the last Ready spec" in sites.migrate("--dry-run").stdout
+    assert sites.get()["status"]["lastReadySpec"] == OLD_SPEC
+    assert sites.migrate().exit_code == 0
+    assert (sites.get()["status"]["lastReadySpec"], managers()) == (NEW_SPEC, before)
+    assert sites.migrate("--dry-run").exit_code == 0
+
+
 def test_the_server_keeps_its_rules_under_both_names(sites):
     sites.apply(OLD_SPEC)
     evolve(sites)
