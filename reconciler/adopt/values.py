@@ -108,7 +108,7 @@ def _leaves(value: Json, at: FieldPath) -> Iterator[tuple[FieldPath, Json]]:
     elif isinstance(value, list):
         for before, item in zip([None, *value], value, strict=False):
             is_argument = re.fullmatch(r"--[\w.-]+", str(before)) and not str(item).startswith(("-", "$"))
-            yield from _leaves(item, (*at, before) if is_argument else at)
+            yield from _leaves(item, (*at, str(before)) if is_argument else at)
     else:
         yield at, value
 
