@@ -45,7 +45,7 @@ async def test_liveness_fails_for_a_stuck_pass_unless_the_api_server_was_away(ku
     options, port = Options(3600, Timing(), [kube.namespace], "", False, load_settings()), free_port()
     async with connect(Credentials(kube.cluster.kubeconfig)) as client:
         daemon = Daemon(client, Feed([WIDGET], None, None), options, Duties())
-        async with endpoints.endpoints(daemon, kube.server, ("127.0.0.1", port)):
+        async with endpoints.endpoints(daemon, kube.server, ("127.0.0.1", port), lambda: True):
             task = asyncio.create_task(daemon.run())
             await asyncio.to_thread(
                 eventually, lambda: 'workers{controller="widget"} 1' in fetch(port, "/metrics").text
