@@ -84,6 +84,12 @@ spec:
                 - rule: "!has(self.restore) || !has(self.storageSpec.ephemeral) || !self.storageSpec.ephemeral"
                   fieldPath: ".restore"
                   message: A snapshot is restored to a claim. Remove storageSpec.ephemeral.
+                - rule: "has(self.tls) || !has(self.clientService) || !has(self.clientService.type) || self.clientService.type == 'ClusterIP'"
+                  fieldPath: ".clientService"
+                  message: Without tls, whoever reaches this Service could read the data and passwords. Use ClusterIP, or a cluster with tls.
+                - rule: "!has(self.advertiseClientURLs) || self.advertiseClientURLs.all(url, url.startsWith('https:') == has(self.tls))"
+                  fieldPath: ".advertiseClientURLs"
+                  message: Use https with tls, and http without.
               properties:
                 size:
                   description: The number of members. 3 survives the loss of one, and 5 of two. 0 stops them all and keeps the data.
@@ -115,6 +121,43 @@ spec:
                     x-kubernetes-validations:
                       - rule: "!self.matches('^--?(name|data-dir|wal-dir|config-file|force-new-cluster|enable-grpc-gateway|(listen|discovery|proxy|initial-cluster)[a-z-]*|[a-z-]*advertise-[a-z-]*)([= ]|$)')"
                         message: The reconciler sets each member's identity, URLs and data folder. Remove this flag.
+                clientService:
+                  description: The Service N-client, through which clients reach the members.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.loadBalancerSourceRanges) || (has(self.type) && self.type == 'LoadBalancer')"
+                      fieldPath: ".loadBalancerSourceRanges"
+                      message: Only a load balancer has source ranges. Set type to LoadBalancer, or remove them.
+                  properties:
+                    type:
+                      type: string
+                      enum:
+                        - ClusterIP
+                        - NodePort
+                        - LoadBalancer
+                      description: Without it, ClusterIP. The others need tls.
+                    annotations:
+                      description: Annotations, such as those that ask for an internal load balancer.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    loadBalancerSourceRanges:
+                      description: The networks that may reach the load balancer.
+                      type: array
+                      minItems: 1
+                      items:
+                        type: string
+                        example: 192.0.2.0/24
+                advertiseClientURLs:
+                  description: "Further URLs that the members give to clients that discover them, each with a port. Their hosts are added to the members' certificate. {member} at the start of a host stands for the member's name. A change restarts the members."
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: set
+                  items:
+                    type: string
+                    maxLength: 200
+                    pattern: "^https?://(\\{member\\}\\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*:[1-9][0-9]{0,4}$"
+                    example: https://etcd.example.com:2379
                 storageSpec:
                   description: Each member's volume. Once the cluster has formed, only volumeSizeRequest and whenDeleted can change.
                   type: object
@@ -877,6 +920,45 @@ spec:
                       maxLength: 253
                       pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                       example: my-secret
+                    users:
+                      description: Users to keep in etcd, each with a Secret N-user-NAME. One that is removed here is deleted.
+                      type: array
+                      maxItems: 32
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                        - name
+                      items:
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            description: The user's name, and the common name of its certificate.
+                            type: string
+                            maxLength: 63
+                            pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                            example: shop
+                            x-kubernetes-validations:
+                              - rule: "self != 'root'"
+                                message: The user root comes from rootSecret. Choose another name.
+                          read:
+                            description: The prefixes of the keys that it may read and watch.
+                            type: array
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                              example: /config/
+                          readWrite:
+                            description: The prefixes of the keys that it may also write and delete.
+                            type: array
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                              example: /config/
                 backup:
                   description: Takes verified snapshots on a schedule.
                   type: object
@@ -1393,6 +1475,11 @@ spec:
                 leaderID:
                   type: string
                   description: The leader's member ID, in hex. Left out while there is none.
+                users:
+                  type: array
+                  items:
+                    type: string
+                  description: The users that the reconciler keeps in etcd, as last seen.
                 restoredFrom:
                   type: string
                   description: The snapshot that the cluster was created from.

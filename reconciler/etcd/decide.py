@@ -9,6 +9,7 @@ from reconciler.etcd.requests.answer import answer
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.status import report
 from reconciler.etcd.status.readiness import overall_verdict
+from reconciler.etcd.steps import users
 from reconciler.etcd.steps.order import next_step
 from reconciler.manifests.objects import Manifest
 
@@ -22,7 +23,7 @@ def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
     backup = backups.report(state)
     status = report.status_fields(state)
     status |= recovery_requests.status_fields(state, desired, is_ready=readiness is State.READY)
-    status |= restoring.status_fields(state) | {"backup": backup.status}
+    status |= restoring.status_fields(state) | {"backup": backup.status, "users": users.in_status(state)}
     return Decision(
         state=readiness,
         reason=reason,

@@ -1,5 +1,6 @@
 """The names and ports of a cluster's parts."""
 
+import ipaddress
 from collections.abc import Iterable
 
 from reconciler.driver import Resource
@@ -7,6 +8,7 @@ from reconciler.driver import Resource
 CLIENT_PORT = 2379
 PEER_PORT = 2380
 METRICS_PORT = 2381
+MAX_SIZE = 9
 
 
 def owner_name(resource: Resource) -> str:
@@ -32,6 +34,29 @@ def host_name(resource: Resource, ordinal: int) -> str:
 
 def peer_url(resource: Resource, ordinal: int, is_tls: bool = False) -> str:
     return f"{'https' if is_tls else 'http'}://{host_name(resource, ordinal)}:{PEER_PORT}"
+
+
+def client_url(resource: Resource, is_tls: bool) -> str:
+    return f"{'https' if is_tls else 'http'}://{resource.name}-client.{resource.namespace}.svc:{CLIENT_PORT}"
+
+
+def advertised_hosts(resource: Resource, size: int = MAX_SIZE) -> tuple[list[str], list[str]]:
+    """The names and the IP addresses in spec.advertiseClientURLs, for so many members."""
+    hosts = dict.fromkeys(
+        url.partition("://")[2].rpartition(":")[0].replace("{member}", pod_name(resource, ordinal))
+        for url in resource.spec.get("advertiseClientURLs", ())
+        for ordinal in range(size)
+    )
+    addresses = [host for host in hosts if _is_address(host)]
+    return [host for host in hosts if host not in addresses], addresses
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
 def ordinal_at(resource: Resource, url: str) -> int | None:

@@ -11,6 +11,7 @@ from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
 from reconciler.etcd.state.claims import Storage, read_volume
+from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.facts import Answer, Facts, Passwords, WarningEvent
 from reconciler.etcd.state.jobs import read_runs
 from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
@@ -19,6 +20,7 @@ from reconciler.etcd.state.records import ClaimRecord
 from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.state.secrets import find_secret, own_secret, texts_in
 from reconciler.etcd.state.tls_secrets import read_tls_secrets
+from reconciler.etcd.state.users import read_user_secrets
 from reconciler.etcd.state.workload import read_workload
 from reconciler.manifests.kinds import CLAIM, CONFIG_MAP, POD, STATEFUL_SET
 from reconciler.manifests.objects import Manifest, ObjectId, controller_of, dig, is_being_deleted
@@ -43,6 +45,7 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
         now=time.time(),
         tls=await read_tls_secrets(resource, cluster) if has_tls else None,
         passwords=await _passwords(resource, cluster),
+        user_secrets=await read_user_secrets(resource, cluster),
         # Having no runs is safe: a task without one counts as not finished.
         runs=runs or (),
         are_runs_known=runs is not None,
@@ -121,9 +124,27 @@ async def _ask_members(resource: Resource, cluster: Cluster, facts: Facts, runni
     confirmed = None
     if voter is not None and any(item.revision > answers[voter].revision for item in metrics.values()):
         confirmed = await queries.confirmed_revision(cluster, member_endpoint(resource, facts, voter))
-    return replace(
+    facts = replace(
         facts, answers=answers, query_errors=query_errors, metrics=metrics, confirmed_revision=confirmed
     )
+    has_users = facts.user_secrets or resource.status.get("users")
+    return await _with_users(resource, cluster, facts) if has_users else facts
+
+
+async def _with_users(resource: Resource, cluster: Cluster, facts: Facts) -> Facts:
+    from reconciler.etcd.client.users import read_users
+
+    if (leader := ClusterState(resource, facts).leader) is None:
+        return facts
+    is_auth_on = facts.answers[leader].is_auth_on
+    # Without authentication, etcd checks no password.
+    passwords = {name: item.password * is_auth_on for name, item in (facts.user_secrets or {}).items()}
+    try:
+        return replace(
+            facts, users=await read_users(cluster, member_endpoint(resource, facts, leader), passwords)
+        )
+    except (Unreachable, NotYet) as error:
+        return replace(facts, users_error=str(error))
 
 
 async def _ask(

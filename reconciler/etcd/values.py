@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import backups, tasks, trial
-from reconciler.etcd.names import peer_url, pod_name
+from reconciler.etcd.names import advertised_hosts, peer_url, pod_name
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
@@ -46,6 +46,7 @@ def values(state: ClusterState) -> dict[str, Json]:
         "bootstrapToken": state.token if state.phase is ClusterPhase.BOOTSTRAPPING else None,
         "leftOverPods": [pod_name(resource, at) for at in waiting],
         "tls": _tls(state) if state.is_tls else None,
+        "hasUsers": bool(facts.user_secrets or facts.users or state.status.get("users")),
         "lineage": backups.lineage(state),
         "takesBackups": state.phase is ClusterPhase.FORMED and count > 0,
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
@@ -180,7 +181,10 @@ def _storage_values(storage: Storage) -> dict[str, Json]:
 def _tls(state: ClusterState) -> dict[str, Json]:
     secrets, workload = state.facts.tls, state.facts.workload
     in_use = secrets.in_use.authorities if secrets and secrets.in_use else None
+    names, addresses = advertised_hosts(state.resource)
     return {
+        "advertisedNames": names,
+        "advertisedAddresses": addresses,
         "trust": in_use or (workload.trust if workload else None) or "(none yet)",
         "validitySeconds": TlsSettings.of(state.resource).validity,
     }

@@ -38,6 +38,7 @@ class CertificateSummary:
     not_before: float
     not_after: float
     common_name: str
+    # Host names and IP addresses.
     names: tuple[str, ...]
     usages: tuple[str, ...]
     is_ca: bool
@@ -97,7 +98,8 @@ def summary(pem: str) -> CertificateSummary | None:
         certificate = _load(pem)
         for extension in certificate.extensions:
             if isinstance(value := extension.value, x509.SubjectAlternativeName):
-                names = value.get_values_for_type(x509.DNSName)
+                addresses = map(str, value.get_values_for_type(x509.IPAddress))
+                names = [*value.get_values_for_type(x509.DNSName), *addresses]
             elif isinstance(value, x509.ExtendedKeyUsage):
                 usages = tuple(usage for usage, oid in _USAGES.items() if oid in value)
             elif isinstance(value, x509.BasicConstraints):

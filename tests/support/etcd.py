@@ -110,7 +110,7 @@ class Etcd:
         with tempfile.TemporaryDirectory() as folder:
             yield entries and write_files(Path(folder), entries)
 
-    def etcdctl(self, *arguments, host=None, stdin=None):
+    def etcdctl(self, *arguments, host=None, stdin=None, user=None):
         with self.client_files() as tls:
             address = f"{host or self.name + '-client'}.{self.kube.namespace}.svc.cluster.local:2379"
             flags = [f"--endpoints={'https' if tls else 'http'}://{address}", "--command-timeout=30s"]
@@ -118,7 +118,9 @@ class Etcd:
                 [f"--cacert={tls}/ca.crt", f"--cert={tls}/tls.crt", f"--key={tls}/tls.key"] if tls else []
             )
             # The login counts as dialling, which by default gets 2 s: too little for bcrypt on busy cores.
-            flags += [f"--user=root:{self.password}", "--dial-timeout=30s"] if self.password else []
+            flags += (
+                [f"--user={user or f'root:{self.password}'}", "--dial-timeout=30s"] if self.password else []
+            )
             command, environment = (
                 self.kube.cluster.inside("etcdctl", *flags, *arguments),
                 self.kube.cluster.environment(),

@@ -143,6 +143,14 @@ class WriteSecret(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeleteSecret(Step):
+    secret: Manifest = field(repr=False)
+
+    async def carry_out(self, cluster: Cluster) -> None:
+        await cluster.delete(self.secret)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeleteJob(Step):
     job: Manifest
     needs_objects_applied: bool = False

@@ -63,16 +63,21 @@ class Gateway:
     async def log_in(self) -> str:
         self._timeout.reschedule((self._timeout.when() or 0) + _LOGIN_SECONDS)
         for password in self._endpoint.passwords.candidates:
-            try:
-                reply = await self.call_as(None, "auth/authenticate", {"name": "root", "password": password})
-            except Refused as error:
-                if "not supported for learner" in str(error):
-                    raise NeedsVotersToken("it is a learner, and no voter gave a login for it") from None
-                if "authentication failed" not in str(error):
-                    raise
-            else:
-                return str(reply["token"])
+            if token := await self.token_for("root", password):
+                return token
         raise Refused("etcd's authentication is on: spec.auth.rootSecret must give root's present password")
+
+    async def token_for(self, user: str, password: str) -> str | None:
+        """None if that is not the user's password."""
+        try:
+            reply = await self.call_as(None, "auth/authenticate", {"name": user, "password": password})
+        except Refused as error:
+            if "not supported for learner" in str(error):
+                raise NeedsVotersToken("it is a learner, and no voter gave a login for it") from None
+            if "authentication failed" not in str(error):
+                raise
+            return None
+        return str(reply["token"])
 
 
 def remember_token(endpoint: MemberEndpoint, token: str) -> str:

@@ -6,6 +6,7 @@ from itertools import count
 
 from reconciler.driver import Resource
 from reconciler.etcd.actions import commands, objects
+from reconciler.etcd.actions.users import ChangeUser
 from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.state.claims import Storage, Volume
 from reconciler.etcd.state.cluster import BUSYBOX_TAG, ClusterState
@@ -14,6 +15,7 @@ from reconciler.etcd.state.facts import Answer, Facts, Member
 from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.records import ClaimRecord, Defragmentation, Stage
+from reconciler.etcd.state.users import declared_users
 from reconciler.etcd.state.workload import Workload
 from reconciler.etcd.versions import wanted_version
 from reconciler.manifests.objects import Json, Manifest
@@ -41,6 +43,7 @@ def settled(resource: Resource) -> Facts:
         },
         answers={at: Answer("settled", members[at].id, version, "1", members) for at in range(size)},
         workload=Workload(size, storage, version, trust, tuple(resource.spec["etcdOptions"])),
+        users=declared_users(resource),
     )
 
 
@@ -66,6 +69,7 @@ class ClusterModel:
         # The names of the pods that the bootstrap ConfigMap lets start empty.
         self.permitted: set[str] = set()
         self.runs: tuple[JobRun, ...] = ()
+        self.users = None if facts.users is None else dict(facts.users)
         # The IDs of the members that were defragmented.
         self.defragmented: set[str | None] = set()
 
@@ -164,6 +168,7 @@ class ClusterModel:
                 for at in up
             },
             workload=self.workload,
+            users=None if self.users is None else dict(self.users),
             runs=self.runs,
         )
 
@@ -193,6 +198,8 @@ class ClusterModel:
             self.members.setdefault(step.ordinal, self._new_member(step.ordinal))
         if isinstance(step, commands.Defragment):
             self.defragmented.add(step.endpoint.member_id)
+        if isinstance(step, ChangeUser) and self.users is not None:
+            self.users[step.name] = step.wanted
         if not isinstance(step, commands.Promote | commands.RemoveMember | commands.MoveLeader):
             return
         if (at := places.get(step.member_id)) is None:

@@ -7,6 +7,7 @@ from reconciler.etcd.state.claims import Volume
 from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.tls_secrets import TlsSecrets
+from reconciler.etcd.state.users import User, UserSecrets
 from reconciler.etcd.state.workload import Workload
 from reconciler.manifests.objects import Manifest
 
@@ -95,6 +96,11 @@ class Facts:
     # Both are None in offline commands. `tls` is also None for a cluster without TLS.
     tls: TlsSecrets | None = None
     passwords: Passwords | None = None
+    # The users that are declared, or that the driver made. None if they were not read.
+    users: Mapping[str, User] | None = None
+    users_error: str | None = None
+    # None in offline commands.
+    user_secrets: Mapping[str, UserSecrets] | None = None
     runs: tuple[JobRun, ...] = ()
     # False if Jobs cannot be listed, so that `runs` is empty whatever exists.
     are_runs_known: bool = True

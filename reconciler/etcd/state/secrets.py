@@ -18,11 +18,15 @@ def texts_in(secret: Manifest | None, key: str) -> tuple[str, ...] | None:
     return tuple(texts) if isinstance(texts, list) and all(isinstance(text, str) for text in texts) else None
 
 
-def own_secret(cluster: Cluster, name: str) -> Manifest | None:
+def own_secrets(cluster: Cluster) -> list[Manifest]:
     # A cluster with neither TLS nor authentication must run without the right to list Secrets.
     with suppress(ApiError):
-        return next((item for item in cluster.related(SECRET) if item["metadata"]["name"] == name), None)
-    return None
+        return cluster.related(SECRET)
+    return []
+
+
+def own_secret(cluster: Cluster, name: str) -> Manifest | None:
+    return next((item for item in own_secrets(cluster) if item["metadata"]["name"] == name), None)
 
 
 async def find_secret(cluster: Cluster, name: str) -> Manifest | None:

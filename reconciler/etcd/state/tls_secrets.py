@@ -1,7 +1,8 @@
 """spec.tls, and the Secrets that hold a cluster's certificates."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from reconciler.driver import Cluster, Resource
 from reconciler.etcd.state.records import PREFIX, numbers
@@ -94,6 +95,15 @@ class TlsSecrets:
     def made_by_the_driver(self) -> list[Manifest]:
         secrets = (self.ca, self.member, self.client, self.copy, self.published)
         return [item for item in secrets if item and annotation(item, ISSUED_FOR) is not None]
+
+
+@dataclass(frozen=True, repr=False)
+class UserCertificate:
+    """What a user's Secret should hold of TLS."""
+
+    entries: Mapping[str, str] = field(default_factory=dict)
+    # Makes further entries, if a new certificate is due.
+    issue: Callable[[], Mapping[str, str]] | None = None
 
 
 def copy_name(resource: Resource) -> str:

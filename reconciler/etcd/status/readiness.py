@@ -9,7 +9,7 @@ from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
 from reconciler.etcd.status.stalls import stalls
-from reconciler.etcd.steps import auth
+from reconciler.etcd.steps import auth, users
 from reconciler.etcd.steps.order import StepChoice
 
 
@@ -69,4 +69,4 @@ def _progress(state: ClusterState) -> Verdict:
     if is_rolling or is_upgrading or not (facts.workload and facts.workload.is_observed):
         return State.WORKING, "Restarting", "waiting for the StatefulSet to take the new pod template"
     ready = State.READY, "Ready", f"{state.size} of {state.size} members are healthy"
-    return recovery.tidying_verdict(state) or ready
+    return recovery.tidying_verdict(state) or users.verdict(state) or ready

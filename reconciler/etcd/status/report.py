@@ -2,7 +2,7 @@
 
 from reconciler.driver import Condition
 from reconciler.etcd.diagnosis import overdue, problems
-from reconciler.etcd.names import CLIENT_PORT, pod_name, pod_names
+from reconciler.etcd.names import client_url, pod_name, pod_names
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import Stage
 from reconciler.manifests.objects import Json, Manifest
@@ -17,11 +17,11 @@ def leader_id(state: ClusterState) -> str | None:
 def status_fields(state: ClusterState) -> dict[str, Json]:
     resource, pods = state.resource, state.facts.pods
     is_formed = state.phase is ClusterPhase.FORMED or bool(state.status.get("bootstrapped"))
-    members, scheme = _members(state), "https" if state.is_tls else "http"
+    members = _members(state)
     return {
         "bootstrapped": is_formed,
         "clusterID": state.cluster_id if is_formed else None,
-        "endpoint": f"{scheme}://{resource.name}-client.{resource.namespace}.svc:{CLIENT_PORT}",
+        "endpoint": client_url(resource, state.is_tls),
         "currentReplicas": len(pods),
         "readyReplicas": sum(pod.is_ready for pod in pods.values()),
         "memberCount": len(members),

@@ -11,7 +11,17 @@ from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.disasters import recovery, restoring, tasks
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.steps import auth, bootstrap, divergence, joining, leaving, restarts, space, volumes
+from reconciler.etcd.steps import (
+    auth,
+    bootstrap,
+    divergence,
+    joining,
+    leaving,
+    restarts,
+    space,
+    users,
+    volumes,
+)
 from reconciler.manifests.objects import Manifest
 
 
@@ -65,6 +75,8 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
         yield tls.next_step(state, desired)
         yield from () if state.is_hibernating else _member_steps(state, desired)
     yield from tasks.delete_jobs(state)
+    # Late, so that a quota on Secrets cannot hold up a repair.
+    yield from users.steps(state, desired)
     # Last, because a storage class without volume expansion refuses this for ever, blocking any later step.
     yield volumes.grow_claim(state)
 

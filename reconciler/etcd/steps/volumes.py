@@ -75,6 +75,7 @@ def set_owners(state: ClusterState) -> Step | None:
     is_deleted_too = storage.get("whenDeleted") == "Delete" or is_ephemeral
     kept += facts.tls.made_by_the_driver if facts.tls else []
     kept += [facts.passwords.store] if facts.passwords and facts.passwords.store else []
+    kept += [item.own for item in (facts.user_secrets or {}).values() if item.own]
     owner = {key: resource.manifest[key] for key in ("apiVersion", "kind")}
     owner |= {"name": resource.name, "uid": resource.uid}
     changes = []

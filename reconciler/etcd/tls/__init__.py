@@ -13,7 +13,8 @@ from reconciler.driver import Condition, State
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.state.cluster import ClusterState
-from reconciler.etcd.state.tls_secrets import TlsSecrets
+from reconciler.etcd.state.tls_secrets import TlsSecrets, UserCertificate
+from reconciler.etcd.state.users import UserSecrets
 from reconciler.manifests.objects import Manifest
 
 
@@ -34,6 +35,15 @@ def next_step(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
     return rotation.next_step(state, tls, desired)
 
 
+def user_certificate(state: ClusterState, user: str, held: UserSecrets) -> UserCertificate | None:
+    """None while there is none to give."""
+    if (tls := _secrets(state)) is None:
+        return UserCertificate()
+    from reconciler.etcd.tls import users
+
+    return users.certificate(state, tls, tls.in_use, user, held) if tls.in_use else None
+
+
 @dataclass(frozen=True)
 class TlsReport:
     condition: Condition | None = None
@@ -44,7 +54,7 @@ class TlsReport:
 def report(state: ClusterState) -> TlsReport:
     if (tls := _secrets(state)) is None or not (state.size or tls.in_use):
         return TlsReport()
-    from reconciler.etcd.tls import checks
+    from reconciler.etcd.tls import checks, users
 
     if problem := checks.why_cannot_write(state, tls) or checks.certificate_problem(state, tls):
         return _not_ready(State.STALLED, "CertificateInvalid", problem)
@@ -52,6 +62,8 @@ def report(state: ClusterState) -> TlsReport:
         return _not_ready(State.WAITING, "CertificateMissing", missing)
     if tls.has_old_ca:
         message = "the old and the new CA are both trusted: restart the clients that load their CAs only once"
+        if behind := users.relying_on_an_old_ca(state, tls):
+            message += f". The old one stays until these users have new certificates: {', '.join(behind)}"
         return TlsReport(Condition("CertificatesReady", True, "RotatingCA", message))
     return TlsReport(Condition("CertificatesReady", True, "InUse"))
 

@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
+from reconciler.etcd.names import advertised_hosts
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import PREFIX
 from reconciler.etcd.state.tls_secrets import ISSUED_FOR, TlsSecrets, ca_name
@@ -33,31 +34,35 @@ def config_error(config: Manifest) -> str | None:
     return None
 
 
+def organizations(tls: TlsSecrets) -> list[str]:
+    return list(tls.settings.config.get("organizations") or ["etcd"])
+
+
 def issue_next(state: ClusterState, tls: TlsSecrets, desired: Sequence[Manifest]) -> Step | None:
     resource, settings, now = state.resource, tls.settings, state.facts.now
-    organizations = settings.config.get("organizations") or ["etcd"]
     ca = KeyPair.read(tls.ca)
-    if ca is None or _is_due(ca, now):
+    if ca is None or is_due(ca, now):
         request = CertificateRequest(
-            settings.ca_validity, organizations, f"{resource.name[:40]} CA {now:.0f}"
+            settings.ca_validity, organizations(tls), f"{resource.name[:40]} CA {now:.0f}"
         )
         return _write(state, ca_name(resource), tls.ca, request, None)
     listed = next(filter(None, (annotation(item, _NAMES) for item in desired)), "")
     addresses = ["127.0.0.1", *settings.config.get("altNames", {}).get("ipAddresses", ())]
+    addresses += advertised_hosts(resource)[1]
     usages, common_name = ["server auth", "client auth"], settings.config.get("commonName")
     request = CertificateRequest(
-        settings.validity, organizations, common_name, listed.split(), addresses, usages
+        settings.validity, organizations(tls), common_name, listed.split(), addresses, usages
     )
     if _needs_issuing(tls.member, request, ca, now):
         return _write(state, settings.member_secret, tls.member, request, ca)
     # With authentication on, etcd's gateway refuses a client certificate that has a common name.
-    request = CertificateRequest(settings.validity, organizations, usages=["client auth"])
+    request = CertificateRequest(settings.validity, organizations(tls), usages=["client auth"])
     if _needs_issuing(tls.client, request, ca, now):
         return _write(state, settings.client_secret, tls.client, request, ca)
     return None
 
 
-def _is_due(pair: KeyPair, now: float) -> bool:
+def is_due(pair: KeyPair, now: float) -> bool:
     known = summary(pair.certificate)
     return known is None or not key_matches(pair) or known.share_left(now) < _RENEW_AT_SHARE_LEFT
 
@@ -67,7 +72,7 @@ def _needs_issuing(secret: Manifest | None, request: CertificateRequest, ca: Key
     return (
         secret is None
         or pair is None
-        or _is_due(pair, now)
+        or is_due(pair, now)
         or not issuers(pair.certificate, ca.certificate)
         or not issuers(pair.certificate, text_in(secret, "ca.crt"))
         or annotation(secret, ISSUED_FOR) != _digest_of(request)

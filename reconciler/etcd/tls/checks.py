@@ -1,8 +1,9 @@
 """Why a provider's certificates cannot be taken into use."""
 
 from collections.abc import Sequence
+from itertools import chain
 
-from reconciler.etcd.names import host_name
+from reconciler.etcd.names import advertised_hosts, host_name
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.tls_secrets import TlsSecrets, published_name
 from reconciler.etcd.tls import auto
@@ -55,6 +56,7 @@ def certificate_problem(state: ClusterState, tls: TlsSecrets) -> str | None:
     hosts = [host_name(resource, at) for at in range(state.size)] + [
         f"{resource.name}.{resource.namespace}.svc"
     ]
+    hosts += chain(*advertised_hosts(resource, state.size))
     for name, secret, names, usages in (
         (settings.member_secret, tls.member, hosts, ["server auth", "client auth"]),
         (settings.client_secret, tls.client, [], ["client auth"]),

@@ -13,7 +13,7 @@ from reconciler.etcd.state.tls_secrets import (
     copy_name,
     published_name,
 )
-from reconciler.etcd.tls import auto
+from reconciler.etcd.tls import auto, users
 from reconciler.etcd.tls.checks import (
     certificate_problem,
     is_published_by_the_user,
@@ -96,15 +96,14 @@ def _renewed(
 
 
 def _may_drop(state: ClusterState, tls: TlsSecrets, in_use: CertificatesInUse) -> bool:
-    """The old CA may go once the overlap has passed and every member presents the new certificate.
+    """The old CA may go once the overlap has passed and every member and user has a new certificate.
 
     The members themselves are asked, because the kubelet takes a while to update a mounted Secret.
     """
     presented = {state.answers[at].certificate if at in state.answers else None for at in state.facts.pods}
     has_passed = state.facts.now >= in_use.changed_at + tls.settings.overlap
-    return has_passed and all(
-        split_pem(pem or "") == split_pem(in_use.member.certificate)[:1] for pem in presented
-    )
+    is_presented = all(split_pem(pem or "") == split_pem(in_use.member.certificate)[:1] for pem in presented)
+    return has_passed and is_presented and not users.relying_on_an_old_ca(state, tls)
 
 
 def _copy(state: ClusterState, tls: TlsSecrets, new: CertificatesInUse, reason: str, message: str) -> Step:

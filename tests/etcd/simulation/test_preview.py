@@ -56,6 +56,24 @@ def diff(repo, before, after, format_="json"):
             ["take a backup", *ROLL],
             "Assumes 3 healthy members, with demo-0 as the leader.",
         ),
+        (
+            {"auth": {"rootSecret": "root", "users": [{"name": "old"}, {"name": "shop", "read": ["/a"]}]}},
+            {"auth": {"rootSecret": "root", "users": [{"name": "new"}, {"name": "shop", "read": ["/b"]}]}},
+            ["create the user new", "delete the user old", "set the permissions of the user shop"],
+            "Assumes 3 healthy members",
+        ),
+        (
+            {"auth": {"rootSecret": "root", "users": [{"name": "shop", "read": ["/a"]}]}},
+            {"auth": {"rootSecret": "root", "users": [{"name": "shop", "readWrite": ["/a"]}]}},
+            ["set the permissions of the user shop"],
+            "Assumes 3 healthy members",
+        ),
+        (
+            {"auth": {"rootSecret": "root", "users": [{"name": "shop"}]}},
+            {"auth": None},
+            ["delete the user shop"],
+            "Assumes 3 healthy members",
+        ),
     ],
 )
 def test_it_shows_the_steps_and_the_lowest_fault_tolerance(repo, before, after, steps, risk):

@@ -1,6 +1,5 @@
 """The real TLS steps over twelve years, with Secrets in a dict and pods that restart when told."""
 
-import base64
 from dataclasses import replace
 
 from reconciler.etcd.simulation.model import settled
@@ -12,34 +11,14 @@ from reconciler.manifests.certificates import issuers, summary
 from tests.etcd.simulation.history import PACK
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import admitted
+from tests.support.secret_store import SecretStore
 
 DAY, START = 86_400, 1_800_000_000
 RESOURCE = admitted(PACK, etcd_cluster(size=1, tls={"caOverlap": "20d"}))
 
 
-class Secrets:
-    def __init__(self):
-        self.by_name = {}
-
-    def related(self, kind):
-        return list(self.by_name.values())
-
-    async def read(self, kind, name):
-        return None
-
-    async def create(self, secret):
-        self.by_name[secret["metadata"]["name"]] = secret
-
-    async def patch(self, seen, merge):
-        seen["data"] |= merge["data"]
-        seen["metadata"] |= merge["metadata"]
-
-    def text(self, name, key):
-        return base64.b64decode(self.by_name[name]["data"][key]).decode()
-
-
 async def test_certificates_and_the_ca_are_renewed_in_time_and_every_party_always_trusts_the_other():
-    secrets, facts, authorities = Secrets(), settled(RESOURCE), []
+    secrets, facts, authorities = SecretStore(), settled(RESOURCE), []
     trust = earlier_client_trust = None
     for now in range(START, START + 12 * 365 * DAY, 15 * DAY):
         while True:
