@@ -976,6 +976,15 @@ spec:
                       minimum: 1
                       default: 24
                       description: How many of this cluster's snapshots are kept.
+                    drill:
+                      description: Restores the newest backup into scratch space on a schedule, to show that it can be restored.
+                      type: object
+                      properties:
+                        schedule:
+                          type: string
+                          minLength: 1
+                          default: 30 3 * * *
+                          description: When, as for a CronJob, in UTC.
                     startEmpty:
                       description: Lets a new cluster start empty though the destination holds backups. They are left alone.
                       type: boolean
@@ -1493,6 +1502,29 @@ spec:
                     lastSnapshot:
                       type: string
                       description: Its name.
+                    lastFailureTime:
+                      type: string
+                      description: When one last failed.
+                    lastFailure:
+                      type: string
+                      description: Why.
+                drill:
+                  description: How the restore drills went.
+                  type: object
+                  properties:
+                    lastSuccessTime:
+                      type: string
+                      description: When the last good one ended.
+                    lastSnapshot:
+                      type: string
+                      description: The backup that it restored.
+                    revision:
+                      type: integer
+                      format: int64
+                      description: The revision at which etcd served that backup.
+                    seconds:
+                      type: integer
+                      description: How long it took, from the Job's creation.
                     lastFailureTime:
                       type: string
                       description: When one last failed.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reconciler.driver import Decision, State
 from reconciler.etcd import tls
-from reconciler.etcd.disasters import backups, recovery_requests, restoring
+from reconciler.etcd.disasters import backups, drills, recovery_requests, restoring
 from reconciler.etcd.requests.answer import answer
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.status import report
@@ -20,18 +20,25 @@ _POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORK
 def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
     choice, certificates = next_step(state, desired), tls.report(state)
     readiness, reason, message = overall_verdict(state, choice, certificates.verdict)
-    backup = backups.report(state)
+    backup, drill = backups.report(state), drills.report(state)
     status = report.status_fields(state)
     status |= recovery_requests.status_fields(state, desired, is_ready=readiness is State.READY)
-    status |= restoring.status_fields(state) | {"backup": backup.status, "users": users.in_status(state)}
+    status |= restoring.status_fields(state) | {
+        "backup": backup.status,
+        "drill": drill.status,
+        "users": users.in_status(state),
+    }
     return Decision(
         state=readiness,
         reason=reason,
         message=message,
         status=status,
-        conditions=[*report.conditions(state), *filter(None, [certificates.condition, backup.condition])],
+        conditions=[
+            *report.conditions(state),
+            *filter(None, [certificates.condition, backup.condition, drill.condition]),
+        ],
         action=choice.step,
         look_again_in=_POLL_SECONDS[readiness],
-        gauges=backup.gauges,
+        gauges={**backup.gauges, **drill.gauges},
         request=answer(state, (readiness, reason, message)),
     )

@@ -14,7 +14,7 @@ from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import Stage
 from reconciler.etcd.state.tls_secrets import TlsSettings
-from reconciler.manifests.objects import Json
+from reconciler.manifests.objects import Json, dig
 
 _DEFAULT_QUOTA = 2 << 30
 _MIB = 1 << 20
@@ -48,6 +48,9 @@ def values(state: ClusterState) -> dict[str, Json]:
         "tls": _tls(state) if state.is_tls else None,
         "hasUsers": bool(facts.user_secrets or facts.users or state.status.get("users")),
         "lineage": backups.lineage(state),
+        "lineagesWithBackups": backups.own_lineages(state)
+        if dig(state.status, "backup", "lastSnapshot")
+        else [],
         "takesBackups": state.phase is ClusterPhase.FORMED and count > 0,
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
         # Not in `tasks`, because the first release's pack would render an unknown kind as `tidy`.
@@ -80,7 +83,8 @@ def quota(flags: Sequence[str]) -> int:
 def _scratch(quota_bytes: int) -> dict[str, str]:
     """The room that a Job needs on its node. A database can pass its quota by a little."""
     database = quota_bytes + quota_bytes // 8
-    return {"snapshot": f"{database // _MIB + 1}Mi", "copy": f"{(database + LOG_BYTES) // _MIB + 1}Mi"}
+    needs = {"snapshot": database, "copy": database + LOG_BYTES, "drill": 2 * database + LOG_BYTES}
+    return {name: f"{size // _MIB + 1}Mi" for name, size in needs.items()}
 
 
 def replicas(state: ClusterState) -> int:

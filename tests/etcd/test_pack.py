@@ -157,7 +157,7 @@ def test_an_empty_network_policy_admits_no_stranger():
 
 
 def test_promtool_accepts_the_alerts_and_etcd_has_their_metrics(kube, etcd, loop, tmp_path):
-    (rule,) = objects("PrometheusRule", monitoring={}, backup={"claim": {"name": "backups"}})
+    (rule,) = objects("PrometheusRule", monitoring={}, backup={"claim": {"name": "backups"}, "drill": {}})
     (tmp_path / "rules.json").write_text(json.dumps(rule["spec"]))
     environment = kube.cluster.environment()
     subprocess.run(

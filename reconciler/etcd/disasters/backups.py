@@ -1,17 +1,15 @@
 """How the backups are doing, and those that a minor upgrade or a request waits for."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from reconciler.driver import Condition, State
 from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.disasters.scheduled import History, Report
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
-from reconciler.etcd.state.jobs import JobRun, Task, TaskKind, failure_of
-from reconciler.etcd.state.pod_failures import seconds_of
+from reconciler.etcd.state.jobs import Task, TaskKind, failure_of
 from reconciler.etcd.state.requested import RequestName, plan_of
-from reconciler.manifests.objects import Manifest, dig, digest
+from reconciler.manifests.objects import dig, digest
 
 
 def lineage(state: ClusterState) -> str:
@@ -79,47 +77,21 @@ def verdict(state: ClusterState) -> Verdict | None:
     return State.STALLED, "BackupFailed", f"the upgrade waits for a fresh backup: {failure_of(run)}"
 
 
-@dataclass(frozen=True)
-class BackupReport:
-    status: Manifest | None = None
-    condition: Condition | None = None
-    gauges: Mapping[str, float] = field(default_factory=dict)
-
-
-def report(state: ClusterState) -> BackupReport:
-    """Merges the Jobs' results into status.backup, which keeps them after the Jobs are deleted."""
+def report(state: ClusterState) -> Report:
     if "backup" not in state.spec:
-        return BackupReport()
-    runs = sorted((run for run in state.facts.runs if _is_ours(state, run)), key=lambda run: run.time)
-    status = dict(state.status.get("backup", {}))
-    for run in runs:
-        if run.result and run.time >= status.get("lastSuccessTime", ""):
-            status |= {"lastSuccessTime": run.time, "lastSnapshot": run.result}
-        elif run.failure and run.time > status.get("lastFailureTime", ""):
-            status |= {"lastFailureTime": run.time, "lastFailure": run.failure}
-    success = status.get("lastSuccessTime", "")
-    slow = (run for run in runs if run.is_running and run.is_old(state.facts.now) and run.time >= success)
-    if stuck := list(filter(None, (diagnosis.job_problem(state, run) for run in slow))):
-        condition = Condition("BackedUp", False, "BackupFailing", stuck[-1])
-    elif status.get("lastFailureTime", "") > success:
+        return Report()
+    history = History.of(state, TaskKind.BACKUP, lambda run: {"lastSnapshot": run.result})
+    status = history.status
+    if history.stuck:
+        condition = Condition("BackedUp", False, "BackupFailing", history.stuck)
+    elif history.has_failed:
         condition = Condition("BackedUp", False, "BackupFailed", status.get("lastFailure", ""))
-    elif success:
+    elif status.get("lastSuccessTime"):
         condition = Condition("BackedUp", True, "BackupSucceeded", status["lastSnapshot"])
     else:
         condition = Condition("BackedUp", None, "NoBackupYet")
     gauges = {
-        "etcd_backup_last_success_timestamp_seconds": seconds_of(success),
+        "etcd_backup_last_success_timestamp_seconds": history.success_timestamp,
         "etcd_backup_failing": float(condition.holds is False),
     }
-    return BackupReport(status or None, condition, gauges)
-
-
-def is_in_status(state: ClusterState, run: JobRun) -> bool:
-    key = "lastSuccessTime" if run.has_succeeded else "lastFailureTime"
-    return bool(run.time <= dig(state.status, "backup", key, default=""))
-
-
-def _is_ours(state: ClusterState, run: JobRun) -> bool:
-    """A backup Job of this resource, and not one that a deleted resource of this name left behind."""
-    created = state.resource.manifest["metadata"].get("creationTimestamp", "")
-    return run.kind is TaskKind.BACKUP and run.time > created
+    return Report(status or None, condition, gauges)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from reconciler.etcd.actions.objects import DeleteJob, Step
-from reconciler.etcd.disasters import backups, recovery, restoring, trial
+from reconciler.etcd.disasters import backups, recovery, restoring, scheduled, trial
 from reconciler.etcd.state.cluster import ClusterState
-from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, Task
+from reconciler.etcd.state.jobs import SCHEDULED_BACKUP, SCHEDULED_DRILL, Task
 
 
 def wanted(state: ClusterState) -> list[Task]:
@@ -19,9 +19,9 @@ def delete_jobs(state: ClusterState) -> Iterator[Step]:
         return
     wanted_ids, now = {task.id for task in (*wanted(state), *trial.tasks(state))}, state.facts.now
     for run in state.facts.runs:
-        if run.task == SCHEDULED_BACKUP:
-            # The CronJob starts no backup while one is running.
-            if run.is_held_by_sidecar and run.is_old(now) and backups.is_in_status(state, run):
+        if run.task in (SCHEDULED_BACKUP, SCHEDULED_DRILL):
+            # A CronJob starts no Job while one is running.
+            if run.is_held_by_sidecar and run.is_old(now) and scheduled.is_in_status(state, run):
                 message = f"deleted {run.name}, which had ended but for a sidecar"
                 yield DeleteJob(reason="JobEnded", message=message, job=run.job)
         elif run.task not in wanted_ids:

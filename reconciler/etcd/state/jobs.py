@@ -22,9 +22,10 @@ from reconciler.manifests.kinds import JOB, POD
 from reconciler.manifests.objects import Json, Manifest, condition, dig, digest, is_being_deleted
 
 TASK_LABEL = PREFIX + "task"
-# The task of every Job that the CronJob makes.
-SCHEDULED_BACKUP = "backup"
+# The task of every Job that a CronJob makes.
+SCHEDULED_BACKUP, SCHEDULED_DRILL = "backup", "drill"
 BACKUP_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+-[a-z0-9]+\.db")
+DRILL_RESULT = re.compile(rf"({BACKUP_NAME.pattern}) revision (\d{{1,19}}|\d(?:\.\d+)?e\+[01]\d) cluster \w*")
 _FILE_NAME = re.compile(r"\w[\w.:+=-]*", re.ASCII)
 
 
@@ -43,6 +44,8 @@ class TaskKind(StrEnum):
     TIDY = "tidy"
     # Does no work, and so shows whether a recovery's pods would run.
     TRIAL = "trial"
+    # Restores the newest backup into scratch space.
+    DRILL = "drill"
 
 
 # By the kind of task: the container that gives the result, and what a result looks like.
@@ -55,6 +58,7 @@ _RESULTS: dict[TaskKind, tuple[str, Callable[[str], object]]] = {
     TaskKind.FENCE: ("set-aside", "".__eq__),
     TaskKind.TIDY: ("tidy", "".__eq__),
     TaskKind.TRIAL: ("trial", "".__eq__),
+    TaskKind.DRILL: ("read", DRILL_RESULT.fullmatch),
 }
 _MAX_MESSAGE = 400
 _CACHE_LAG_SECONDS = 10
