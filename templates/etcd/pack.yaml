@@ -191,8 +191,13 @@ schema:
       items:
         type: string
         maxLength: 200
-        pattern: '^https?://(\{member\}\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*:[1-9][0-9]{0,4}$'
+        pattern: '^https?://(\{member\}\.)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*:[1-9][0-9]{0,4}$'
         example: https://etcd.example.com:2379
+        x-kubernetes-validations:
+          - rule: self.matches(':([0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$')
+            message: Give a port up to 65535.
+          - rule: "!self.matches('[./][0-9]+:') || self.matches('//((25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.]|:)){4}[0-9]+$')"
+            message: A host that ends in a number must be an IPv4 address.
     storageSpec:
       description: Each member's volume. Once the cluster has formed, only volumeSizeRequest and whenDeleted can change.
       type: object

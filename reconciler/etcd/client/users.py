@@ -31,7 +31,7 @@ async def read_users(
             return known[1]
         existing = (await gateway.call("auth/user/list")).get("users", ())
         roles = (await gateway.call("auth/role/list")).get("roles", ())
-    marked = {role.removeprefix(ROLE_PREFIX) for role in roles if role.startswith(ROLE_PREFIX)}
+    marked = {role.removeprefix(ROLE_PREFIX) for role in roles if role.startswith(ROLE_PREFIX)} - {"root"}
     users = {}
     for name in sorted(marked | passwords.keys()):
         async with connect(cluster, endpoint, _SECONDS) as gateway:

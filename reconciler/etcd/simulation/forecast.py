@@ -15,6 +15,7 @@ from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.state.jobs import TaskKind
 from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.state.workload import changes_only_the_gate
+from reconciler.etcd.steps import auth
 from reconciler.etcd.values import values
 from reconciler.manifests.objects import Manifest
 
@@ -29,7 +30,7 @@ def forecast(
         return _recovery(state)
     if state.phase is not ClusterPhase.FORMED or not state.voters:
         return None
-    model, steps = ClusterModel(state), []
+    model, steps = ClusterModel(state), list(filter(None, [auth.pending_switch(state)]))
     stateful_set, workload = (
         next(item for item in desired if item["kind"] == "StatefulSet"),
         state.facts.workload,

@@ -41,7 +41,10 @@ def settled(resource: Resource) -> Facts:
             at: Pod(version, is_ready=True, runs_etcd=True, trust=trust, manifest=_pod_manifest(at))
             for at in range(size)
         },
-        answers={at: Answer("settled", members[at].id, version, "1", members) for at in range(size)},
+        answers={
+            at: Answer("settled", members[at].id, version, "1", members, is_auth_on="auth" in resource.spec)
+            for at in range(size)
+        },
         workload=Workload(size, storage, version, trust, tuple(resource.spec["etcdOptions"])),
         users=declared_users(resource),
     )
@@ -163,6 +166,7 @@ class ClusterModel:
                     self.pods[at].version,
                     leader_id,
                     None if self.members[at].is_learner else members,
+                    is_auth_on="auth" in self.resource.spec,
                     defragment_seconds=float(self.members[at].id in self.defragmented),
                 )
                 for at in up

@@ -14,6 +14,8 @@ from reconciler.manifests.secrets import text_in
 ROLE_PREFIX = "template-reconciler:"
 # On a user's Secret, its name.
 USER = PREFIX + "user"
+# bcrypt takes no more.
+MAX_PASSWORD_BYTES = 72
 
 
 class Permission(NamedTuple):
@@ -64,6 +66,10 @@ class UserSecrets:
     @property
     def password(self) -> str:
         return text_in(self.own, "password")
+
+    @property
+    def is_password_too_long(self) -> bool:
+        return len(self.password.encode()) > MAX_PASSWORD_BYTES
 
 
 def declared_users(resource: Resource) -> dict[str, User]:

@@ -30,6 +30,8 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
         return tls_verdict
     if awaited := auth.awaited_password(state):
         return State.WAITING, "PasswordMissing", awaited
+    if state.facts.passwords is None and (switch := auth.pending_switch(state)):
+        return State.WORKING, switch.reason, switch.text
     overdue = diagnosis.overdue(state, state.facts.pods.keys() | state.facts.volumes.keys())
     if state.phase is ClusterPhase.CLEARING or (state.phase is ClusterPhase.RESERVING and overdue):
         return State.WORKING, "Clearing", "; ".join(["waiting for the old pods and claims to go", *overdue])

@@ -1,5 +1,6 @@
 """Keeps etcd's authentication, and root's password, as the spec has them."""
 
+from reconciler.driver import PlannedStep
 from reconciler.etcd.actions.commands import DisableAuth, SetRootPassword
 from reconciler.etcd.actions.objects import SecretWrite, Step
 from reconciler.etcd.names import password_store_name
@@ -34,6 +35,18 @@ def authenticate(state: ClusterState) -> Step | None:
         store=SecretWrite(resource, name, passwords.store, lambda: entries, note),
         turns_auth_on=not is_on,
     )
+
+
+def pending_switch(state: ClusterState) -> PlannedStep | None:
+    """For previews, which may have no passwords to run `authenticate` with."""
+    if state.leader is None:
+        return None
+    passwords, is_on = state.facts.passwords, state.answers[state.leader].is_auth_on
+    if "auth" in state.spec and not is_on:
+        return PlannedStep("AuthEnabled", "turn authentication on")
+    if "auth" not in state.spec and is_on and (passwords is None or passwords.store):
+        return PlannedStep("AuthDisabled", "turn authentication off, which opens every key to every client")
+    return None
 
 
 def awaited_password(state: ClusterState) -> str | None:

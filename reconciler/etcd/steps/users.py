@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from reconciler.driver import State
 from reconciler.etcd import tls
@@ -11,7 +12,15 @@ from reconciler.etcd.diagnosis import Verdict
 from reconciler.etcd.names import client_url
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import PREFIX
-from reconciler.etcd.state.users import USER, User, UserSecrets, declared_users, issued_name, secret_name
+from reconciler.etcd.state.users import (
+    MAX_PASSWORD_BYTES,
+    USER,
+    User,
+    UserSecrets,
+    declared_users,
+    issued_name,
+    secret_name,
+)
 from reconciler.etcd.steps.leadership import leader_endpoint
 from reconciler.manifests.objects import Manifest, annotation
 from reconciler.manifests.secrets import text_in
@@ -34,11 +43,16 @@ def steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step | N
         return
     is_auth_on = state.answers[state.leader].is_auth_on
     may_delete = any(annotation(item, _DECLARED) is not None for item in desired)
-    for name in sorted({*declared, *listed, *(held or ())} if may_delete else declared):
+    undeclared = {*listed, *(held or ())} - declared.keys() if may_delete else set()
+    # Deletions first, so that nothing can hold up taking access away.
+    for name in [*sorted(undeclared), *sorted(declared)]:
         seen, wanted = listed.get(name, _NOBODY), declared.get(name, _NOBODY)
         own = held.get(name) if held else None
         # Previews have no Secrets, and need no password.
         lacks_password = name in declared and own is not None and not (own.password and is_auth_on)
+        if own and own.is_password_too_long and name in declared:
+            # Its rights are still kept in order.
+            seen, lacks_password = replace(seen, has_password=seen.is_ours), seen.roles is None
         if seen != wanted and not (seen.is_foreign or lacks_password):
             yield _change(state, name, seen, wanted, own.password if own else "")
         elif name not in declared and own and own.own:
@@ -97,6 +111,13 @@ def verdict(state: ClusterState) -> Verdict | None:
                 f"the Secret {secret_name(state.resource, name)} is not this resource's: delete or rename it"
             )
             return State.STALLED, "UserConflict", message
+        if name in held and held[name].is_password_too_long:
+            where = f"the password in the Secret {secret_name(state.resource, name)}"
+            return (
+                State.STALLED,
+                "PasswordInvalid",
+                f"{where} has over {MAX_PASSWORD_BYTES} bytes: shorten it",
+            )
         if listed and listed.get(name, _NOBODY).is_foreign:
             message = f"etcd has a user {name} that was made by hand: delete it, or declare another name"
             return State.STALLED, "UserConflict", message

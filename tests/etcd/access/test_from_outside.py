@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from testbed.network import CONTROL_PLANE_IP
 from tests.support.etcd import etcd_cluster
 from tests.support.packs import ETCD, cli
 from tests.support.waiting import eventually
@@ -41,6 +42,10 @@ def test_the_service_and_cert_managers_certificates_follow_the_spec():
         ({"advertiseClientURLs": URLS}, "spec.advertiseClientURLs: Use https with tls"),
         ({"advertiseClientURLs": ["http://etcd.example.com"]}, "spec.advertiseClientURLs[0]: must match"),
         ({"advertiseClientURLs": ["http://$(ETCD_NAME):1,http://b:2"]}, "must match"),
+        ({"advertiseClientURLs": ["http://etcd.example.com:65536"]}, "Give a port up to 65535"),
+        ({"advertiseClientURLs": ["http://999.1.1.1:2379"]}, "must be an IPv4 address"),
+        ({"advertiseClientURLs": ["http://{member}.1.2.3.4:2379"]}, "must be an IPv4 address"),
+        ({"advertiseClientURLs": [f"http://{'a' * 64}.example.com:2379"]}, "must match"),
         ({"auth": {"rootSecret": "a", "users": [{"name": "root"}]}}, "root comes from rootSecret"),
         ({"auth": {"rootSecret": "a", "users": [{"name": "a", "read": [""]}]}}, "spec.auth.users[0].read[0]"),
     ],
@@ -54,7 +59,7 @@ def test_a_client_reaches_a_node_port_at_an_advertised_address(kube, etcd, start
     start_loop(ETCD)
     etcd.create(size=1, tls={}, clientService={"type": "NodePort"})
     port = kube.get("Service", "demo-client")["spec"]["ports"][0]["nodePort"]
-    url = f"https://{kube.get('Pod', 'demo-0')['status']['hostIP']}:{port}"
+    url = f"https://{CONTROL_PLANE_IP}:{port}"  # where the only kube-proxy runs
 
     def members():
         with etcd.client_files() as tls:

@@ -34,7 +34,7 @@ def run_as(etcd, user, *arguments):
 def has_rights_of_shop(etcd):
     assert run_as(etcd, "shop", "put", "/shop/cart", "full") == "OK\n"
     assert run_as(etcd, "shop", "get", "/config/", "--prefix") == ""
-    for refused in (["put", "/config/a", "b"], ["get", "/shop0"], ["get", "key1"]):
+    for refused in (["del", "/config/a"], ["get", "/shop0"], ["get", "key1"]):
         assert "permission denied" in run_as(etcd, "shop", *refused)
     return True
 
@@ -101,6 +101,14 @@ def test_what_others_made_is_left_alone_and_a_password_can_be_changed(kube, etcd
     kube.patch("Secret", "demo-user-shop", {"stringData": {"password": "chosen"}})
     eventually(lambda: has_rights_of_shop(etcd))
     assert etcd.secret("demo-user-shop")["password"] == "chosen"
+
+    # Neither a password that etcd would refuse, nor a role that is named after root, holds anything up.
+    etcd.etcdctl("role", "add", "template-reconciler:root")
+    kube.patch("Secret", "demo-user-shop", {"stringData": {"password": "x" * 73}})
+    assert "Secret demo-user-shop has over 72 bytes" in etcd.wait_for("PasswordInvalid")
+    etcd.edit(auth={"users": [SHOP | {"read": ["key"]}]})
+    eventually(lambda: etcd.etcdctl("get", "key1", user="shop:chosen"))
+    etcd.etcdctl("role", "delete", "template-reconciler:root")
 
     # With neither the spec nor the Secret, status still knows of the user.
     eventually(lambda: etcd.status()["users"] == ["shop"])

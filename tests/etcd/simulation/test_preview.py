@@ -59,7 +59,7 @@ def diff(repo, before, after, format_="json"):
         (
             {"auth": {"rootSecret": "root", "users": [{"name": "old"}, {"name": "shop", "read": ["/a"]}]}},
             {"auth": {"rootSecret": "root", "users": [{"name": "new"}, {"name": "shop", "read": ["/b"]}]}},
-            ["create the user new", "delete the user old", "set the permissions of the user shop"],
+            ["delete the user old", "create the user new", "set the permissions of the user shop"],
             "Assumes 3 healthy members",
         ),
         (
@@ -71,9 +71,10 @@ def diff(repo, before, after, format_="json"):
         (
             {"auth": {"rootSecret": "root", "users": [{"name": "shop"}]}},
             {"auth": None},
-            ["delete the user shop"],
+            ["turn authentication off, which opens every key to every client", "delete the user shop"],
             "Assumes 3 healthy members",
         ),
+        ({}, {"auth": {"rootSecret": "root"}}, ["turn authentication on"], "Assumes 3 healthy members"),
     ],
 )
 def test_it_shows_the_steps_and_the_lowest_fault_tolerance(repo, before, after, steps, risk):
