@@ -62,8 +62,7 @@ class Undo:
 
     async def objects(self) -> list[Manifest]:
         """The resource's, with those that it has added since the adoption."""
-        labels = names.owner_labels(self.id.group, self.id.kind, self.id.name)
-        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        selector = names.owner_selector(self.id.group, self.id.kind, self.id.name)
         found = await live_objects(self.client, self.release)
         stored = StoredStatus.of(self.live or {})
         for kind in sorted({*map(Kind.of, found), *(stored.owned_kinds or ())}):

@@ -47,11 +47,11 @@ def advertised_hosts(resource: Resource, size: int = MAX_SIZE) -> tuple[list[str
         for url in resource.spec.get("advertiseClientURLs", ())
         for ordinal in range(size)
     )
-    addresses = [host for host in hosts if _is_address(host)]
+    addresses = [host for host in hosts if is_ip_address(host)]
     return [host for host in hosts if host not in addresses], addresses
 
 
-def _is_address(host: str) -> bool:
+def is_ip_address(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
     except ValueError:

@@ -50,8 +50,7 @@ class LiveCluster:
 
     async def list_labelled(self, kind: Kind) -> list[Manifest]:
         """From the API server."""
-        labels = names.owner_labels(self._id.group, self._id.kind, self._id.name)
-        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        selector = names.owner_selector(self._id.group, self._id.kind, self._id.name)
         return await self.client.list_all(kind, self._id.namespace, selector)
 
     async def read(self, kind: Kind, name: str) -> Manifest | None:

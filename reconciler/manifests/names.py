@@ -69,6 +69,10 @@ def owner_labels(group: str, kind: str, name: str) -> dict[str, str]:
     return {OWNER_KIND: owner_kind_label(group, kind), OWNER_NAME: shorten(name)}
 
 
+def owner_selector(group: str, kind: str, name: str) -> str:
+    return ",".join(f"{key}={value}" for key, value in owner_labels(group, kind, name).items())
+
+
 def guess_plural(kind: str) -> str:
     word = kind.lower()
     if re.search("[^aeiou]y$", word):

@@ -1,10 +1,9 @@
 """The provider `auto`: a CA of the cluster's own, and certificates from it."""
 
-import ipaddress
 from collections.abc import Sequence
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
-from reconciler.etcd.names import advertised_hosts
+from reconciler.etcd.names import advertised_hosts, is_ip_address
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import PREFIX
 from reconciler.etcd.state.tls_secrets import ISSUED_FOR, TlsSecrets, ca_name
@@ -22,9 +21,7 @@ _NAMES = PREFIX + "certificate-names"
 def config_error(config: Manifest) -> str | None:
     """A mistake in autoCfg that the CRD's schema cannot catch."""
     for address in config.get("altNames", {}).get("ipAddresses", ()):
-        try:
-            ipaddress.ip_address(address)
-        except ValueError:
+        if not is_ip_address(address):
             return f"altNames.ipAddresses: {address} is no IP address: correct it"
     if any(
         len(name.encode()) > _MAX_NAME_BYTES
