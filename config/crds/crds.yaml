@@ -90,6 +90,18 @@ spec:
                 - rule: "!has(self.advertiseClientURLs) || self.advertiseClientURLs.all(url, url.startsWith('https:') == has(self.tls))"
                   fieldPath: ".advertiseClientURLs"
                   message: Use https with tls, and http without.
+                - rule: "!has(self.join) || has(self.backup)"
+                  fieldPath: ".join"
+                  message: A snapshot of the running cluster is taken first. Set spec.backup.
+                - rule: "!has(self.join) || !has(self.restore)"
+                  fieldPath: ".join"
+                  message: The data comes either from a running cluster or from a snapshot. Remove join or restore.
+                - rule: "!has(self.join) || !has(self.storageSpec.ephemeral) || !self.storageSpec.ephemeral"
+                  fieldPath: ".join"
+                  message: A join is recorded on the claims. Remove storageSpec.ephemeral.
+                - rule: "!has(self.join) || self.join.endpoints.all(url, url.startsWith('https:') == has(self.tls))"
+                  fieldPath: ".join"
+                  message: Both sides need the same URL scheme. Set tls for https endpoints, and leave it out for http.
               properties:
                 size:
                   description: The number of members. 3 survives the loss of one, and 5 of two. 0 stops them all and keeps the data.
@@ -1148,6 +1160,23 @@ spec:
                           maxLength: 253
                           pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                           example: my-secret
+                join:
+                  description: Makes a new cluster's members join a running etcd, whose own members stay until the request retire-old-members. It has no effect on a cluster that exists.
+                  type: object
+                  required:
+                    - endpoints
+                  properties:
+                    endpoints:
+                      description: The client URL of each running member. Its host begins with the name of its pod, in this namespace.
+                      type: array
+                      minItems: 1
+                      maxItems: 9
+                      x-kubernetes-list-type: set
+                      items:
+                        type: string
+                        maxLength: 300
+                        pattern: "^https?://[a-z]([-a-z0-9]{0,61}[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$"
+                        example: https://old-0.old.default.svc:2379
                 monitoring:
                   description: Objects for Prometheus Operator.
                   type: object
@@ -1536,6 +1565,39 @@ spec:
                     lastFailure:
                       type: string
                       description: Why.
+                join:
+                  description: The move from the cluster in spec.join.
+                  type: object
+                  properties:
+                    phase:
+                      type: string
+                      description: Checking, Joining, Joined, and then Retiring and Done, or Undoing and Undone.
+                    clusterID:
+                      type: string
+                      description: The ID of that cluster. No other is joined once this is known.
+                    endpoints:
+                      type: array
+                      items:
+                        type: string
+                      description: Where its members are asked.
+                    snapshot:
+                      type: string
+                      description: The snapshot from before the first change.
+                    oldMembers:
+                      description: The members that are not this resource's, as last seen.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: string
+                            description: The member's ID, in hex.
+                          name:
+                            type: string
+                            description: The member's name.
+                          isHealthy:
+                            type: boolean
+                            description: Whether it answers and has a leader.
                 recoverRequests:
                   description: The last values of the annotation recover. These no longer have any effect.
                   type: array
