@@ -993,6 +993,9 @@ spec:
                       minimum: 1
                       default: 24
                       description: How many of this cluster's snapshots are kept.
+                    continuous:
+                      description: Also archives every change, so that any revision or time since the oldest backup can be restored.
+                      type: boolean
                     drill:
                       description: Restores the newest backup into scratch space on a schedule, to show that it can be restored.
                       type: object
@@ -1080,14 +1083,26 @@ spec:
                   x-kubernetes-validations:
                     - rule: "!has(self.claim) || !has(self.s3)"
                       message: Set claim or s3, not both. With neither, that of spec.backup is used.
+                    - rule: "!has(self.toRevision) || !has(self.toTime)"
+                      message: Set toRevision or toTime, not both.
                   properties:
                     snapshot:
-                      description: The name of a file from etcdctl snapshot save, or latest for the newest backup.
+                      description: The name of a file from etcdctl snapshot save, or latest for the newest backup and the archive after it.
                       type: string
                       maxLength: 255
                       pattern: "^[A-Za-z0-9_][A-Za-z0-9_.:+=-]*$"
                       example: snapshot.db
                       default: latest
+                    toRevision:
+                      type: integer
+                      format: int64
+                      minimum: 1
+                      description: The last revision to restore, from the archive.
+                    toTime:
+                      description: Restores from the archive what was written until then.
+                      type: string
+                      format: date-time
+                      example: "2026-03-01T12:00:00Z"
                     ifExists:
                       type: boolean
                       default: false
@@ -1526,6 +1541,40 @@ spec:
                 restoredFrom:
                   type: string
                   description: The snapshot that the cluster was created from.
+                restoredRevision:
+                  type: integer
+                  format: int64
+                  description: The old cluster's revision to which the archive took that snapshot.
+                archive:
+                  description: What can be restored, as the archiver last said.
+                  type: object
+                  properties:
+                    firstRevision:
+                      type: integer
+                      format: int64
+                      description: That of the oldest backup which the archive continues.
+                    firstTime:
+                      type: string
+                      description: When that backup was taken.
+                    lastRevision:
+                      type: integer
+                      format: int64
+                      description: The newest that is stored.
+                    lastTime:
+                      type: string
+                      description: When that was written.
+                    lagSeconds:
+                      type: integer
+                      description: How old a change that is not stored may be. Left out while that is unknown.
+                    lastSnapshot:
+                      type: string
+                      description: The newest backup that the archive continues.
+                    lineage:
+                      type: string
+                      description: The folder of the archive that is being written.
+                    clusterID:
+                      type: string
+                      description: The cluster whose changes go there.
                 backup:
                   description: How the backups went.
                   type: object

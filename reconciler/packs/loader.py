@@ -143,7 +143,8 @@ def _read_into(files: dict[str, bytes], folder: Path, prefix: str, besides: Sequ
 def _files_under(folder: Path, root: Path, besides: Sequence[Path]) -> Iterator[Path]:
     """Follows links, which is how a mounted ConfigMap shows its files."""
     for path in sorted(folder.glob("[!.]*")):
-        if path in besides:
+        # pip compiles the Python files of a pack that it installs.
+        if path in besides or path.name == "__pycache__":
             continue
         if not path.is_dir():
             yield path

@@ -16,6 +16,7 @@ owns:
   - {apiVersion: v1, kind: ConfigMap}
   - {apiVersion: v1, kind: Service}
   - {apiVersion: apps/v1, kind: StatefulSet}
+  - {apiVersion: apps/v1, kind: Deployment}
   - {apiVersion: policy/v1, kind: PodDisruptionBudget}
   - {apiVersion: batch/v1, kind: CronJob}
   - {apiVersion: batch/v1, kind: Job}
@@ -27,6 +28,9 @@ observes:
   - {apiVersion: v1, kind: Pod, verbs: [delete]}
   - {apiVersion: v1, kind: PersistentVolumeClaim, verbs: [create, patch, delete]}
   - {apiVersion: v1, kind: Secret, verbs: [create, patch, delete]}
+readiness:
+  # The archiver has the condition Archived. Like a failed backup, its failure leaves the resource Ready.
+  - {apiVersion: apps/v1, kind: Deployment, ready: "true"}
 reads:
   root: {apiVersion: v1, kind: Secret, nameFrom: spec.auth.rootSecret, optional: true}
   # So that their values are hidden, should a Job's error repeat them.
@@ -445,6 +449,9 @@ schema:
       properties:
         schedule: {type: string, minLength: 1, default: 0 * * * *, description: "When, as for a CronJob, in UTC."}
         keep: {type: integer, minimum: 1, default: 24, description: How many of this cluster's snapshots are kept.}
+        continuous:
+          description: Also archives every change, so that any revision or time since the oldest backup can be restored.
+          type: boolean
         drill:
           description: Restores the newest backup into scratch space on a schedule, to show that it can be restored.
           type: object
@@ -502,14 +509,21 @@ schema:
       type: object
       x-kubernetes-validations:
         - {rule: '!has(self.claim) || !has(self.s3)', message: "Set claim or s3, not both. With neither, that of spec.backup is used."}
+        - {rule: '!has(self.toRevision) || !has(self.toTime)', message: "Set toRevision or toTime, not both."}
       properties:
         snapshot:
-          description: The name of a file from etcdctl snapshot save, or latest for the newest backup.
+          description: The name of a file from etcdctl snapshot save, or latest for the newest backup and the archive after it.
           type: string
           maxLength: 255
           pattern: '^[A-Za-z0-9_][A-Za-z0-9_.:+=-]*$'
           example: snapshot.db
           default: latest
+        toRevision: {type: integer, format: int64, minimum: 1, description: "The last revision to restore, from the archive."}
+        toTime:
+          description: Restores from the archive what was written until then.
+          type: string
+          format: date-time
+          example: "2026-03-01T12:00:00Z"
         ifExists: {type: boolean, default: false, description: Starts empty if there is no such snapshot.}
         claim: *claimStore
         s3: *s3Store
@@ -569,6 +583,19 @@ statusSchema:
     leaderID: {type: string, description: "The leader's member ID, in hex. Left out while there is none."}
     users: {type: array, items: {type: string}, description: "The users that the reconciler keeps in etcd, as last seen."}
     restoredFrom: {type: string, description: The snapshot that the cluster was created from.}
+    restoredRevision: {type: integer, format: int64, description: "The old cluster's revision to which the archive took that snapshot."}
+    archive:
+      description: What can be restored, as the archiver last said.
+      type: object
+      properties:
+        firstRevision: {type: integer, format: int64, description: That of the oldest backup which the archive continues.}
+        firstTime: {type: string, description: When that backup was taken.}
+        lastRevision: {type: integer, format: int64, description: The newest that is stored.}
+        lastTime: {type: string, description: When that was written.}
+        lagSeconds: {type: integer, description: How old a change that is not stored may be. Left out while that is unknown.}
+        lastSnapshot: {type: string, description: The newest backup that the archive continues.}
+        lineage: {type: string, description: The folder of the archive that is being written.}
+        clusterID: {type: string, description: The cluster whose changes go there.}
     backup:
       description: How the backups went.
       type: object

@@ -30,7 +30,7 @@ packs:
       resources: [events]
       verbs: [list, create]
     - apiGroups: [apps]
-      resources: [statefulsets]
+      resources: [deployments, statefulsets]
       verbs: [get, list, watch, create, patch, delete]
     - apiGroups: [batch]
       resources: [cronjobs, jobs]
