@@ -211,6 +211,14 @@ class Simulator(Protocol[Facts]):
 
 
 @runtime_checkable
+class CreationSimulator(Protocol):
+    """Optional for a driver whose new resources change what already runs: lets `diff` list those steps."""
+
+    def simulate_creation(self, resource: Resource, desired: Sequence[Manifest]) -> Forecast[Any] | None:
+        """Pure. It has no facts, so its remark says what it assumes."""
+
+
+@runtime_checkable
 class DeletionForecaster(Protocol):
     """Optional for a driver that creates objects itself: lets `diff` show their deletion."""
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reconciler.driver import Decision, State
 from reconciler.etcd import tls
 from reconciler.etcd.disasters import backups, drills, recovery_requests, restoring
+from reconciler.etcd.join import progress
 from reconciler.etcd.requests.answer import answer
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.status import report
@@ -26,6 +27,7 @@ def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
     status |= restoring.status_fields(state) | {
         "backup": backup.status,
         "drill": drill.status,
+        "join": progress.in_status(state),
         "users": users.in_status(state),
     }
     return Decision(

@@ -6,7 +6,7 @@ from reconciler.driver import Action, Cluster, Decision, Deletion, Forecast, Res
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.decide import decide
 from reconciler.etcd.observe import observe
-from reconciler.etcd.simulation.forecast import deleted_with, forecast
+from reconciler.etcd.simulation.forecast import deleted_with, forecast, forecast_creation
 from reconciler.etcd.simulation.model import settled
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.facts import Facts
@@ -28,6 +28,9 @@ class EtcdDriver:
         self, resource: Resource, facts: Facts, desired: Sequence[Manifest], restarted: Collection[str]
     ) -> Forecast[Facts] | None:
         return forecast(ClusterState(resource, facts), desired, changes_pods=resource.name in restarted)
+
+    def simulate_creation(self, resource: Resource, desired: Sequence[Manifest]) -> Forecast[Facts] | None:
+        return forecast_creation(resource, desired)
 
     def deleted_with(self, resource: Resource, facts: Facts, desired: Sequence[Manifest]) -> Deletion:
         return deleted_with(ClusterState(resource, facts), desired)

@@ -1,6 +1,7 @@
 """The names and ports of a cluster's parts."""
 
 import ipaddress
+import re
 from collections.abc import Iterable
 
 from reconciler.driver import Resource
@@ -9,6 +10,7 @@ CLIENT_PORT = 2379
 PEER_PORT = 2380
 METRICS_PORT = 2381
 MAX_SIZE = 9
+_URL = re.compile(r"https?://(?:([A-Za-z0-9][A-Za-z0-9._-]{0,252})|\[([0-9A-Fa-f:.]{2,45})\]):([0-9]{1,5})")
 
 
 def owner_name(resource: Resource) -> str:
@@ -64,6 +66,19 @@ def ordinal_at(resource: Resource, url: str) -> int | None:
     digits = url.partition("://")[2].partition(".")[0].removeprefix(f"{resource.name}-")
     is_ours = digits.isdecimal() and url == peer_url(resource, int(digits), url.startswith("https"))
     return int(digits) if is_ours else None
+
+
+def address_in(url: str) -> tuple[str, int] | None:
+    """The host and the port. None unless the URL has only those and a scheme."""
+    match = _URL.fullmatch(url)
+    return (match[1] or match[2], int(match[3])) if match and 0 < int(match[3]) < 1 << 16 else None
+
+
+def pod_at(resource: Resource, url: str) -> str | None:
+    """The pod that an endpoint in spec.join names. None if the URL leads to another namespace."""
+    labels = (address_in(url) or ("", 0))[0].split(".")
+    is_elsewhere = labels[3:4] in ([], ["svc"]) and labels[2:3] not in ([], [resource.namespace])
+    return None if is_elsewhere else labels[0] or None
 
 
 def password_store_name(resource: Resource) -> str:

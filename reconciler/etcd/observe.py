@@ -11,7 +11,7 @@ from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
 from reconciler.etcd.state.claims import Storage, read_volume
-from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Answer, Facts, Passwords, WarningEvent
 from reconciler.etcd.state.jobs import read_runs
 from reconciler.etcd.state.pod_failures import container_statuses, newest_warning, seconds_of
@@ -53,7 +53,18 @@ async def observe(resource: Resource, cluster: Cluster) -> Facts:
     facts = replace(facts, warnings=await _read_warnings(cluster, facts))
     # Terminating pods are not asked: waiting for their answer would delay the repair of the StatefulSet.
     running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going_away]
-    return await _ask_members(resource, cluster, facts, running) if running else facts
+    facts = await _ask_members(resource, cluster, facts, running) if running else facts
+    return await _with_old_members(resource, cluster, facts)
+
+
+async def _with_old_members(resource: Resource, cluster: Cluster, facts: Facts) -> Facts:
+    state = ClusterState(resource, facts)
+    if state.phase not in (ClusterPhase.CHECKING_JOIN, ClusterPhase.JOINING):
+        return facts
+    from reconciler.etcd.client.old_members import ask_all
+
+    old = await ask_all(resource, cluster, facts, state.old_urls, is_checking=state.join is None)
+    return replace(facts, old=old)
 
 
 def _is_current(stateful_set: Manifest, resource: Resource) -> bool:

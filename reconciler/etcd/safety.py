@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from enum import Enum
 
 from reconciler.etcd.actions import commands, objects
-from reconciler.etcd.names import pod_name, pod_names
+from reconciler.etcd.names import pod_names
 from reconciler.etcd.state import recovery_source
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import evidence
 from reconciler.etcd.state.evidence import DAMAGED, Empty
+from reconciler.etcd.state.join_record import JoinRecord
 from reconciler.etcd.state.records import Stage
 
 
@@ -19,6 +20,8 @@ class Risk(Enum):
     # A recovery makes a new cluster on this volume in place of the old one, and later deletes the old data.
     REPLACE_DATA = "replace the data of"
     START_EMPTY = "permit an empty start to"
+    # Only in a cluster that is being joined, whose quorum and data are someone else's too.
+    ADD_MEMBER = "add"
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,14 @@ def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
 
     The exceptions: the cluster never formed, a person asked for a recovery, or storage is ephemeral.
     """
-    if state.phase in (ClusterPhase.RESERVING, ClusterPhase.BOOTSTRAPPING):
+    if state.phase in (ClusterPhase.RESERVING, ClusterPhase.BOOTSTRAPPING, ClusterPhase.CHECKING_JOIN):
         return _never_formed(state, risk, ordinal)
     if state.phase is ClusterPhase.RECOVERING:
         return _recovery_was_requested(state, risk, ordinal)
-    if state.phase is not ClusterPhase.FORMED:
+    if not state.has_cluster:
         return Ruling(False, "it is not known whose data the volumes hold")
+    if state.join and risk is not Risk.START_EMPTY:
+        return _beside_old_members(state, state.join, risk, ordinal)
     if risk is Risk.START_EMPTY:
         return _joins_as_a_new_member(state, ordinal)
     volume = state.facts.volumes.get(ordinal)
@@ -64,6 +69,10 @@ def risks_of(state: ClusterState, step: objects.Step) -> list[tuple[Risk, int]]:
             return risks_of(state, later)
         case commands.RemoveMember():
             return [(Risk.REMOVE_MEMBER, step.ordinal)]
+        case commands.AddLearner() if state.join:
+            return [(Risk.ADD_MEMBER, step.ordinal)]
+        case commands.Promote() if state.join:
+            return [(Risk.ADD_MEMBER, at) for at, item in state.listed.items() if item.id == step.member_id]
         case objects.DiscardVolume():
             return [(Risk.DELETE_VOLUME, step.ordinal)]
         case objects.ReplacePod() if step.ordinal in volumes and volumes[step.ordinal].is_lost_with_pod:
@@ -108,9 +117,45 @@ def _joins_as_a_new_member(state: ClusterState, ordinal: int) -> Ruling:
         or state.stage(ordinal) is not Stage.RESERVED
     ):
         return Ruling(False, "no quorum confirms that it is a member that has never started")
-    return Ruling(
-        True, f"it is a new member, and copies every write from {pod_name(state.resource, state.leader)}"
-    )
+    return Ruling(True, f"it is a new member, and copies every write from {state.name_of(state.leader)}")
+
+
+def _beside_old_members(state: ClusterState, join: JoinRecord, risk: Risk, ordinal: int) -> Ruling:
+    """The old members count as copies, as their volumes are all that the data had before the join."""
+    if state.leader is None:
+        return Ruling(False, "no quorum confirms the list of members")
+    if risk is Risk.ADD_MEMBER:
+        if not join.snapshot or join.is_undoing or not state.are_voters_healthy:
+            return Ruling(False, "that takes a snapshot of the old cluster, and every member healthy")
+        return Ruling(True, f"the snapshot {join.snapshot} is stored, and every member is healthy")
+    if ordinal < 0:
+        return _retirement_was_requested(state, join, ordinal)
+    volume, own = state.facts.volumes.get(ordinal), state.answers.get(ordinal)
+    copies, old_copies = lasting_copies(state) - {ordinal}, state.old.healthy & state.membership.in_agreement
+    if not (copies or old_copies):
+        return Ruling(False, "no other healthy member has every write on a volume that lasts")
+    if ordinal in state.diverged and not (volume and volume.is_being_deleted):
+        return Ruling(False, "it has writes that the others lack")
+    if risk is Risk.REMOVE_MEMBER:
+        if ordinal in state.voters and state.healthy_votes({ordinal}) <= (state.votes - 1) // 2:
+            return Ruling(False, "no healthy quorum would remain")
+        return Ruling(True, "a healthy quorum remains, and has every committed write", copies)
+    if not copies and own and own.revision > max(state.old.answers[at].revision for at in old_copies):
+        return Ruling(False, "it has writes that the old members lack")
+    if not (holders := set(state.join_holders) - {ordinal}):
+        return Ruling(False, "no other claim records the join")
+    return Ruling(True, "every committed write stays with the other members", copies | {min(holders)})
+
+
+def _retirement_was_requested(state: ClusterState, join: JoinRecord, place: int) -> Ruling:
+    old, copies = state.old, lasting_copies(state)
+    if old.listed[place].id not in join.retiring:
+        return Ruling(False, "nobody has requested that")
+    if state.leader not in copies or copies != state.listed.keys():
+        return Ruling(False, "one of ours must lead, and all must be healthy, on volumes that last")
+    if old.listed.keys() - old.healthy - {place}:
+        return Ruling(False, "another old member is not healthy")
+    return Ruling(True, f"every committed write stays with {pod_names(state.resource, copies)}", copies)
 
 
 def _is_ephemeral_anyway(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:

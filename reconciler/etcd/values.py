@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import backups, tasks, trial
+from reconciler.etcd.join import progress, snapshot
 from reconciler.etcd.names import advertised_hosts, peer_url, pod_name
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.join_record import JoinPhase
 from reconciler.etcd.state.records import Stage
 from reconciler.etcd.state.tls_secrets import TlsSettings
 from reconciler.manifests.objects import Json, dig
@@ -24,7 +26,7 @@ LOG_BYTES = 384 * _MIB
 
 def values(state: ClusterState) -> dict[str, Json]:
     resource, facts, count = state.resource, state.facts, replicas(state)
-    is_blank = state.phase is ClusterPhase.RESERVING and not facts.volumes
+    is_blank = state.phase in (ClusterPhase.RESERVING, ClusterPhase.CHECKING_JOIN) and not facts.volumes
     waiting = [at for at, pod in facts.pods.items() if pod.is_left_over]
     waiting += [
         at for at, volume in facts.volumes.items() if volume.is_being_deleted and at not in facts.pods
@@ -51,10 +53,12 @@ def values(state: ClusterState) -> dict[str, Json]:
         "lineagesWithBackups": backups.own_lineages(state)
         if dig(state.status, "backup", "lastSnapshot")
         else [],
-        "takesBackups": state.phase is ClusterPhase.FORMED and count > 0,
+        "takesBackups": state.has_cluster and count > 0 and not (state.join and not state.voters),
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
         # Not in `tasks`, because the first release's pack would render an unknown kind as `tidy`.
         "trials": [task.for_templates() for task in trial.tasks(state)],
+        "joinTasks": snapshot.for_templates(state),
+        "join": progress.for_templates(state),
         "members": [
             {
                 "name": pod_name(resource, at),
@@ -62,6 +66,12 @@ def values(state: ClusterState) -> dict[str, Json]:
                 "mayStartEmpty": at in state.permits,
             }
             for at in state.ordinals
+        ]
+        # A joiner's initial cluster must have every member.
+        + [
+            {"name": member.id, "peerURL": member.peer_url, "mayStartEmpty": False}
+            for member in state.old.listed.values()
+            if state.join
         ],
     }
 
@@ -97,6 +107,7 @@ def replicas(state: ClusterState) -> int:
         state.phase
         in (ClusterPhase.CLEARING, ClusterPhase.COPIED, ClusterPhase.RESERVING, ClusterPhase.RECOVERING)
         or state.is_hibernating
+        or progress.phase(state) in (JoinPhase.CHECKING, JoinPhase.UNDONE)
     ):
         return 0
     if state.leader is None:
@@ -125,6 +136,11 @@ def _min_available(state: ClusterState, count: int) -> int:
     )
     is_changing = state.has_outdated_pods or any(at >= state.size for at in state.voters)
     is_changing |= bool(requested.pods_to_restart(state)) or requested.member_to_replace(state) is not None
+    if state.join:
+        # This budget does not cover the old members, so one of them may be evicted at the same time.
+        spare = len(state.voters) + len(state.old.healthy) - state.quorum - 1
+        is_changing |= progress.phase(state) is not JoinPhase.JOINED
+        return count if is_changing else max(0, count - max(0, spare))
     return max(state.quorum, min(count, state.quorum + max(without_vote, int(is_changing))))
 
 
@@ -137,6 +153,8 @@ def version(state: ClusterState) -> str:
     )
     if state.phase is ClusterPhase.RECOVERING:
         return state.recovery_version
+    if state.join and state.join.version and versions.minor(wanted) != versions.minor(state.join.version):
+        return workload.version if workload and workload.replicas else state.join.version
     if not running or running == {wanted}:
         return wanted
 
@@ -157,7 +175,7 @@ def options(state: ClusterState) -> list[str]:
     if not workload:
         return list(wanted)
     if versions.minor(current) == versions.minor(versions.wanted_version(state.resource)):
-        is_refused = state.phase is ClusterPhase.FORMED and versions.why_flags_refused(current, wanted)
+        is_refused = state.has_cluster and versions.why_flags_refused(current, wanted)
         return list(workload.options if is_refused else wanted)
     names = set(map(versions.flag_name, wanted))
     return [option for option in workload.options if versions.flag_name(option) in names]

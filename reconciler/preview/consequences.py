@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reconciler.driver import Forecast, Simulator
+from reconciler.driver import CreationSimulator, Forecast, Simulator
 from reconciler.engine.evaluate import Evaluation
 from reconciler.inputs.pack_set import driver_faults
 from reconciler.inputs.resources import InputResource
@@ -40,6 +40,14 @@ def forecast(evaluation: Evaluation, changes: Sequence[Change]) -> Forecast[Any]
         return driver.simulate(
             evaluation.resource, evaluation.observed.facts, evaluation.manifests, restarted
         )
+
+
+def steps_of_creation(evaluation: Evaluation) -> list[Consequence]:
+    """Raises InputError if the driver fails."""
+    if not isinstance(driver := evaluation.pack.driver, CreationSimulator):
+        return []
+    with driver_faults():
+        return steps_of(driver.simulate_creation(evaluation.resource, evaluation.manifests))
 
 
 def steps_of(planned: Forecast[Any] | None) -> list[Consequence]:

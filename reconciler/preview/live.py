@@ -31,7 +31,7 @@ from reconciler.packs.schema.status import PACK_VERSION
 from reconciler.plan.changes import Verb
 from reconciler.preview.admission import Admission, stored_resources
 from reconciler.preview.applied import live_objects_after
-from reconciler.preview.consequences import forecast, resource_diff, steps_of
+from reconciler.preview.consequences import forecast, resource_diff, steps_of, steps_of_creation
 from reconciler.preview.dry_run import DryRunCluster, Snapshot, missing_permission
 from reconciler.preview.live_steps import NOT_PROBED, steps_after, with_answers
 from reconciler.preview.offline import Comparison
@@ -292,8 +292,10 @@ def _reads_one_of(ids: Collection[ObjectId], item: InputResource) -> bool:
 
 def _steps(result: Result) -> list[Consequence]:
     evaluation, decision = result.evaluation, result.evaluation.decision
-    if decision is None or evaluation.observed.facts is None or not evaluation.resource.uid:
+    if decision is None or evaluation.observed.facts is None:
         return []
+    if not evaluation.resource.uid:
+        return steps_of_creation(evaluation)
     if decision.request and decision.request.state in (RequestState.REFUSED, RequestState.FAILED):
         return [Consequence(Concern.REFUSED, decision.request.message)]
     if steps := steps_of(forecast(evaluation, result.changes)):

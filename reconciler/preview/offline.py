@@ -22,7 +22,7 @@ from reconciler.packs.render.reads import Read
 from reconciler.packs.versions import for_revision
 from reconciler.plan.changes import Change, Verb
 from reconciler.preview import steps
-from reconciler.preview.consequences import forecast, resource_diff, steps_of
+from reconciler.preview.consequences import forecast, resource_diff, steps_of, steps_of_creation
 from reconciler.preview.progress import with_progress
 from reconciler.preview.renderings import Comparer, Entry, by_id, changes_in, may_come_back
 from reconciler.preview.report import Concern, Consequence, Environment, ResourceDiff, from_problems
@@ -173,6 +173,9 @@ class Comparison:
                 evaluation = self.head.evaluate(new, self.redactor, planned.facts)
                 entries = [*self._compare(before, evaluation), *steps_of(planned)]
             entries = [*refusals, *entries]
+        elif old is None:
+            with about(new, self.redactor):
+                entries += steps_of_creation(evaluation)
         return evaluation, entries
 
     def _compare(self, before: Evaluation | None, after: Evaluation) -> list[Entry]:

@@ -30,7 +30,9 @@ def test_no_step_breaks_quorum_makes_two_clusters_or_deletes_the_last_copy_and_a
     for seed in range(first, first + AT_A_TIME):
         # A history's beginning repeats with every 16 seeds.
         ended.update(live_through(seed, has_requests=seed // 16 % 2).requests.ended)
-    assert {name for name, state in ended if state is RequestState.SUCCEEDED} == set(RequestName)
+    # The requests that end a join have histories of their own.
+    names = set(RequestName) - {RequestName.RETIRE_OLD_MEMBERS, RequestName.UNDO_JOIN}
+    assert {name for name, state in ended if state is RequestState.SUCCEEDED} == names
 
 
 @pytest.mark.parametrize(

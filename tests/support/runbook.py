@@ -15,8 +15,8 @@ def block_under(heading, language, page="etcd-disasters.md"):
     return re.search(rf"(?s)```{language}\n(.*?)```", section)[1]
 
 
-def spec_under(heading):
-    return yaml.safe_load(block_under(heading, "yaml"))
+def spec_under(heading, **page):
+    return yaml.safe_load(block_under(heading, "yaml", **page))
 
 
 def run_commands_under(heading, kube, **page):

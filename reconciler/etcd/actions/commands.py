@@ -78,6 +78,7 @@ class Promote(Command):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveMember(Command):
+    # Negative for an old member.
     ordinal: int
     member_id: str
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from reconciler.driver import Resource
-from reconciler.etcd.names import host_name
-from reconciler.etcd.state.facts import Facts, Passwords
+from reconciler.etcd.names import CLIENT_PORT, address_in, host_name
+from reconciler.etcd.state.facts import Facts, OldEndpoint, Passwords
 from reconciler.manifests.objects import Manifest
 from reconciler.manifests.pem import KeyPair
 
@@ -27,6 +27,7 @@ class MemberEndpoint:
     member_id: str | None = None
     client: KeyPair | None = None
     authorities: str = ""
+    port: int = CLIENT_PORT
 
 
 def member_endpoint(resource: Resource, facts: Facts, ordinal: int) -> MemberEndpoint:
@@ -39,6 +40,20 @@ def member_endpoint(resource: Resource, facts: Facts, ordinal: int) -> MemberEnd
         member_id=answer.member_id if answer else None,
         client=in_use.client if in_use else None,
         authorities=in_use.authorities if in_use else "",
+    )
+
+
+def old_endpoint(facts: Facts, seen: OldEndpoint) -> MemberEndpoint:
+    host, port = address_in(seen.url) or ("", CLIENT_PORT)
+    in_use = facts.tls.in_use if facts.tls and seen.url.startswith("https") else None
+    return MemberEndpoint(
+        pod=seen.pod,
+        host_name=host,
+        passwords=facts.passwords or Passwords(),
+        member_id=seen.answer.member_id if seen.answer else None,
+        client=in_use.client if in_use else None,
+        authorities=in_use.authorities if in_use else "",
+        port=port,
     )
 
 

@@ -9,7 +9,6 @@ import aiohttp
 
 from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.client.endpoint import MemberEndpoint, client_context
-from reconciler.etcd.names import CLIENT_PORT
 from reconciler.manifests.objects import Json, Manifest
 
 NEEDS_LOGIN = re.compile(
@@ -97,7 +96,7 @@ async def connect(cluster: Cluster, endpoint: MemberEndpoint, seconds: float) ->
     try:
         async with (
             asyncio.timeout(seconds) as timeout,
-            cluster.dial(endpoint.pod, CLIENT_PORT) as (host, port),
+            cluster.dial(endpoint.pod, endpoint.port) as (host, port),
         ):
             context = endpoint.client and client_context(endpoint.client, endpoint.authorities)
             async with aiohttp.ClientSession(

@@ -100,6 +100,7 @@ async def _members(gateway: Gateway) -> tuple[Member, ...] | None:
             is_learner=member.get("isLearner", False),
             # A founding member has its name from the start, but only its own start gives it client URLs.
             has_started=bool(member.get("clientURLs")),
+            has_more_peer_urls=len(member["peerURLs"]) > 1,
         )
         for member in listing["members"]
     )

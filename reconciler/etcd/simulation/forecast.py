@@ -8,11 +8,13 @@ from reconciler.etcd.actions.claims import create_claims
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.decide import decide
 from reconciler.etcd.disasters import recovery_requests
-from reconciler.etcd.names import pod_name, pod_names
-from reconciler.etcd.simulation.model import ClusterModel
+from reconciler.etcd.join import progress
+from reconciler.etcd.names import pod_names
+from reconciler.etcd.simulation.model import ClusterModel, assumed_old_cluster
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Facts
 from reconciler.etcd.state.jobs import TaskKind
+from reconciler.etcd.state.join_record import JoinPhase
 from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.state.workload import changes_only_the_gate
 from reconciler.etcd.steps import auth
@@ -25,10 +27,11 @@ _MAX_PASSES = 500
 def forecast(
     state: ClusterState, desired: Sequence[Manifest], *, changes_pods: bool
 ) -> Forecast[Facts] | None:
-    """Runs `decide` against the model until nothing changes. None unless the cluster has formed."""
+    """Runs `decide` against the model until nothing changes. None unless there is a cluster."""
     if state.resource.request and state.resource.request.name == RequestName.RECOVER:
         return _recovery(state)
-    if state.phase is not ClusterPhase.FORMED or not state.voters:
+    is_joining = bool(state.old.listed) and state.leader is not None
+    if not (is_joining or (state.phase is ClusterPhase.FORMED and state.voters)):
         return None
     model, steps = ClusterModel(state), list(filter(None, [auth.pending_switch(state)]))
     stateful_set, workload = (
@@ -57,9 +60,20 @@ def forecast(
         model.run_controllers()
         if step is None and model.facts() == facts and resource == current.resource:
             break
-    leader = None if first_leader is None else pod_name(state.resource, first_leader)
+    leader = None if first_leader is None else state.name_of(first_leader)
     remark = f"{_risk(lowest, is_in_a_restart=lowest == lowest_in_a_restart)} {_assumption(size, leader)}"
+    if current.join and current.join.course is JoinPhase.JOINING:
+        remark += f" The old members stay until the request {RequestName.RETIRE_OLD_MEMBERS}."
     return Forecast(steps, remark, replace(model.facts(), tls=state.facts.tls))
+
+
+def forecast_creation(resource: Resource, desired: Sequence[Manifest]) -> Forecast[Facts] | None:
+    """Only a join has steps worth listing, as it changes a cluster that is running."""
+    if "join" not in resource.spec:
+        return None
+    return forecast(
+        ClusterState(resource, Facts(old=assumed_old_cluster(resource))), desired, changes_pods=False
+    )
 
 
 def _apply(model: ClusterModel, state: ClusterState) -> list[PlannedStep]:
@@ -117,6 +131,8 @@ def _assumption(size: int, leader: str | None) -> str:
 
 def deleted_with(state: ClusterState, desired: Sequence[Manifest]) -> Deletion:
     storage = state.spec["storageSpec"]
+    if progress.for_templates(state):
+        return Deletion()
     if storage.get("ephemeral"):
         return Deletion(warning="the data is ephemeral, and goes with the pods")
     if storage.get("whenDeleted") != "Delete":

@@ -7,11 +7,11 @@ from itertools import count
 from reconciler.driver import Resource
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.actions.users import ChangeUser
-from reconciler.etcd.names import owner_name, peer_url, pod_name
+from reconciler.etcd.names import owner_name, peer_url, pod_at, pod_name
 from reconciler.etcd.state.claims import Storage, Volume
 from reconciler.etcd.state.cluster import BUSYBOX_TAG, ClusterState
 from reconciler.etcd.state.evidence import NOT_EXAMINED, Empty
-from reconciler.etcd.state.facts import Answer, Facts, Member
+from reconciler.etcd.state.facts import Answer, Facts, Member, OldEndpoint
 from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.records import ClaimRecord, Defragmentation, Stage
@@ -50,16 +50,32 @@ def settled(resource: Resource) -> Facts:
     )
 
 
+def assumed_old_cluster(resource: Resource) -> tuple[OldEndpoint, ...]:
+    """A healthy member at each of spec.join.endpoints, of which the first leads."""
+    urls, version = resource.spec["join"]["endpoints"], wanted_version(resource)
+    members = tuple(
+        Member(f"old{index}", pod_at(resource, url) or url, f"{url.rpartition(':')[0]}:2380")
+        for index, url in enumerate(urls)
+    )
+    answer = Answer("old", "", version, members[0].id, members, is_auth_on="auth" in resource.spec)
+    return tuple(
+        OldEndpoint(url, answer=replace(answer, member_id=member.id))
+        for url, member in zip(urls, members, strict=True)
+    )
+
+
 class ClusterModel:
     """Starts with every member healthy. Certificates, passwords and disk space are not modelled."""
 
     def __init__(self, state: ClusterState) -> None:
         facts, self.resource, self.is_tls = state.facts, state.resource, state.is_tls
-        self.cluster_id = state.cluster_id or "model"
+        self.cluster_id = state.old_cluster_id or "model"
         self._serials = count(100)
         self.members = dict(state.listed) or {
             at: self._new_member(at, has_started=True) for at in state.voters
         }
+        self.members |= state.old.listed
+        self.old_endpoints, self.is_joining = state.old.endpoints, state.join is not None
         self.leader = state.leader
         # By ordinal, the ID of the member whose data the volume holds.
         self.disks = {at: member.id for at, member in self.members.items() if member.has_started}
@@ -88,6 +104,8 @@ class ClusterModel:
 
     def is_up(self, ordinal: int) -> bool:
         member = self.members.get(ordinal)
+        if ordinal < 0:
+            return member is not None and ordinal in self.old_endpoints
         return ordinal in self.pods and member is not None and self.disks.get(ordinal) == member.id
 
     @property
@@ -103,11 +121,14 @@ class ClusterModel:
         self.pods = {at: replace(pod, is_outdated=True) for at, pod in self.pods.items()}
 
     def apply(self, values: Mapping[str, Json]) -> None:
-        if values["version"] != self.workload.version:
+        # Once the old members are gone, ours admit only each other as peers.
+        has_new_flags = self.is_tls and self.is_joining and not values["join"]
+        self.is_joining = bool(values["join"])
+        if has_new_flags or values["version"] != self.workload.version:
             self.outdate_pods()
         self.workload = replace(self.workload, replicas=values["replicas"], version=values["version"])
         self.permitted = {member["name"] for member in values["members"] if member["mayStartEmpty"]}
-        self.runs = tuple(JobRun(task["id"], result="done") for task in values["tasks"])
+        self.runs = tuple(JobRun(task["id"], result="done") for task in values["tasks"] + values["joinTasks"])
 
     def run_controllers(self) -> None:
         for at in sorted({*self.pods, *self.volumes, *range(self.workload.replicas)}):
@@ -174,6 +195,11 @@ class ClusterModel:
             workload=self.workload,
             users=None if self.users is None else dict(self.users),
             runs=self.runs,
+            old=tuple(
+                replace(seen, answer=replace(seen.answer, leader_id=leader_id, members=members))
+                for at, seen in self.old_endpoints.items()
+                if seen.answer and self.is_up(at)
+            ),
         )
 
     def take(self, step: objects.Step) -> None:

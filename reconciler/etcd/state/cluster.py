@@ -6,10 +6,12 @@ from typing import TypeVar
 
 from reconciler.driver import Resource
 from reconciler.etcd import versions
-from reconciler.etcd.names import ordinal_at, owner_name
+from reconciler.etcd.names import ordinal_at, owner_name, pod_name
+from reconciler.etcd.state import join_record
 from reconciler.etcd.state.facts import Answer, Facts, Member
+from reconciler.etcd.state.old_members import OldMembers, credible
 from reconciler.etcd.state.records import ClaimRecord, Stage
-from reconciler.manifests.objects import Manifest
+from reconciler.manifests.objects import Manifest, dig
 
 Value = TypeVar("Value")
 
@@ -25,6 +27,10 @@ class ClusterPhase(Enum):
     RESERVING = auto()
     BOOTSTRAPPING = auto()
     FORMED = auto()
+    # In place of RESERVING under spec.join. The old cluster is checked, and no pod may exist yet.
+    CHECKING_JOIN = auto()
+    # The claims record a join, so the cluster may have old members, which are not this resource's.
+    JOINING = auto()
     # The members are stopped while a new cluster is made from what is left.
     RECOVERING = auto()
     # There are signs of a cluster, but no record of it, or records that disagree.
@@ -77,7 +83,11 @@ class Membership:
     """etcd's own member list by ordinal, and the leader if a quorum confirms both."""
 
     def __init__(
-        self, resource: Resource, members: tuple[Member, ...] | None, answers: Mapping[int, Answer]
+        self,
+        resource: Resource,
+        members: tuple[Member, ...] | None,
+        answers: Mapping[int, Answer],
+        old_voters: Collection[int] = (),
     ) -> None:
         places = [(ordinal_at(resource, member.peer_url), member) for member in members or ()]
         self.listed: Mapping[int, Member] = {at: member for at, member in places if at is not None}
@@ -85,13 +95,15 @@ class Membership:
         self.foreign_members = [member for at, member in places if at is None]
         self.voters = frozenset(at for at, member in self.listed.items() if not member.is_learner)
         # Set only if a quorum follows it and has the same member list, as a deposed leader may still answer.
+        # It is negative for an old member.
         self.leader: int | None = None
         votes = _votes(members)
         # The voters with the same member list. They have applied every write up to its last change.
         self.in_agreement = frozenset(
             at
             for at, answer in answers.items()
-            if at in self.voters and (answer.members is members or _votes(answer.members) == votes)
+            if (at in self.voters or at in old_voters)
+            and (answer.members is members or _votes(answer.members) == votes)
         )
         followed = [answers[at].leader_id for at in self.in_agreement]
         quorum = sum(not is_learner for _, is_learner in votes) // 2 + 1
@@ -126,7 +138,14 @@ class ClusterState:
         self.cluster_id = known_id or _first(answer.cluster_id for answer in self.answers.values())
         self.alarms = sorted({alarm for answer in self.answers.values() for alarm in answer.alarms})
         self.members: tuple[Member, ...] | None = best_list(self.answers)
-        self.membership = Membership(resource, self.members, self.answers)
+        self.join = (
+            join_record.merged(record.join for record in records)
+            if records
+            else join_record.from_status(self.status)
+        )
+        self.old = self._read_old_members() if facts.old or self.join else OldMembers()
+        answers = {**self.answers, **self.old.answers}
+        self.membership = Membership(resource, self.members, answers, self.old.voters)
         self.listed, self.leader = self.membership.listed, self.membership.leader
         self._running_size = facts.workload.replicas if facts.workload else 0
         self._serving = {at for at, pod in facts.pods.items() if pod.is_ready or at in self.answers}
@@ -137,7 +156,10 @@ class ClusterState:
         self.phase = self._phase()
         self.is_tls = self._is_tls()
         self.voters = self._voters()
-        self.quorum = len(self.voters) // 2 + 1
+        old_votes = self.join.votes if self.join and self.members is None else len(self.old.voters)
+        # `voters` and `healthy` hold only our own members, but the old ones count for quorum.
+        self.votes = len(self.voters) + old_votes
+        self.quorum = self.votes // 2 + 1
         self.permits = self._permits()
         # Voters, and those who are joining.
         self.ordinals = sorted(self.listed or self.voters | self.permits)
@@ -145,6 +167,39 @@ class ClusterState:
         self.running_versions = self._running_versions()
         # Members that have, or had, writes which the rest of the cluster lacks.
         self.diverged = frozenset(filter(self._has_diverged, self.records))
+
+    def _read_old_members(self) -> OldMembers:
+        """Their list counts too, as it is the only one until a member of ours has a vote."""
+        answers = credible(self.facts.old, self.old_cluster_id, self.join, self.members)
+        self.members = best_list(dict(enumerate([*self.answers.values(), *answers])))
+        others = [item for item in self.members or () if ordinal_at(self.resource, item.peer_url) is None]
+        return OldMembers(others, answers, self.facts.old)
+
+    @property
+    def old_cluster_id(self) -> str | None:
+        """The first that was seen. Status holds it until there is a claim."""
+        seen = (item.answer.cluster_id for item in self.facts.old if item.answer)
+        return self.cluster_id or dig(self.status, "join", "clusterID") or _first(seen)
+
+    @property
+    def old_urls(self) -> tuple[str, ...]:
+        return tuple(dig(self.spec, "join", "endpoints") or (self.join.endpoints if self.join else ()))
+
+    @property
+    def join_holders(self) -> list[int]:
+        """The claims that record the join, and are not being deleted."""
+        volumes = self.facts.volumes
+        return [at for at, item in self.records.items() if item.join and not volumes[at].is_being_deleted]
+
+    def name_of(self, place: int) -> str:
+        return self.old.name_of(place) if place < 0 else pod_name(self.resource, place)
+
+    def healthy_votes(self, without: Collection[int] = ()) -> int:
+        return len(((self.voters & self.healthy) | self.old.healthy).difference(without))
+
+    @property
+    def has_cluster(self) -> bool:
+        return self.phase in (ClusterPhase.FORMED, ClusterPhase.JOINING)
 
     def _started(self) -> frozenset[int]:
         if self.members is None:
@@ -169,6 +224,8 @@ class ClusterState:
             return ClusterPhase.CLEARING
         if self.owner not in (None, owner_name(self.resource)):
             return ClusterPhase.COPIED
+        if self.join:
+            return ClusterPhase.JOINING
         if self.is_owner_unverified:
             self.why_unsure = (
                 "its claims do not say whose they are, and this version of the pack cannot check"
@@ -180,7 +237,8 @@ class ClusterState:
         if len(self.records) < len(volumes) and Stage.PERMITTED not in stages:
             self.why_unsure = "there are claims with its name that it has no record of"
         elif Stage.RESERVED in stages or not (self.records or has_run):
-            return ClusterPhase.RESERVING
+            is_joining = "join" in self.spec and stages <= {Stage.RESERVED}
+            return ClusterPhase.CHECKING_JOIN if is_joining else ClusterPhase.RESERVING
         elif not (self.token and any(record.size for record in self.records.values())):
             self.why_unsure = "its claims or their records are gone"
         return ClusterPhase.UNSURE if self.why_unsure else ClusterPhase.BOOTSTRAPPING
@@ -208,6 +266,7 @@ class ClusterState:
     def _is_tls(self) -> bool:
         is_taking_over = self.phase is ClusterPhase.RECOVERING and not self.status.get("bootstrapped")
         is_new = self.phase is ClusterPhase.RESERVING and not self.records
+        is_new |= self.phase is ClusterPhase.CHECKING_JOIN
         if self.phase in (ClusterPhase.CLEARING, ClusterPhase.COPIED) or is_new or is_taking_over:
             return "tls" in self.spec
         if self.records:
@@ -217,6 +276,9 @@ class ClusterState:
     def _voters(self) -> frozenset[int]:
         if self.listed:
             return self.membership.voters
+        has_no_voter = self.join and (self.members or self.join.course is join_record.JoinPhase.UNDONE)
+        if has_no_voter or self.phase is ClusterPhase.CHECKING_JOIN:
+            return frozenset()
         # A claim that was reserved for a bootstrap, and left over by a restore, counts for nothing.
         used = [record for record in self.records.values() if record.stage is not Stage.RESERVED]
         recorded = frozenset[int]().union(*(record.voting for record in used or self.records.values()))
@@ -230,11 +292,11 @@ class ClusterState:
 
     def _permits(self) -> frozenset[int]:
         """The ordinals that may start with an empty data folder."""
-        if self.phase not in (ClusterPhase.BOOTSTRAPPING, ClusterPhase.FORMED):
+        if not (self.has_cluster or self.phase is ClusterPhase.BOOTSTRAPPING):
             return frozenset()
         permitted = {at for at, record in self.records.items() if record.stage is Stage.PERMITTED}
         # A joiner needs a cluster to join. With no sign of one, it is as good as lost.
-        if not (self.answers or Stage.STARTED in self._stages):
+        if not (self.answers or self.join or Stage.STARTED in self._stages):
             permitted = {at for at in permitted if not self.records[at].cluster_id}
         return frozenset(at for at in permitted - self.started if not self.has_left(at))
 
@@ -286,7 +348,7 @@ class ClusterState:
 
     @property
     def are_voters_healthy(self) -> bool:
-        return self.leader is not None and self.voters <= self.healthy
+        return self.leader is not None and self.voters <= self.healthy and self.old.are_healthy
 
     @property
     def has_outdated_pods(self) -> bool:
@@ -298,6 +360,7 @@ class ClusterState:
         return (
             self.size == 0
             and not is_at_risk
+            and not self.join
             and self.phase not in (ClusterPhase.UNSURE, ClusterPhase.COPIED, ClusterPhase.RECOVERING)
         )
 

@@ -78,4 +78,5 @@ def inconsistent_members(state: ClusterState) -> set[int]:
 def is_quorum_lost(state: ClusterState) -> bool:
     if state.leader is not None:
         return False
-    return len(state.voters - lost_volumes(state).keys() - unusable_data(state).keys()) < state.quorum
+    gone = state.voters & (lost_volumes(state).keys() | unusable_data(state).keys())
+    return state.votes - len(gone) < state.quorum

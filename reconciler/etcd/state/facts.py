@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from reconciler.etcd.state.claims import Volume
 from reconciler.etcd.state.jobs import JobRun
@@ -21,6 +22,7 @@ class Member:
     peer_url: str
     is_learner: bool = False
     has_started: bool = True
+    has_more_peer_urls: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,48 @@ class MemberMetrics:
     has_leader: bool
     # The time that this process has spent on defragmentations that succeeded.
     defragment_seconds: float | None = None
+
+
+class TlsFault(Enum):
+    NO_CONNECTION = auto()
+    NO_TLS = auto()
+    NOT_TRUSTED = auto()
+    REFUSES_OURS = auto()
+
+
+@dataclass(frozen=True)
+class Handshake:
+    """How a TLS handshake with an old member went."""
+
+    fault: TlsFault | None = None
+    # OpenSSL's words for the fault.
+    detail: str = ""
+    # What the member presented, in PEM.
+    certificate: str = ""
+
+
+@dataclass(frozen=True)
+class OldEndpoint:
+    """What was found at one of spec.join.endpoints."""
+
+    url: str
+    # Empty if there is none.
+    pod: Manifest = field(default_factory=dict)
+    answer: Answer | None = None
+    # Why there is no answer.
+    error: str = ""
+    # Tried only to explain a missing answer.
+    as_client: Handshake | None = None
+    # Tried only before the first change.
+    as_peer: Handshake | None = None
+    # Whether root's password is that in spec.auth.rootSecret. None if that was not found out.
+    takes_password: bool | None = None
+
+    @property
+    def peer_url(self) -> str:
+        answer = self.answer
+        members = (answer.members or ()) if answer else ()
+        return next((item.peer_url for item in members if answer and item.id == answer.member_id), "")
 
 
 @dataclass(frozen=True)
@@ -110,6 +154,8 @@ class Facts:
     confirmed_revision: int | None = None
     # By the object's "Kind/name".
     warnings: Mapping[str, WarningEvent] = field(default_factory=dict)
+    # Read only while a join is being checked, or is under way.
+    old: tuple[OldEndpoint, ...] = ()
 
     def run_of(self, task_id: str) -> JobRun:
         return next((run for run in self.runs if run.task == task_id), JobRun(task_id))

@@ -46,11 +46,14 @@ class TaskKind(StrEnum):
     TRIAL = "trial"
     # Restores the newest backup into scratch space.
     DRILL = "drill"
+    # Stores a snapshot of the cluster in spec.join.
+    JOIN = "join"
 
 
 # By the kind of task: the container that gives the result, and what a result looks like.
 _RESULTS: dict[TaskKind, tuple[str, Callable[[str], object]]] = {
     TaskKind.BACKUP: ("upload", BACKUP_NAME.fullmatch),
+    TaskKind.JOIN: ("upload", BACKUP_NAME.fullmatch),
     TaskKind.LOOK: ("look", _FILE_NAME.fullmatch),
     TaskKind.RESTORE: ("install", _FILE_NAME.fullmatch),
     TaskKind.REBUILD: ("install", "survivor".__eq__),

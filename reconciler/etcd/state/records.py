@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from reconciler.etcd.state.join_record import JoinRecord
 from reconciler.manifests.objects import Manifest, annotation
 
 PREFIX = "etcd.template-reconciler.dev/"
@@ -51,6 +52,8 @@ class ClaimRecord:
     template: str | None = None
     # The member's revision and the cluster's, at the time when the member was seen to be ahead.
     diverged: tuple[int, int] | None = None
+    # Set while the cluster has members from before spec.join.
+    join: JoinRecord | None = None
 
     @classmethod
     def read(cls, claim: Manifest) -> "ClaimRecord | None":
@@ -75,6 +78,7 @@ class ClaimRecord:
             busybox=text("busybox"),
             template=text("template"),
             diverged=(ahead, behind) if text("diverged") else None,
+            join=None if (join := text("join")) is None else JoinRecord.read(join),
         )
 
     def annotations(self) -> dict[str, str | None]:
@@ -93,6 +97,7 @@ class ClaimRecord:
             "busybox": self.busybox,
             "template": self.template,
             "diverged": ",".join(map(str, self.diverged or ())),
+            "join": self.join and self.join.text(),
         }
         return {PREFIX + key: str(value) if value else None for key, value in values.items()}
 

@@ -20,6 +20,8 @@ class RequestName(StrEnum):
     DEFRAGMENT = "defragment"
     REPLACE_MEMBER = "replace-member"
     RECOVER = "recover"
+    RETIRE_OLD_MEMBERS = "retire-old-members"
+    UNDO_JOIN = "undo-join"
 
 
 def plan_of(state: ClusterState, name: RequestName) -> Manifest:

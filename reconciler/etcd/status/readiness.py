@@ -8,6 +8,7 @@ from reconciler.etcd.names import pod_names
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import lost_volumes
+from reconciler.etcd.status import moving_in
 from reconciler.etcd.status.stalls import stalls
 from reconciler.etcd.steps import auth, users
 from reconciler.etcd.steps.order import StepChoice
@@ -24,7 +25,9 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
         return State.WORKING, step.reason, step.message
     # While a member is unhealthy and may return, report that instead: it is why the step is not safe.
     is_final = state.leader is not None and state.voters - state.healthy <= lost_volumes(state).keys()
-    if choice.refusals and (is_final or state.phase is ClusterPhase.RESERVING):
+    # During a join it is the old members that a step waits for, which the join's own verdict says.
+    is_final &= state.join is None
+    if choice.refusals and (is_final or state.phase in (ClusterPhase.RESERVING, ClusterPhase.CHECKING_JOIN)):
         return State.WAITING, "StepNotSafe", f"{choice.refusals[0]}. To give its data up, delete its claim"
     if tls_verdict:
         return tls_verdict
@@ -38,14 +41,14 @@ def overall_verdict(state: ClusterState, choice: StepChoice, tls_verdict: Verdic
     if state.is_hibernating:
         readiness = State.WORKING if state.facts.pods else State.READY
         return readiness, "Hibernating", "; ".join(["no member runs, and any data is kept", *overdue])
-    return restoring.verdict(state) or backups.verdict(state) or _progress(state)
+    return restoring.verdict(state) or backups.verdict(state) or moving_in.verdict(state, _progress(state))
 
 
 def _progress(state: ClusterState) -> Verdict:
     facts, problems = state.facts, "; ".join(diagnosis.problems(state))
     wanted = set(range(state.size))
     # The bootstrap is not over while a voter may still start empty.
-    if state.phase is not ClusterPhase.FORMED or state.permits & state.voters:
+    if not state.has_cluster or state.permits & state.voters:
         return State.WORKING, "Bootstrapping", problems
     if state.leader is not None and (joining := wanted - state.voters):
         preparing = [f"preparing {pod_names(state.resource, joining)}", *diagnosis.overdue(state, joining)]

@@ -15,13 +15,13 @@ def refused_changes(state: ClusterState) -> Iterator[Stall]:
     if state.phase in (ClusterPhase.UNSURE, ClusterPhase.CLEARING, ClusterPhase.COPIED):
         return
     yield from _refused_versions(state)
-    if state.phase is ClusterPhase.FORMED or not bootstrap.can_start_over(state):
+    if state.has_cluster or not bootstrap.can_start_over(state):
         yield from _refused_tls_or_restart(state)
         yield from _refused_storage(state)
 
 
 def _refusal(state: ClusterState, text: str) -> Stall:
-    way_out = "" if state.phase is ClusterPhase.FORMED else f". It holds no data yet. {START_OVER}"
+    way_out = "" if state.has_cluster else f". It holds no data yet. {START_OVER}"
     return "ChangeRefused", text + way_out
 
 

@@ -2,6 +2,8 @@
 
 from reconciler.driver import Condition
 from reconciler.etcd.diagnosis import overdue, problems
+from reconciler.etcd.join import progress
+from reconciler.etcd.join.checks import old_problems
 from reconciler.etcd.names import client_url, pod_name, pod_names
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import Stage
@@ -16,7 +18,7 @@ def leader_id(state: ClusterState) -> str | None:
 
 def status_fields(state: ClusterState) -> dict[str, Json]:
     resource, pods = state.resource, state.facts.pods
-    is_formed = state.phase is ClusterPhase.FORMED or bool(state.status.get("bootstrapped"))
+    is_formed = state.has_cluster or bool(state.status.get("bootstrapped"))
     members = _members(state)
     return {
         "bootstrapped": is_formed,
@@ -35,7 +37,8 @@ def _members(state: ClusterState) -> list[Manifest]:
     last_seen = {member["id"]: member for member in state.status.get("members", ())}
     if state.members is None:
         return [member | {"isHealthy": False, "isLeader": False} for member in last_seen.values()]
-    answers, leader = {answer.member_id: answer for answer in state.answers.values()}, leader_id(state)
+    answers = {answer.member_id: answer for answer in [*state.answers.values(), *state.old.answers.values()]}
+    leader = leader_id(state) or next((answer.leader_id for answer in state.old.answers.values()), None)
     names = {member.id: pod_name(state.resource, at) for at, member in state.listed.items()}
     return [
         {
@@ -53,7 +56,8 @@ def _members(state: ClusterState) -> list[Manifest]:
 
 
 def conditions(state: ClusterState) -> list[Condition]:
-    unhealthy = problems(state) if state.phase is ClusterPhase.FORMED else []
+    unhealthy = problems(state) if state.has_cluster else []
+    unhealthy += old_problems(state) if progress.for_templates(state) else []
     if state.phase is ClusterPhase.RECOVERING:
         unhealthy = ["no member serves during a recovery", *overdue(state, state.facts.pods)]
     outdated = pod_names(state.resource, (at for at, pod in state.facts.pods.items() if pod.is_outdated))
@@ -92,12 +96,12 @@ def _available(state: ClusterState) -> Condition:
         return Condition("Available", True, "HasQuorum", "the members' metrics show a leader")
     if state.is_hibernating:
         return Condition("Available", False, "Hibernating", "spec.size is 0")
-    if state.phase is not ClusterPhase.FORMED:
+    if not state.has_cluster or (state.join and not state.voters):
         return Condition("Available", False, "NotStarted", "the cluster has not started")
     unheard = [at for at, pod in state.facts.pods.items() if pod.is_ready and at not in state.answers]
     if len(unheard) >= state.quorum and not state.answers:
         return Condition(
             "Available", None, "Unreachable", "the pods are ready, but the reconciler gets no answer"
         )
-    message = f"no leader: {state.quorum} of {len(state.voters)} members must be in touch"
+    message = f"no leader: {state.quorum} of {state.votes} members must be in touch"
     return Condition("Available", False, "NoQuorum", message)

@@ -27,10 +27,10 @@ _TAKING_OVER = 'see "Copied and retained volumes" in docs/etcd-disasters.md'
 def stalls(state: ClusterState, *, has_step: bool) -> Iterator[Stall]:
     """Every reason to stall, the most serious first."""
     yield from _unknown_ownership(state)
-    if state.phase in (ClusterPhase.FORMED, ClusterPhase.BOOTSTRAPPING):
+    if state.has_cluster or state.phase is ClusterPhase.BOOTSTRAPPING:
         yield from _diverged_members(state)
         yield from _deleted_claims(state)
-        yield from _lost_data(state)
+        yield from () if state.join else _lost_data(state)
         yield from _obstacles_to_joining(state)
     if not has_step:
         yield from _alarms(state)
@@ -74,7 +74,7 @@ def _diverged_members(state: ClusterState) -> Iterator[Stall]:
 
 def _unusable_volumes(state: ClusterState) -> Iterator[Stall]:
     """Stalls for voters that cannot start, though their data is not known to be lost."""
-    if state.phase is not ClusterPhase.FORMED:
+    if not state.has_cluster:
         return
     lost, elsewhere = lost_volumes(state), unusable_data(state)
     for at in sorted(state.voters & state.facts.pods.keys() - lost.keys() - state.permits):
@@ -136,7 +136,7 @@ def _lost_data(state: ClusterState) -> Iterator[Stall]:
 
 
 def _obstacles_to_joining(state: ClusterState) -> Iterator[Stall]:
-    if foreign_members := state.membership.foreign_members:
+    if not state.join and (foreign_members := state.membership.foreign_members):
         sentences = ", ".join(f"remove {member.peer_url}" for member in foreign_members)
         yield "MembershipChanged", f"etcd's members were changed from outside: {sentences}"
     for at in missing(state) if state.leader is not None else ():
@@ -157,6 +157,9 @@ def _obstacles_to_joining(state: ClusterState) -> Iterator[Stall]:
 def _alarms(state: ClusterState) -> Iterator[Stall]:
     if not state.are_voters_healthy or inconsistent_members(state):
         return
+    if state.join and state.alarms:
+        remedy = "Clear it with etcdctl, as the driver does not while there are old members"
+        yield "Alarm", f"etcd refuses writes ({', '.join(state.alarms)}). {remedy}"
     yield from failed_defragmentation(state)
     if "CORRUPT" in state.alarms:
         yield (

@@ -2,9 +2,9 @@
 
 from reconciler.driver import PlannedStep
 from reconciler.etcd.actions.commands import DisableAuth, SetRootPassword
-from reconciler.etcd.actions.objects import SecretWrite, Step
+from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
 from reconciler.etcd.names import password_store_name
-from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.records import PREFIX
 from reconciler.etcd.steps.leadership import leader_endpoint
 from reconciler.manifests.objects import annotation
@@ -37,9 +37,30 @@ def authenticate(state: ClusterState) -> Step | None:
     )
 
 
+def note_old_password(state: ClusterState) -> Step | None:
+    """Stores the password that a cluster which is being joined has accepted. etcd is not changed."""
+    passwords = state.facts.passwords
+    if passwords is None or not any(seen.takes_password for seen in state.facts.old):
+        return None
+    token = state.token or state.resource.uid
+    if (
+        passwords.in_use == passwords.wanted
+        and passwords.store
+        and annotation(passwords.store, _TOKEN) == token
+    ):
+        return None
+    entries, name = {"password": passwords.wanted, "tried": None}, password_store_name(state.resource)
+    return WriteSecret(
+        reason="RootPasswordNoted",
+        message=f"noted root's present password in the Secret {name}",
+        write=SecretWrite(state.resource, name, passwords.store, lambda: entries, {_TOKEN: token}),
+        needs_objects_applied=False,
+    )
+
+
 def pending_switch(state: ClusterState) -> PlannedStep | None:
     """For previews, which may have no passwords to run `authenticate` with."""
-    if state.leader is None:
+    if state.leader is None or state.phase is not ClusterPhase.FORMED:
         return None
     passwords, is_on = state.facts.passwords, state.answers[state.leader].is_auth_on
     if "auth" in state.spec and not is_on:

@@ -44,7 +44,11 @@ def join(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
 
 def _record(state: ClusterState, stage: Stage, member_id: str | None = None) -> ClaimRecord:
     return replace(
-        new_record(state, stage), token=state.token, cluster_id=state.cluster_id, member_id=member_id
+        new_record(state, stage),
+        token=state.token,
+        cluster_id=state.cluster_id,
+        member_id=member_id,
+        join=state.join,
     )
 
 
@@ -102,7 +106,10 @@ def _let_start(state: ClusterState, ordinal: int) -> Step | None:
 
 def _promote(state: ClusterState, ordinal: int) -> Step | None:
     """Promotes a learner once its permit is withdrawn. etcd itself refuses until it has caught up."""
-    if state.stage(ordinal) is not Stage.STARTED or ordinal not in state.healthy:
+    # Under authentication, the first learner of a join has no voter of ours to get a login from.
+    metrics = state.facts.metrics.get(ordinal) if state.join else None
+    is_following = metrics and metrics.has_leader and metrics.member_id == state.listed[ordinal].id
+    if state.stage(ordinal) is not Stage.STARTED or not (ordinal in state.healthy or is_following):
         return None
     return Promote(
         reason="LearnerPromoted",

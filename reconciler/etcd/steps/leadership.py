@@ -2,7 +2,7 @@
 
 from reconciler.etcd.actions.commands import MoveLeader
 from reconciler.etcd.actions.objects import Step
-from reconciler.etcd.client.endpoint import MemberEndpoint, member_endpoint
+from reconciler.etcd.client.endpoint import MemberEndpoint, member_endpoint, old_endpoint
 from reconciler.etcd.names import pod_name
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
@@ -11,6 +11,8 @@ from reconciler.etcd.state.data_loss import lost_volumes
 
 def leader_endpoint(state: ClusterState) -> MemberEndpoint:
     assert state.leader is not None
+    if state.leader in state.old.endpoints:
+        return old_endpoint(state.facts, state.old.endpoints[state.leader])
     return member_endpoint(state.resource, state.facts, state.leader)
 
 

@@ -33,8 +33,8 @@ def discard_volumes(state: ClusterState) -> Iterator[Step]:
 
 def remove_lost(state: ClusterState) -> Iterator[Step | None]:
     lost = lost_volumes(state)
-    if len((state.voters & state.healthy) - lost.keys()) >= state.quorum:
-        yield from (_remove(state, at, f", whose volume {loss}") for at, loss in lost.items())
+    if state.healthy_votes(lost) >= state.quorum:
+        yield from (remove(state, at, f", whose volume {loss}") for at, loss in lost.items())
 
 
 def remove_unwanted(state: ClusterState) -> Iterator[Step | None]:
@@ -44,7 +44,7 @@ def remove_unwanted(state: ClusterState) -> Iterator[Step | None]:
         unwanted, key=lambda at: (at in state.healthy and at in state.voters, at < state.size, -at)
     ):
         if _can_spare(state, at):
-            yield _remove(state, at, unwanted[at])
+            yield remove(state, at, unwanted[at])
 
 
 def why_unwanted(state: ClusterState, ordinal: int) -> str | None:
@@ -69,11 +69,11 @@ def _can_spare(state: ClusterState, ordinal: int) -> bool:
     if ordinal not in state.voters:
         return True
     if ordinal not in state.healthy:
-        return len(state.voters & state.healthy) >= state.quorum
+        return state.healthy_votes() >= state.quorum
     return is_complete_and_healthy(state) and len(state.voters) > 1
 
 
-def _remove(state: ClusterState, ordinal: int, why: str) -> Step | None:
+def remove(state: ClusterState, ordinal: int, why: str) -> Step | None:
     pods = state.facts.pods
     step = RemoveMember(
         reason="MemberRemoved",

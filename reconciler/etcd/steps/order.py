@@ -7,16 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from reconciler.etcd import safety, tls, versions
+from reconciler.etcd.actions.commands import Promote, RemoveMember
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.disasters import recovery, restoring, tasks
-from reconciler.etcd.names import pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
+from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.steps import (
     auth,
     bootstrap,
     divergence,
     joining,
     leaving,
+    moving_in,
     restarts,
     space,
     users,
@@ -37,7 +39,7 @@ def next_step(state: ClusterState, desired: Sequence[Manifest]) -> StepChoice:
     for step in filter(None, _proposals(state, desired)):
         rulings = {(risk, at): safety.judge(state, risk, at) for risk, at in safety.risks_of(state, step)}
         refused = [
-            f"it is not safe to {risk.value} {pod_name(state.resource, at)}, as {ruling.reason}"
+            f"it is not safe to {risk.value} {state.name_of(at)}, as {ruling.reason}"
             for (risk, at), ruling in rulings.items()
             if not ruling.is_safe
         ]
@@ -53,17 +55,32 @@ def _with_preconditions(state: ClusterState, step: Step, copies: Sequence[int]) 
     needed = [f"ConfigMap/{name}-bootstrap", f"StatefulSet/{name}", f"Service/{name}"]
     # The PodDisruptionBudget keeps a drain from evicting a second member meanwhile.
     needed += [f"PodDisruptionBudget/{name}"] * step.stops_a_healthy_member
+    # Or the old members could not reach a joiner.
+    needed += [f"NetworkPolicy/{name}"] * bool(state.join and "networkPolicy" in state.spec)
     volumes = state.facts.volumes
     # A claim that has just been deleted goes with its pod, and the cache may not show that yet.
     if isinstance(step, ReplacePod) and step.ordinal in volumes and volumes[step.ordinal].claim:
         copies = [*copies, step.ordinal]
+    if state.join and isinstance(step, RemoveMember | Promote | ReplacePod):
+        old = [Pod("", manifest=state.old.endpoints[at].pod) for at in sorted(state.old.healthy)]
+        step = replace(step, pods_relied_on=(*step.pods_relied_on, *old))
     return replace(step, needed_objects=needed, copies={at: volumes[at] for at in copies})
 
 
 def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Step | None]:
     if state.phase in (ClusterPhase.CLEARING, ClusterPhase.UNSURE, ClusterPhase.COPIED):
         return
-    if state.phase is ClusterPhase.RECOVERING:
+    if state.phase is ClusterPhase.CHECKING_JOIN:
+        yield from moving_in.begin(state, desired) if state.size else ()
+        return
+    if state.phase is ClusterPhase.JOINING:
+        yield volumes.keep_records(state)
+        yield from moving_in.keep_record(state, desired)
+        yield from divergence.hold_back(state)
+        yield volumes.set_owners(state)
+        yield moving_in.renew_certificates(state, desired)
+        yield from moving_in.member_steps(state, desired)
+    elif state.phase is ClusterPhase.RECOVERING:
         yield tls.next_step(state, desired)
         yield from recovery.steps(state, desired)
     elif state.phase is ClusterPhase.RESERVING:

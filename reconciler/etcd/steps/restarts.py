@@ -69,7 +69,7 @@ def _can_restart_unhealthy(state: ClusterState, ordinal: int) -> bool:
     if state.leader is not None:
         # A ready pod that the driver cannot reach may still serve, so it waits for the updated members.
         is_halted = pods[ordinal].is_ready and not state.healthy.issuperset(updated)
-        return len((state.voters & state.healthy) - {ordinal}) >= state.quorum and not is_halted
+        return state.healthy_votes({ordinal}) >= state.quorum and not is_halted
     # The cluster is down. The new template may fix that, unless the updated pods fail with it.
     is_idle = not pods[ordinal].is_ready and not (
         ordinal in state.answers and state.answers[ordinal].leader_id

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from reconciler.etcd.actions.claims import new_record, write_records
 from reconciler.etcd.actions.objects import GrowClaim, SetOwners, Step
+from reconciler.etcd.join import progress
 from reconciler.etcd.names import claim_name, owner_name, pod_names
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
@@ -11,7 +12,9 @@ from reconciler.etcd.state.records import ClaimRecord, Stage
 
 
 def record_of_started(state: ClusterState, ordinal: int) -> ClaimRecord:
-    record = state.records.get(ordinal) or replace(new_record(state, Stage.STARTED), token=state.token)
+    record = state.records.get(ordinal) or replace(
+        new_record(state, Stage.STARTED), token=state.token, join=state.join
+    )
     pod, voters = state.facts.pods.get(ordinal), state.voters
     is_serving = pod and (pod.is_ready or ordinal in state.answers)
     version = pod.version if pod and is_serving else record.version or state.current_version
@@ -21,7 +24,10 @@ def record_of_started(state: ClusterState, ordinal: int) -> ClaimRecord:
         return record
     has_gaps = voters != frozenset(range(len(voters)))
     return replace(
-        record, member_id=state.listed[ordinal].id, size=len(voters), voters=voters if has_gaps else None
+        record,
+        member_id=state.listed[ordinal].id,
+        size=len(voters) or None,
+        voters=voters if has_gaps else None,
     )
 
 
@@ -73,6 +79,8 @@ def set_owners(state: ClusterState) -> Step | None:
     kept = [item.claim for item in facts.volumes.values() if item.record and not item.is_being_deleted]
     is_ephemeral = all(volume.storage.is_ephemeral for volume in facts.volumes.values())
     is_deleted_too = storage.get("whenDeleted") == "Delete" or is_ephemeral
+    # Our members outlive a resource that is deleted during a join, as the old ones may need their votes.
+    is_deleted_too &= progress.for_templates(state) is None
     kept += facts.tls.made_by_the_driver if facts.tls else []
     kept += [facts.passwords.store] if facts.passwords and facts.passwords.store else []
     kept += [item.own for item in (facts.user_secrets or {}).values() if item.own]

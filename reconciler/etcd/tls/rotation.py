@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reconciler.etcd.actions.objects import SecretWrite, Step, WriteSecret
-from reconciler.etcd.state.cluster import ClusterState
+from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.tls_secrets import (
     CHANGED_AT,
     ISSUED_FOR,
@@ -90,7 +90,9 @@ def _renewed(
         return result
     if issuers(in_use.member.certificate, authorities) & issuers(member.certificate, authorities):
         return replace(result, member=member)
-    if left < _URGENT_SHARE_LEFT or facts.now >= in_use.changed_at + tls.settings.overlap:
+    # Before a join has begun, no member has presented the certificate that is in use.
+    is_due = left < _URGENT_SHARE_LEFT or state.phase is ClusterPhase.CHECKING_JOIN
+    if is_due or facts.now >= in_use.changed_at + tls.settings.overlap:
         return replace(result, member=member, changed_at=int(facts.now))
     return result
 

@@ -20,6 +20,22 @@ def is_accepted_by_all(facts: Facts, pair: KeyPair) -> bool:
     return all(_accepts(trust, pair) for trust in trusts)
 
 
+def is_changing_ca(facts: Facts) -> bool:
+    """The provider's certificates come from another CA than those in use."""
+    from reconciler.manifests.certificates import issuers
+
+    tls = facts.tls
+    member, client = (KeyPair.read(tls.member), KeyPair.read(tls.client)) if tls else (None, None)
+    if not (tls and member and client):
+        return False
+    if (in_use := tls.in_use) is None:
+        return not is_accepted_by_all(facts, member)
+    return not all(
+        issuers(old.certificate, in_use.authorities) & issuers(new.certificate, in_use.authorities)
+        for old, new in ((in_use.member, member), (in_use.client, client))
+    )
+
+
 def is_cut_off(facts: Facts, ordinal: int) -> bool:
     """The pod does not trust its peers' certificate, as happens when every Secret was lost at once."""
     in_use = facts.tls.in_use if facts.tls else None

@@ -125,7 +125,9 @@ def test_moving_in_from_a_plain_snapshot_with_authentication_on(kube, etcd, stor
     old.password = "old-password"
     old.etcdctl("snapshot", "save", str(store.root / "old.db"))
     (store.root / "old.db").chmod(0o644)
-    kube.create(etcd_cluster(**spec_under("Moving in") | etcd.secure("old-password")))
+    kube.create(
+        etcd_cluster(**spec_under("By snapshot", page="etcd-moving-in.md") | etcd.secure("old-password"))
+    )
     etcd.wait_for()
     assert etcd.dump("demo-2.demo")[1] == old.dump()[1]
 
