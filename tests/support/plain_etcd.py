@@ -12,10 +12,11 @@ _DAY = 86_400
 
 
 class PlainEtcd(Etcd):
-    def __init__(self, kube, size=3, password=None):
+    def __init__(self, kube, size=3, password=None, version=NEW, options=()):
         """With a password, it also has mutual TLS from a CA of its own."""
         super().__init__(kube, "old")
         self.size, self.scheme = size, "https" if password else "http"
+        self.version, self.options = version, options
         self.hosts = [f"old-{at}.old.{kube.namespace}.svc" for at in range(size)]
         self.endpoints = [f"{self.scheme}://{host}:2379" for host in self.hosts]
         if password:
@@ -90,8 +91,8 @@ class PlainEtcd(Etcd):
     def _stateful_set(self):
         container = {
             "name": "etcd",
-            "image": f"gcr.io/etcd-development/etcd:v{NEW}",
-            "command": ["/usr/local/bin/etcd", *self._flags()],
+            "image": f"gcr.io/etcd-development/etcd:v{self.version}",
+            "command": ["/usr/local/bin/etcd", *self._flags(), *self.options],
             "env": [{"name": "NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
             "readinessProbe": {
                 "httpGet": {"path": "/health", "port": 2381},

@@ -3,7 +3,7 @@
 Each is copied to the claims as the join's course, which is then kept to even if the request ends.
 """
 
-from reconciler.driver import RequestProgress
+from reconciler.driver import RequestProgress, State
 from reconciler.etcd.join import progress
 from reconciler.etcd.names import pod_names
 from reconciler.etcd.requests.handler import Handler, failed, succeeded
@@ -18,7 +18,13 @@ _PAST_UNDOING = (
 )
 
 
-class RetireOldMembers(Handler):
+class _JoinHandler(Handler):
+    def under_way(self, so_far: str) -> RequestProgress:
+        readiness, _, message = self.verdict
+        return self.running(so_far if readiness in (State.WORKING, State.READY) else f"{so_far}; {message}")
+
+
+class RetireOldMembers(_JoinHandler):
     def why_refused(self) -> str | None:
         if self.state.phase is ClusterPhase.CHECKING_JOIN:
             return "no member has joined yet: ask again once status.join.phase is Joined"
@@ -50,10 +56,10 @@ class RetireOldMembers(Handler):
         if state.leader is not None and state.old.listed and not left:
             return failed(f"{state.old.names} joined after this request: ask again to remove that too")
         so_far = f"{len(named) - len(left)} of {len(named)} old members are removed" * bool(state.members)
-        return self.running("; ".join(filter(None, [so_far, self.verdict[2]])))
+        return self.under_way(so_far or "removing the old members")
 
 
-class UndoJoin(Handler):
+class UndoJoin(_JoinHandler):
     def why_refused(self) -> str | None:
         if self.state.phase is ClusterPhase.CHECKING_JOIN:
             return "nothing has changed in the old cluster: delete this resource"
@@ -71,4 +77,4 @@ class UndoJoin(Handler):
         if progress.phase(state) is JoinPhase.UNDONE and not state.listed:
             return succeeded("our members have left the old cluster: delete this resource and its claims")
         left = f"{pod_names(state.resource, state.listed)} must still leave" * bool(state.listed)
-        return self.running("; ".join(filter(None, [left, self.verdict[2]])))
+        return self.under_way(left or "undoing the join")

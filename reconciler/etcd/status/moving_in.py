@@ -73,9 +73,9 @@ def _refused_change(state: ClusterState, join: JoinRecord) -> str | None:
 def _joined(state: ClusterState, healthy: str) -> Verdict:
     remedy = f"Once the clients use status.endpoint, request {RequestName.RETIRE_OLD_MEMBERS}"
     if deferred := _deferred(state):
-        message = f"{' and '.join(deferred)} must wait until {state.old.names} are gone. {remedy}"
+        message = f"{' and '.join(deferred)} must wait until the old members are gone. {remedy}"
         return State.WAITING, "OldMembersRemain", message
-    return State.READY, "Ready", f"{healthy}, beside the old {state.old.names}. {remedy}"
+    return State.READY, "Ready", f"{healthy}, and the old members ({state.old.names}) remain. {remedy}"
 
 
 def _deferred(state: ClusterState) -> list[str]:

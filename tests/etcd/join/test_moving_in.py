@@ -26,10 +26,10 @@ class OldWriter(Writer):
         self._etcd = etcd
 
 
-def secured_old_cluster(kube, etcd):
+def secured_old_cluster(kube, etcd, **settings):
     kube.create(secret("root", password=PASSWORD + "\n"))
     etcd.password = PASSWORD
-    return PlainEtcd(kube, password=PASSWORD)
+    return PlainEtcd(kube, password=PASSWORD, **settings)
 
 
 def joining(old, store, **spec):
@@ -152,7 +152,7 @@ def test_a_join_outlives_its_resource_and_its_spec_and_is_undone(kube, etcd, sto
         kube.kubectl("delete", "etcdcluster", "demo", "--cascade=foreground")
         writer.wait_for_a_write()
         kube.create(etcd_cluster(**settings))
-        assert "beside the old old-0" in etcd.wait_for()
+        assert "the old members (old-0) remain" in etcd.wait_for()
         assert etcd.pods() == ours
         assert "our members have left" in ask(kube, "undo-join")
         etcd.wait_for("JoinUndone")
@@ -165,10 +165,12 @@ def test_a_join_outlives_its_resource_and_its_spec_and_is_undone(kube, etcd, sto
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("is_only_tls_13", [False, True])
 def test_each_check_says_what_to_mend_and_nothing_changes_until_all_pass(
-    kube, etcd, store, start_loop, tmp_path
+    kube, etcd, store, start_loop, tmp_path, is_only_tls_13
 ):
-    old = secured_old_cluster(kube, etcd)
+    # TLS 1.3 refuses a client's certificate only after the handshake.
+    old = secured_old_cluster(kube, etcd, options=["--tls-min-version=TLS1.3"] * is_only_tls_13)
     members, spec = old.member_ids(), spec_under("By joining", **PAGE)
     spec["join"]["endpoints"] = [url.replace("default", kube.namespace) for url in spec["join"]["endpoints"]]
     manifest = joining(old, store, **spec)
@@ -229,3 +231,19 @@ def test_our_members_data_is_recovered_if_the_old_ones_are_deleted_too_soon(kube
     )
     ask(kube, "recover")
     assert (etcd.dump()[1]["after"], sorted(etcd.member_ids())) == (b"the snapshot", OURS)
+
+
+@pytest.mark.long
+def test_a_peer_url_that_pods_cannot_reach_stalls_until_it_is_corrected(kube, etcd, store, start_loop):
+    start_loop(ETCD, inside=True)
+    old = PlainEtcd(kube, size=1, version=OLD)
+    members = old.member_ids()
+    old.etcdctl("member", "update", members["old-0"], f"--peer-urls=http://{old.hosts[0]}:2390")
+    kube.create(joining(old, store, size=1, version=OLD))
+    assert f"a pod gets no connection to the peer {old.hosts[0]}:2390" in etcd.wait_for("JoinUnreachable")
+    assert (old.member_ids(), store.names()) == (members, [])
+    old.etcdctl("member", "update", members["old-0"], f"--peer-urls=http://{old.hosts[0]}:2380")
+    etcd.wait_for()
+    ask(kube, "retire-old-members")
+    etcd.assert_keys_are_there()
+    assert list(etcd.member_ids()) == ["demo-0"]
