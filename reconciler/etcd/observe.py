@@ -61,9 +61,12 @@ async def _with_old_members(resource: Resource, cluster: Cluster, facts: Facts) 
     state = ClusterState(resource, facts)
     if state.phase not in (ClusterPhase.CHECKING_JOIN, ClusterPhase.JOINING):
         return facts
-    from reconciler.etcd.client.old_members import ask_all
+    from reconciler.etcd.client.old_members import ask_all, with_peers_reached
 
     old = await ask_all(resource, cluster, facts, state.old_urls, is_checking=state.join is None)
+    state = ClusterState(resource, replace(facts, old=old))
+    if state.listed and not state.voters:
+        old = tuple(await asyncio.gather(*(with_peers_reached(cluster, facts, seen) for seen in old)))
     return replace(facts, old=old)
 
 

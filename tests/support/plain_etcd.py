@@ -12,11 +12,11 @@ _DAY = 86_400
 
 
 class PlainEtcd(Etcd):
-    def __init__(self, kube, size=3, password=None, version=NEW, options=()):
+    def __init__(self, kube, size=3, password=None, version=NEW, options=(), pod=None):
         """With a password, it also has mutual TLS from a CA of its own."""
         super().__init__(kube, "old")
         self.size, self.scheme = size, "https" if password else "http"
-        self.version, self.options = version, options
+        self.version, self.options, self.pod = version, options, pod or {}
         self.hosts = [f"old-{at}.old.{kube.namespace}.svc" for at in range(size)]
         self.endpoints = [f"{self.scheme}://{host}:2379" for host in self.hosts]
         if password:
@@ -116,7 +116,7 @@ class PlainEtcd(Etcd):
             "serviceName": "old",
             "podManagementPolicy": "Parallel",
             "selector": {"matchLabels": {"app": "old"}},
-            "template": {"metadata": {"labels": {"app": "old"}}, "spec": pod},
+            "template": {"metadata": {"labels": {"app": "old"}}, "spec": pod | self.pod},
             "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
         }
         return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "old"}, "spec": spec}

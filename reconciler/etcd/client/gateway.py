@@ -59,6 +59,11 @@ class Gateway:
                 raise Refused(str(reply["message"])[:200])
             return reply
 
+    async def metrics(self) -> str:
+        name = self._endpoint.host_name if self._endpoint.client else None
+        async with self._session.get("/metrics", allow_redirects=False, server_hostname=name) as response:
+            return await response.text()
+
     async def log_in(self) -> str:
         self._timeout.reschedule((self._timeout.when() or 0) + _LOGIN_SECONDS)
         for password in self._endpoint.passwords.candidates:

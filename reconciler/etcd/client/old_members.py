@@ -1,6 +1,7 @@
 """Read-only requests to the members that spec.join names."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -19,6 +20,10 @@ from reconciler.manifests.pem import KeyPair
 _SECONDS = 6
 # How long a server gets to refuse a certificate, where that comes after the handshake.
 _REFUSAL_SECONDS = 2
+# etcd probes each peer's URL, and adds the time to this sum, which stays 0 until a probe succeeds.
+_PROBED = re.compile(
+    r'(?m)^etcd_network_peer_round_trip_time_seconds_sum\{[^}]*To="([0-9a-f]+)"[^}]*\} [0.]*[1-9]'
+)
 
 
 async def ask_all(
@@ -56,6 +61,14 @@ async def _ask(resource: Resource, cluster: Cluster, facts: Facts, url: str) -> 
     if endpoint.client is None or "no answer" in seen.error:
         return seen
     return replace(seen, as_client=await _shake(cluster, pod, url, endpoint.client, endpoint.authorities))
+
+
+async def with_peers_reached(cluster: Cluster, facts: Facts, seen: OldEndpoint) -> OldEndpoint:
+    if seen.answer:
+        with suppress(Unreachable):
+            async with connect(cluster, old_endpoint(facts, seen), _SECONDS) as gateway:
+                return replace(seen, reaches=frozenset(_PROBED.findall(await gateway.metrics())))
+    return seen
 
 
 async def _with_login(cluster: Cluster, facts: Facts, seen: OldEndpoint, password: str) -> OldEndpoint:

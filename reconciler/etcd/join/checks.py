@@ -25,6 +25,15 @@ def first_failure(state: ClusterState) -> Stall | None:
     return next((failure for check in checks for failure in check(state)), None)
 
 
+def not_connected(state: ClusterState) -> list[int]:
+    """The old members that have yet to reach our first learner.
+
+    A learner catches up over its own connections alone, but snapshots and renewals of leases need theirs.
+    """
+    learners = {member.id for member in state.listed.values() if not state.voters}
+    return [at for at, seen in state.old.endpoints.items() if not learners <= seen.reaches]
+
+
 def _endpoints(state: ClusterState) -> Iterator[Stall]:
     for seen in state.facts.old:
         if seen.answer is None:

@@ -196,7 +196,11 @@ class ClusterModel:
             users=None if self.users is None else dict(self.users),
             runs=self.runs,
             old=tuple(
-                replace(seen, answer=replace(seen.answer, leader_id=leader_id, members=members))
+                replace(
+                    seen,
+                    answer=replace(seen.answer, leader_id=leader_id, members=members),
+                    reaches=frozenset(member.id for member in members),
+                )
                 for at, seen in self.old_endpoints.items()
                 if seen.answer and self.is_up(at)
             ),

@@ -94,6 +94,8 @@ class OldEndpoint:
     as_peer: Handshake | None = None
     # Whether root's password is that in spec.auth.rootSecret. None if that was not found out.
     takes_password: bool | None = None
+    # The IDs of the peers that it has connected to. Read only until one of our members has a vote.
+    reaches: frozenset[str] = frozenset()
 
     @property
     def peer_url(self) -> str:

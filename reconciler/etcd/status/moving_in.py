@@ -7,10 +7,14 @@ from reconciler.etcd.join import checks, snapshot
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import is_quorum_lost
 from reconciler.etcd.state.join_record import JoinPhase, JoinRecord
+from reconciler.etcd.state.pod_failures import container_status, seconds_of
 from reconciler.etcd.state.requested import RequestName
 from reconciler.etcd.steps.joining import missing
 from reconciler.etcd.steps.moving_in import can_go_back
+from reconciler.manifests.objects import dig
 
+# etcd reports on its probes every five seconds, and a failed look-up of a name can be cached for 30.
+_CONNECT_SECONDS = 60
 _RUNBOOK = "see docs/etcd-moving-in.md"
 
 
@@ -46,7 +50,21 @@ def verdict(state: ClusterState, usual: Verdict) -> Verdict:
         return State.STALLED, failure[0], f"no further member joins, as {failure[1]}"
     if old_problems:
         return State.WAITING, "MembersUnhealthy", problems
-    return _joined(state, usual[2]) if usual[0] is State.READY else usual
+    return _unreached_learner(state) or (_joined(state, usual[2]) if usual[0] is State.READY else usual)
+
+
+def _unreached_learner(state: ClusterState) -> Verdict | None:
+    running = [at for at in state.started & state.facts.pods.keys() if state.facts.pods[at].runs_etcd]
+    if not (running and (behind := checks.not_connected(state))):
+        return None
+    names, ordinal = ", ".join(map(state.name_of, sorted(behind, reverse=True))), min(running)
+    message = (
+        f"{state.name_of(ordinal)} gets no vote until {names} can connect to {state.listed[ordinal].peer_url}"
+    )
+    etcd = container_status(state.facts.pods[ordinal].manifest, "etcd")
+    if state.facts.now - seconds_of(dig(etcd, "state", "running", "startedAt")) < _CONNECT_SECONDS:
+        return State.WORKING, "Joining", message
+    return State.STALLED, "JoinUnreachable", f"{message}: let them resolve and reach it, or request undo-join"
 
 
 def _before_any_change(state: ClusterState) -> Verdict:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reconciler.etcd import tls, versions
 from reconciler.etcd.actions.claims import create_claims, discard_volume, new_record, write_records
-from reconciler.etcd.actions.commands import AddLearner, MoveLeader, RemoveMember
+from reconciler.etcd.actions.commands import AddLearner, MoveLeader, Promote, RemoveMember
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.join import checks, progress, snapshot
 from reconciler.etcd.names import MAX_SIZE, claim_name
@@ -116,7 +116,8 @@ def member_steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[S
     yield auth.note_old_password(state)
     yield from leaving.remove_unwanted(state)
     step = joining.join(state, desired)
-    yield None if isinstance(step, AddLearner) and checks.first_failure(state) else step
+    is_held = isinstance(step, AddLearner) and checks.first_failure(state)
+    yield None if is_held or (isinstance(step, Promote) and checks.not_connected(state)) else step
     yield restarts.restart_healthy(state)
     if not progress.have_all_joined(state):
         return

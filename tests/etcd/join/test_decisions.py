@@ -163,6 +163,15 @@ def test_what_would_surprise_the_old_cluster_waits(change, is_on, reason):
     assert (rendered["replicas"], rendered["version"]) == (3, "3.4.37")
 
 
+def test_the_first_learner_gets_no_vote_until_every_old_member_has_connected_to_it():
+    history = run_until(new_join(), "MembersStarted")
+    facts = history.world.facts()
+    old = (replace(facts.old[0], reaches=frozenset()), *facts.old[1:])
+    decision = decide(ClusterState(history.resource(), replace(facts, old=old)), DESIRED)
+    assert (decision.action, "until old-1 can connect" in decision.message) == (None, True)
+    assert history.run_a_pass().reason == "LearnerPromoted"
+
+
 def test_a_renewal_is_told_from_a_change_of_ca():
     first, second = (issue(CertificateRequest(60, [name]), None, time.time()) for name in "ab")
     used, renewed, other = (

@@ -7,7 +7,7 @@ import pytest
 
 from tests.etcd.requests.test_on_pods import ask
 from tests.support.etcd import NEVER, NEW, OLD, etcd_cluster
-from tests.support.objects import secret
+from tests.support.objects import secret, service
 from tests.support.packs import ETCD, cli
 from tests.support.plain_etcd import PlainEtcd
 from tests.support.runbook import run_commands_under, spec_under
@@ -247,3 +247,17 @@ def test_a_peer_url_that_pods_cannot_reach_stalls_until_it_is_corrected(kube, et
     ask(kube, "retire-old-members")
     etcd.assert_keys_are_there()
     assert list(etcd.member_ids()) == ["demo-0"]
+
+
+@pytest.mark.long
+def test_a_learner_that_the_old_members_cannot_connect_to_gets_no_vote(kube, etcd, store, start_loop):
+    start_loop(ETCD, inside=True)
+    # A Service without pods refuses every connection.
+    address = kube.create(service({"port": 2380}))["spec"]["clusterIP"]
+    alias = {"ip": address, "hostnames": [f"demo-0.demo.{kube.namespace}.svc"]}
+    old = PlainEtcd(kube, size=1, pod={"hostAliases": [alias]})
+    kube.create(joining(old, store, size=1))
+    assert "demo-0 gets no vote until old-0 can connect" in etcd.wait_for("JoinUnreachable")
+    assert [member["isLearner"] for member in etcd.status()["members"]] == [True, False]
+    ask(kube, "undo-join")
+    assert list(old.member_ids()) == ["old-0"]

@@ -71,9 +71,11 @@ class JoinWorld(World):
         return {"metadata": {"name": f"old-{-ordinal}"}, "isReady": ordinal in self.running()}
 
     def facts(self):
-        facts = super().facts()
+        facts, reached = super().facts(), frozenset(data.member_id for data in self.running().values())
         old = tuple(
-            OldEndpoint(_url(at, 2379), self.old_pod(at), answer, "" if answer else "no answer")
+            OldEndpoint(
+                _url(at, 2379), self.old_pod(at), answer, "" if answer else "no answer", reaches=reached
+            )
             for at in self.old
             for answer in [facts.answers.get(at)]
         )
