@@ -76,6 +76,7 @@ VALKEY = {
     )
     for version in ("9.0.3", "9.1.0")
 }
+PYTHON = CondaImage(("docker.io/library/python:3.13-alpine",), ("python=3.13",), "python3", ("nobody", 65534))
 # Two tags of one program are enough for a rolling change.
 POSTGRES = CondaImage(
     ("docker.io/library/postgres:17.9", "docker.io/library/postgres:17.10"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reconciler.driver import Decision, State
 from reconciler.etcd import tls
-from reconciler.etcd.disasters import backups, drills, recovery_requests, restoring
+from reconciler.etcd.disasters import archive, backups, drills, recovery_requests, restoring
 from reconciler.etcd.join import progress
 from reconciler.etcd.requests.answer import answer
 from reconciler.etcd.state.cluster import ClusterState
@@ -21,10 +21,11 @@ _POLL_SECONDS = {State.READY: 10, State.STALLED: 2, State.WAITING: 2, State.WORK
 def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
     choice, certificates = next_step(state, desired), tls.report(state)
     readiness, reason, message = overall_verdict(state, choice, certificates.verdict)
-    backup, drill = backups.report(state), drills.report(state)
+    backup, drill, archived = backups.report(state), drills.report(state), archive.report(state)
     status = report.status_fields(state)
     status |= recovery_requests.status_fields(state, desired, is_ready=readiness is State.READY)
     status |= restoring.status_fields(state) | {
+        "archive": archived.status,
         "backup": backup.status,
         "drill": drill.status,
         "join": progress.in_status(state),
@@ -37,10 +38,10 @@ def decide(state: ClusterState, desired: Sequence[Manifest]) -> Decision:
         status=status,
         conditions=[
             *report.conditions(state),
-            *filter(None, [certificates.condition, backup.condition, drill.condition]),
+            *filter(None, [certificates.condition, backup.condition, drill.condition, archived.condition]),
         ],
         action=choice.step,
         look_again_in=_POLL_SECONDS[readiness],
-        gauges={**backup.gauges, **drill.gauges},
+        gauges={**backup.gauges, **drill.gauges, **archived.gauges},
         request=answer(state, (readiness, reason, message)),
     )

@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from reconciler.driver import ApiError, Cluster, NotYet, Resource, Unreachable
 from reconciler.etcd.client.endpoint import member_endpoint
+from reconciler.etcd.disasters import archive
 from reconciler.etcd.names import claim_name, ordinal_at, password_store_name, pod_name
+from reconciler.etcd.state.archiver import Archiver, read_archiver
 from reconciler.etcd.state.claims import Storage, read_volume
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Answer, Facts, Passwords, WarningEvent
@@ -31,6 +33,23 @@ _SECONDS_BEFORE_READING_EVENTS = 5
 
 
 async def observe(resource: Resource, cluster: Cluster) -> Facts:
+    if not (archiver := read_archiver(cluster) if archive.is_wanted(resource.spec) else None):
+        return await _observe_members(resource, cluster)
+    # At once, so that a frozen archiver and a frozen member do not add up.
+    asking = asyncio.create_task(_ask_archiver(cluster, archiver))
+    try:
+        return replace(await _observe_members(resource, cluster), archiver=await asking)
+    finally:
+        asking.cancel()
+
+
+async def _ask_archiver(cluster: Cluster, archiver: Archiver) -> Archiver:
+    from reconciler.etcd.client.archiver import read_report
+
+    return replace(archiver, report=await read_report(cluster, archiver.pod)) if archiver.pod else archiver
+
+
+async def _observe_members(resource: Resource, cluster: Cluster) -> Facts:
     stateful_set = next((item for item in cluster.related(STATEFUL_SET) if _is_current(item, resource)), None)
     pods = _by_ordinal(cluster.related(POD), pod_name(resource, 0))
     workload = read_workload(stateful_set, pods.values()) if stateful_set else None

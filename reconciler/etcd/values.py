@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from reconciler.etcd import versions
-from reconciler.etcd.disasters import backups, tasks, trial
+from reconciler.etcd.disasters import archive, backups, tasks, trial
 from reconciler.etcd.join import progress, snapshot
 from reconciler.etcd.names import advertised_hosts, peer_url, pod_name
 from reconciler.etcd.state import requested
@@ -16,7 +16,7 @@ from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.join_record import JoinPhase
 from reconciler.etcd.state.records import Stage
 from reconciler.etcd.state.tls_secrets import TlsSettings
-from reconciler.manifests.objects import Json, dig
+from reconciler.manifests.objects import Json
 
 _DEFAULT_QUOTA = 2 << 30
 _MIB = 1 << 20
@@ -50,9 +50,8 @@ def values(state: ClusterState) -> dict[str, Json]:
         "tls": _tls(state) if state.is_tls else None,
         "hasUsers": bool(facts.user_secrets or facts.users or state.status.get("users")),
         "lineage": backups.lineage(state),
-        "lineagesWithBackups": backups.own_lineages(state)
-        if dig(state.status, "backup", "lastSnapshot")
-        else [],
+        "archiver": archive.for_templates(state),
+        "lineagesWithBackups": backups.own_lineages(state) if backups.last_snapshot(state) else [],
         "takesBackups": state.has_cluster and count > 0 and not (state.join and not state.voters),
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
         # Not in `tasks`, because the first release's pack would render an unknown kind as `tidy`.

@@ -4,18 +4,16 @@ import struct
 import subprocess
 import sys
 import tracemalloc
-from contextlib import contextmanager
 
 import google_crc32c
 import pytest
-import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
 from reconciler.etcd import wal
 from testbed import tools
-from tests.support.network import fetch, free_port
-from tests.support.waiting import eventually
+from tests.support.local_etcd import call, running
+from tests.support.network import free_port
 
 MEMBER, OTHER, CLUSTER = 0xA1, 0xB2, 0x0C1D2E3F4A5B6C7D
 
@@ -319,26 +317,6 @@ def test_only_a_missing_folder_is_excused_and_only_on_request(tmp_path):
     assert not list(tmp_path.iterdir())
     assert run(tmp_path / "data")[0] == 1
     assert run(tmp_path, "--missing-ok") == (1, f"Error: No such file or directory, {tmp_path}/member/wal\n")
-
-
-def call(port, path, **body):
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.post(f"http://127.0.0.1:{port}/v3/{path}", json=body, timeout=60).json()
-
-
-@contextmanager
-def running(program, folder, *flags):
-    port, peer = free_port(), f"http://127.0.0.1:{free_port()}"
-    urls = [f"--{flag}-client-urls=http://127.0.0.1:{port}" for flag in ("listen", "advertise")]
-    urls += [f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"]
-    command = [program, f"--data-dir={folder}", f"--initial-cluster=default={peer}", *urls, *flags]
-    with subprocess.Popen(command) as process:
-        try:
-            eventually(lambda: fetch(port, "/health").ok)
-            yield port
-        finally:
-            process.kill()
 
 
 @pytest.mark.slow

@@ -230,16 +230,22 @@ class Etcd:
 
     def process_id(self, ordinal):
         flag = f"//{self.name}-{ordinal}.{self.name}.{self.kube.namespace}.svc:2380".encode()
-        lines = {int(folder.name): _command_line(folder) for folder in Path("/proc").glob("[0-9]*")}
-        found = [
-            pid for pid, line in lines.items() if line.startswith(b"/usr/local/bin/etcd\0") and flag in line
-        ]
-        assert len(found) == 1
-        return found[0]
+        return _only_process(b"/usr/local/bin/etcd\0", "cmdline", flag)
+
+    def archiver_process_id(self):
+        url = f"//{self.name}-client.{self.kube.namespace}.svc:2379".encode()
+        return eventually(lambda: _only_process(b"python3\0-B\0-m\0archive.archiver", "environ", url))
 
 
-def _command_line(folder):
+def _only_process(command, file, text):
+    folders = (item for item in Path("/proc").glob("[0-9]*") if _read(item / "cmdline").startswith(command))
+    found = [int(folder.name) for folder in folders if text in _read(folder / file)]
+    assert len(found) == 1
+    return found[0]
+
+
+def _read(file):
     try:
-        return (folder / "cmdline").read_bytes()
+        return file.read_bytes()
     except OSError:
         return b""

@@ -87,8 +87,8 @@ class S3Store:
         eventually(lambda: server.rclone("rcat", f":s3:backups/{secrets.token_hex()}", stdin=b"up") == b"")
         self.spec = {"s3": {"endpoint": server.endpoint, "bucket": "backups", "credentialsSecret": "s3"}}
 
-    def names(self):
-        return sorted(self._server.rclone("lsf", self._folder).decode().split())
+    def names(self, *, recursively=False):
+        return sorted(self._server.rclone("lsf", f"--recursive={recursively}", self._folder).decode().split())
 
     def read(self, name):
         return self._server.rclone("cat", f"{self._folder}/{name}")

@@ -21,10 +21,14 @@ def lineage(state: ClusterState) -> str:
     )
 
 
+def last_snapshot(state: ClusterState) -> str:
+    """The newest backup that a Job or the archiver is known to have taken, or ""."""
+    return str(max(dig(state.status, part, "lastSnapshot", default="") for part in ("backup", "archive")))
+
+
 def own_lineages(state: ClusterState) -> list[str]:
     """The current lineage and the last backup's. They differ once the claims are lost, or after recovery."""
-    last = dig(state.status, "backup", "lastSnapshot", default="")
-    return sorted({lineage(state), *re.findall(r"Z-([0-9a-f]{8})-", last)})
+    return sorted({lineage(state), *re.findall(r"Z-([0-9a-f]{8})-", last_snapshot(state))})
 
 
 def before_upgrade(state: ClusterState) -> Task | None:

@@ -13,12 +13,13 @@ from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.actions.claims import create_claims, discard_volume, new_record, write_records
 from reconciler.etcd.actions.objects import Annotate, Step
 from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.disasters import backups, replay
 from reconciler.etcd.disasters.restoring import new_cluster_details, store_of
 from reconciler.etcd.names import claim_name, pod_name, pod_names
 from reconciler.etcd.safety import Risk, judge
 from reconciler.etcd.state import recovery_source
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState, RecoveryPhase
-from reconciler.etcd.state.jobs import Task, TaskDetails, TaskKind, failure_of
+from reconciler.etcd.state.jobs import Replay, Task, TaskDetails, TaskKind, failure_of
 from reconciler.etcd.state.records import EXAMINED, Stage
 from reconciler.manifests.objects import Manifest, dig
 
@@ -57,10 +58,21 @@ def _with_source(state: ClusterState) -> Manifest:
     }
 
 
+def _has_only_its_origin(state: ClusterState) -> bool:
+    """It was restored, and has taken no backup since."""
+    return "restoredFrom" in state.status and not backups.last_snapshot(state)
+
+
+def _replay_target(state: ClusterState) -> Replay:
+    if _has_only_its_origin(state):
+        return {"toRevision": revision} if (revision := state.status.get("restoredRevision")) else {}
+    return {"atLeast": revision} if (revision := dig(state.status, "archive", "lastRevision")) else {}
+
+
 def _backup(state: ClusterState) -> TaskDetails | None:
     """The backup to recover from, among this cluster's own: the store may hold other clusters' too."""
     status, own_store = state.status, store_of(state.spec.get("backup", {}))
-    if "restoredFrom" in status and not dig(status, "backup", "lastSnapshot"):
+    if _has_only_its_origin(state):
         store = store_of(state.spec.get("restore", {})) or own_store
         return {"store": store, "snapshot": status["restoredFrom"]} if store else None
     lineages = "|".join(state.recovery["lineages"])
@@ -68,7 +80,7 @@ def _backup(state: ClusterState) -> TaskDetails | None:
 
 
 def _source_name(state: ClusterState) -> str:
-    return state.records[state.recovery["ordinal"]].snapshot or str(state.recovery["source"])
+    return replay.describe(state.records[state.recovery["ordinal"]].snapshot or state.recovery["source"])
 
 
 def tasks(state: ClusterState) -> list[Task]:
@@ -102,7 +114,8 @@ def _rebuilding(state: ClusterState) -> Task | None:
     backup = _backup(state)
     if not (backup and volume.record and volume.record.snapshot == recovery_source.backup_mark(state)):
         return None
-    return recovery_source.task_on(state, TaskKind.RESTORE, ordinal, volume.size, details=details | backup)
+    plain = recovery_source.task_on(state, TaskKind.RESTORE, ordinal, volume.size, details=details | backup)
+    return replay.with_replay(state, plain, _replay_target(state))
 
 
 def _tidying(state: ClusterState) -> list[Task]:
@@ -178,7 +191,7 @@ def _record_the_new_cluster(state: ClusterState, snapshot: str | None) -> Step:
     records[ordinal] = replace(
         unused, size=1, token=recovery_source.token(state), voters=frozenset([ordinal]), snapshot=snapshot
     )
-    message = f"made a new cluster from {snapshot or recovery['source']}"
+    message = f"made a new cluster from {replay.describe(snapshot or recovery['source'])}"
     if not snapshot:
         message += f", at revision {recovery['revision']}{caveat(state)}"
     return write_records(state, records, "Recovered", message)

@@ -8,11 +8,13 @@ from reconciler.etcd import diagnosis, versions
 from reconciler.etcd.actions.claims import write_records
 from reconciler.etcd.actions.objects import Step
 from reconciler.etcd.diagnosis import Verdict
+from reconciler.etcd.disasters import replay
 from reconciler.etcd.names import owner_name, peer_url, pod_name
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.jobs import (
     BACKUP_NAME,
     JobRun,
+    Replay,
     Task,
     TaskDetails,
     TaskKind,
@@ -42,10 +44,17 @@ def _source(state: ClusterState) -> TaskDetails:
     return {"store": store, "snapshot": restore.get("snapshot", "latest")}
 
 
+def _target(state: ClusterState) -> Replay:
+    restore = state.spec.get("restore", {})
+    if "toRevision" in restore:
+        return {"toRevision": restore["toRevision"]}
+    return {"toTime": restore["toTime"]} if "toTime" in restore else {}
+
+
 def _intent(state: ClusterState) -> str | None:
     """Names the wanted snapshot. The first claim records it before the Job runs, to detect a spec change."""
     source = _source(state)
-    origin = digest([source["store"], versions.minor(state.spec["version"])])[:8]
+    origin = digest([source["store"], versions.minor(state.spec["version"]), *_target(state).values()])[:8]
     return f"{source['snapshot']} from {origin}" if "restore" in state.spec else None
 
 
@@ -82,7 +91,8 @@ def _checked(state: ClusterState, task: Task) -> JobRun:
     run, wanted = state.facts.run_of(task.id), task.details["snapshot"]
     if run.result is None or (task.kind is TaskKind.LOOK and run.result == _NOTHING):
         return run
-    if BACKUP_NAME.fullmatch(run.result) if wanted == "latest" else run.result == wanted:
+    name = replay.split_result(run.result)[0] if "replay" in task.details else run.result
+    if BACKUP_NAME.fullmatch(name) if wanted == "latest" else name == wanted:
         return run
     return replace(run, result=None, failure=f"it names {run.result}, though {wanted} was asked for")
 
@@ -128,11 +138,8 @@ def _restore(state: ClusterState) -> Task | None:
     inputs = [state.resource.uid, state.spec["version"], volume.claim["metadata"]["uid"], volume.size]
     # So that the Job does not take a folder that was restored from elsewhere for its own.
     source_id: TaskDetails = {"sourceID": f"@{digest(_intent(state))[:8]}"}
-    return Task(
-        TaskKind.RESTORE,
-        inputs,
-        _source(state) | source_id | new_cluster_details(state, 0, state.token, created),
-    )
+    details = _source(state) | source_id | new_cluster_details(state, 0, state.token, created)
+    return replay.with_replay(state, Task(TaskKind.RESTORE, inputs, details), _target(state))
 
 
 def tasks(state: ClusterState) -> list[Task]:
@@ -149,7 +156,7 @@ def next_step(state: ClusterState) -> Step | None:
         return None
     version = versions.wanted_version(state.resource)
     record = replace(state.records[0], stage=Stage.STARTED, size=1, version=version, snapshot=snapshot)
-    return write_records(state, {0: record}, "Restored", f"restored {snapshot} to {name}")
+    return write_records(state, {0: record}, "Restored", f"restored {replay.describe(snapshot)} to {name}")
 
 
 def status_fields(state: ClusterState) -> dict[str, Json]:
@@ -157,7 +164,9 @@ def status_fields(state: ClusterState) -> dict[str, Json]:
     record = state.records.get(0)
     is_about_to_start = record and record.stage is Stage.STARTED and record.token and not record.cluster_id
     recorded = record.snapshot if record and is_about_to_start and not state.recovery else None
-    return {"restoredFrom": state.status.get("restoredFrom") or recorded}
+    if recorded and "restoredFrom" not in state.status:
+        return dict(zip(("restoredFrom", "restoredRevision"), replay.split_result(recorded), strict=True))
+    return {key: state.status.get(key) for key in ("restoredFrom", "restoredRevision")}
 
 
 def verdict(state: ClusterState) -> Verdict | None:

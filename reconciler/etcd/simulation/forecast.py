@@ -7,7 +7,7 @@ from reconciler.driver import Deletion, Forecast, PlannedStep, RequestProgress, 
 from reconciler.etcd.actions.claims import create_claims
 from reconciler.etcd.actions.objects import ReplacePod, Step
 from reconciler.etcd.decide import decide
-from reconciler.etcd.disasters import recovery_requests
+from reconciler.etcd.disasters import archive, recovery_requests
 from reconciler.etcd.join import progress
 from reconciler.etcd.names import pod_names
 from reconciler.etcd.simulation.model import ClusterModel, assumed_old_cluster
@@ -33,7 +33,8 @@ def forecast(
     is_joining = bool(state.old.listed) and state.leader is not None
     if not (is_joining or (state.phase is ClusterPhase.FORMED and state.voters)):
         return None
-    model, steps = ClusterModel(state), list(filter(None, [auth.pending_switch(state)]))
+    model = ClusterModel(state)
+    steps = list(filter(None, [auth.pending_switch(state), archive.pending_start(state)]))
     stateful_set, workload = (
         next(item for item in desired if item["kind"] == "StatefulSet"),
         state.facts.workload,

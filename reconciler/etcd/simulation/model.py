@@ -7,7 +7,9 @@ from itertools import count
 from reconciler.driver import Resource
 from reconciler.etcd.actions import commands, objects
 from reconciler.etcd.actions.users import ChangeUser
+from reconciler.etcd.disasters import archive
 from reconciler.etcd.names import owner_name, peer_url, pod_at, pod_name
+from reconciler.etcd.state.archiver import Archiver
 from reconciler.etcd.state.claims import Storage, Volume
 from reconciler.etcd.state.cluster import BUSYBOX_TAG, ClusterState
 from reconciler.etcd.state.evidence import NOT_EXAMINED, Empty
@@ -47,6 +49,7 @@ def settled(resource: Resource) -> Facts:
         },
         workload=Workload(size, storage, version, trust, tuple(resource.spec["etcdOptions"])),
         users=declared_users(resource),
+        archiver=Archiver() if archive.is_wanted(resource.spec) else None,
     )
 
 

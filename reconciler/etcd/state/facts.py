@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from reconciler.etcd.state.archiver import Archiver
 from reconciler.etcd.state.claims import Volume
 from reconciler.etcd.state.jobs import JobRun
 from reconciler.etcd.state.pods import Pod
@@ -147,6 +148,8 @@ class Facts:
     users_error: str | None = None
     # None in offline commands.
     user_secrets: Mapping[str, UserSecrets] | None = None
+    # None unless it is wanted and its Deployment exists.
+    archiver: Archiver | None = None
     runs: tuple[JobRun, ...] = ()
     # False if Jobs cannot be listed, so that `runs` is empty whatever exists.
     are_runs_known: bool = True

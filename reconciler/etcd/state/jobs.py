@@ -25,7 +25,9 @@ TASK_LABEL = PREFIX + "task"
 # The task of every Job that a CronJob makes.
 SCHEDULED_BACKUP, SCHEDULED_DRILL = "backup", "drill"
 BACKUP_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+-[a-z0-9]+\.db")
-DRILL_RESULT = re.compile(rf"({BACKUP_NAME.pattern}) revision (\d{{1,19}}|\d(?:\.\d+)?e\+[01]\d) cluster \w*")
+DRILL_RESULT = re.compile(
+    rf"({BACKUP_NAME.pattern})(?:\+\d+)? revision (\d{{1,19}}|\d(?:\.\d+)?e\+[01]\d) cluster \w*"
+)
 _FILE_NAME = re.compile(r"\w[\w.:+=-]*", re.ASCII)
 
 
@@ -71,6 +73,14 @@ _REVISIONS_A_SECOND = 10_000
 _EPOCH = 1_700_000_000
 
 
+class Replay(TypedDict, total=False):
+    """How far the archive is replayed. Without a target, to its end, which must not be before `atLeast`."""
+
+    toRevision: int
+    toTime: str
+    atLeast: int
+
+
 class TaskDetails(TypedDict, total=False):
     """The keys of a task that templates read, besides `id` and `kind`. None may be renamed."""
 
@@ -89,6 +99,7 @@ class TaskDetails(TypedDict, total=False):
     lineages: str
     # Tells a folder restored from this source from one restored from another.
     sourceID: str
+    replay: Replay
 
 
 @dataclass(frozen=True)

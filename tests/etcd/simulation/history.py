@@ -361,8 +361,8 @@ class History:
         assert pods == {(self.spec["version"], False)}
 
 
-def live_through(seed, has_requests=False):
-    history = History(seed, has_requests)
+def live_through(seed, has_requests=False, kind=History):
+    history = kind(seed, has_requests)
     try:
         history.begin(seed)
         for _ in range(60):

@@ -40,7 +40,15 @@ def _restore(world, task, disk):
     if (name := _choose(world, task)) is None:
         raise Failed("there is no snapshot")
     token = task["token"] + ("" if world.has_released_pack else task.get("sourceID", ""))
-    return _install(world, task, disk, world.backups[name], (token, name))
+    writes, archived = (
+        world.backups[name],
+        task["snapshot"] == "latest" and world.archives.get(name.split("-")[1]),
+    )
+    if archived and "replay" not in task:
+        raise Failed(f"an archive continues {name}, so another Job takes over")
+    if archived:
+        writes, name = writes | archived.writes, f"{name}+{archived.revision}"
+    return _install(world, task, disk, writes, (token, name))
 
 
 def _install(world, task, disk, writes, restored):

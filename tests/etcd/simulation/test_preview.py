@@ -134,3 +134,10 @@ def test_removing_a_resource_shows_the_data_that_goes_with_it(repo, storage, cla
     deleted = [item["name"] for item in changes if item["kind"] == "PersistentVolumeClaim"]
     assert deleted == [f"etcd-data-demo-{ordinal}" for ordinal in range(claims)]
     assert any(item["concern"] == "data-at-risk" for item in report["consequences"]) == is_at_risk
+
+
+def test_turning_the_archive_on_is_a_step_and_restarts_no_member(repo):
+    backup = {"claim": {"name": "backups"}}
+    text = diff(repo, {"backup": backup}, {"backup": backup | {"continuous": True}}, "text")
+    assert "1. start archiving every change, with a new backup unless one leads up to it" in text
+    assert "restart" not in text.partition("\ncreate ")[0]

@@ -38,6 +38,8 @@ class World:
         self.workload = self.values = self.founded = None
         self.crashed, self.unreachable = set(), set()
         self.acknowledged, self.backups = 0, {}
+        # By lineage, the data that the archiver last saw.
+        self.archives, self.archiver = {}, None
         # Members that the driver knows to have started, and so must never let start empty.
         self.known_ids = set()
         # The serial of each ordinal's last pod, and the ordinals defragmented since the last request.
@@ -213,10 +215,10 @@ class World:
             self.disks[group.leader].data = data.with_writes(data.writes | write)
             self.elect()
 
-    def back_up(self):
+    def back_up(self, lineage=None):
         if (group := self.serving()) is None:
             return None
-        name = f"20260101T{self.clock:06}Z-{self.values['lineage']}-job.db"
+        name = f"20260101T{self.clock:06}Z-{lineage or self.values['lineage']}-job.db"
         self.backups[name] = self.disks[group.leader].data.writes
         return name
 
@@ -258,6 +260,7 @@ class World:
                 if at not in answering
             },
             workload=self.workload,
+            archiver=self.archiver,
             runs=tuple(run for _, run in self.jobs.values()),
             now=self.clock,
         )
