@@ -22,8 +22,10 @@ _WRITE_SECONDS = 5
 
 
 class Client:
-    def __init__(self, etcd):
+    def __init__(self, etcd, keeps_token=False):
+        """With `keeps_token` it logs in again only after a refusal, as etcd's own client does."""
         self._etcd, self._connection, self._token = etcd, None, None
+        self._keeps_token = keeps_token
         self._address = etcd.kube.get("Service", f"{etcd.name}-client")["spec"]["clusterIP"]
 
     def connect(self, entries=None):
@@ -31,7 +33,7 @@ class Client:
         self.close()
         plain = socket_in(self._etcd.kube.cluster)
         self._connection = http.client.HTTPConnection("etcd")
-        self._connection.sock, self._token = plain, None
+        self._connection.sock, self._token = plain, self._token if self._keeps_token else None
         plain.settimeout(_REQUEST_SECONDS)
         plain.connect((self._address, 2379))
         with self._etcd.client_files(entries) as tls:
@@ -44,7 +46,7 @@ class Client:
                 )
         # Left alone, http.client would dial "etcd" when the server closes the connection.
         self._connection.auto_open = False
-        if self._etcd.password:
+        if self._etcd.password and not self._token:
             login = {"name": "root", "password": self._etcd.password}
             self._token = self.call("auth/authenticate", login, _LOGIN_SECONDS)["token"]
 
@@ -57,6 +59,8 @@ class Client:
         response = self._connection.getresponse()
         text = response.read()
         if response.status != 200:
+            if self._keeps_token:
+                self._token = None
             raise OSError(text)
         return json.loads(text)
 
@@ -88,7 +92,7 @@ class Writer:
     def _write(self):
         own = Etcd(Kube(self._etcd.kube.cluster, self._etcd.kube.namespace), self._etcd.name)
         own.password = self._etcd.password
-        with closing(Client(own)) as client:
+        with closing(Client(own, keeps_token=True)) as client:
             for number in count():
                 if self._is_stopping.is_set():
                     return
