@@ -22,6 +22,9 @@ class SecretStore:
         seen["data"] |= merge["data"]
         seen["metadata"] |= merge["metadata"]
 
+    async def delete(self, seen):
+        del self.by_name[seen["metadata"]["name"]]
+
     def text(self, name, key):
         return base64.b64decode(self.by_name[name]["data"][key]).decode()
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from testbed.conda_images import PYTHON
 from tests.support.api_server import ApiServer
 from tests.support.etcd import NEVER, NEW, OLD, etcd_cluster
 from tests.support.objects import secret
@@ -120,11 +121,13 @@ def test_what_others_made_is_left_alone_and_a_password_can_be_changed(kube, etcd
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
 def test_an_api_server_keeps_its_data_as_a_user_through_a_scale_a_restart_and_a_restore(
     kube, etcd, start_loop, store, tmp_path
 ):
     start_loop(ETCD, inside=True)
-    spec = etcd.secure() | {"backup": store.spec | NEVER}
+    PYTHON.import_into(kube.cluster)
+    spec = etcd.secure() | {"backup": store.spec | NEVER | {"continuous": True}}
     spec["auth"]["users"] = [{"name": "apiserver", "readWrite": ["/registry/", "compact_rev_key"]}]
     etcd.create(size=1, **spec)
     with ApiServer(etcd, tmp_path / "first") as server:
@@ -134,9 +137,12 @@ def test_an_api_server_keeps_its_data_as_a_user_through_a_scale_a_restart_and_a_
         pods = etcd.pods()
         etcd.edit(etcdOptions=["--log-level=warn"])
         etcd.wait_until_replaced(pods)
+        etcd.back_up()
+        # Only the archive has this one.
         server.kubectl("create", "configmap", "restarted", "--from-literal=a=3")
         stored = server.config_maps()
-        etcd.back_up()
+    revision = etcd.dump()[0]
+    eventually(lambda: etcd.status()["archive"]["lastRevision"] >= revision)
     assert stored.keys() == {"before", "scaled", "restarted"}
     assert "/registry/configmaps/default/scaled" in etcd.dump()[1]
 
@@ -144,7 +150,7 @@ def test_an_api_server_keeps_its_data_as_a_user_through_a_scale_a_restart_and_a_
     eventually(lambda: kube.get("Secret", "demo-user-apiserver")["metadata"]["ownerReferences"])
     kube.delete("EtcdCluster", "demo")
     eventually(
-        lambda: not kube.list("PersistentVolumeClaim")[1:] and not kube.get("Secret", "demo-user-apiserver")
+        lambda: not kube.list("PersistentVolumeClaim") and not kube.get("Secret", "demo-user-apiserver")
     )
     kube.create(etcd_cluster(size=1, restore={}, **spec))
     etcd.wait_for()
