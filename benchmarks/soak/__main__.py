@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from benchmarks.soak import checks
+from benchmarks.soak import checks, linearizability
+from benchmarks.soak.clients import recording
 from benchmarks.soak.faults import Faults
 from benchmarks.soak.world import World
 from benchmarks.stage import fresh_cluster, say
@@ -56,10 +57,14 @@ def inflict(world: World, seed: int, seconds: float) -> list[float]:
     return memory
 
 
-def soak(world: World, seed: int, seconds: float) -> None:
+def soak(world: World, seed: int, seconds: float, *, stale_reads: bool) -> None:
     with ExitStack() as stack:
         writers = [stack.enter_context(Writer(etcd)) for etcd in world.clusters]
-        memory = inflict(world, seed, seconds)
+        with ExitStack() as clients:
+            histories = [
+                clients.enter_context(recording(etcd, stale_reads=stale_reads)) for etcd in world.clusters
+            ]
+            memory = inflict(world, seed, seconds)
         ended = time.monotonic()
 
         def is_settled() -> bool:
@@ -71,9 +76,15 @@ def soak(world: World, seed: int, seconds: float) -> None:
         eventually(is_settled, SECONDS_TO_SETTLE)
         print(f"all Ready {time.monotonic() - ended:.0f} s after the last fault")
     print(f"{sum(writer.writes for writer in writers):,} acknowledged writes are there, and the hashes agree")
+    for history in histories:
+        # A cluster that never answered would pass any check.
+        assert linearizability.check(history) == 1
+        answered = sum(item.cluster is not None for item in history)
+        print(f"a history of {len(history):,} operations, {answered:,} with a reply, is linearizable")
+    print(f"a restore from the archive has the same {checks.assert_archive_is_whole(world):,} keys")
     checks.assert_strangers_are_untouched(world)
     # A watch that lost events is put right by the next relist.
-    time.sleep(max(0, ended + SECONDS_TO_SETTLE - time.monotonic()))
+    time.sleep(max(QUIET_SECONDS / 2, ended + SECONDS_TO_SETTLE - time.monotonic()))
     audit = world.kube.audit()
     time.sleep(QUIET_SECONDS)
     assert [write for write in audit.writes() if "leases/" not in write] == []
@@ -91,13 +102,16 @@ def soak(world: World, seed: int, seconds: float) -> None:
 @click.option("--minutes", default=20.0, show_default=True)
 @click.option("--careless", is_flag=True, help="Disable a safety check, so that the soak must fail.")
 @click.option(
+    "--stale-reads", is_flag=True, help="Read from members that may be behind, so that the soak must fail."
+)
+@click.option(
     "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the replicas' logs here."
 )
-def main(seed: int, minutes: float, careless: bool, logs: Path | None) -> None:
+def main(seed: int, minutes: float, careless: bool, stale_reads: bool, logs: Path | None) -> None:
     with fresh_cluster() as (kube, folder), Proxy(kube, folder / "proxied", socket_in(kube.cluster)) as proxy:
         world = World(kube, folder, proxy, "benchmarks.soak.careless" if careless else "reconciler")
         try:
-            soak(world, seed, minutes * 60)
+            soak(world, seed, minutes * 60, stale_reads=stale_reads)
         finally:
             world.stop()
             for file in folder.glob("*.log") if logs else ():

@@ -1,6 +1,8 @@
 """What must hold once the faults have stopped."""
 
 from benchmarks.soak.world import WIDGETS, World
+from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.waiting import eventually
 
 
 def assert_all_is_as_wanted(world: World) -> None:
@@ -19,6 +21,23 @@ def assert_all_is_as_wanted(world: World) -> None:
         assert sum(item["metadata"]["name"].startswith("w") for item in kube.list(kind)) == WIDGETS, kind
     for etcd in world.clusters:
         assert len(etcd.member_ids()) == kube.get("EtcdCluster", etcd.name)["spec"]["size"]
+
+
+def assert_archive_is_whole(world: World) -> int:
+    """Restores the newest revision from the only backup. Returns the number of keys."""
+    kube, original = world.kube, world.clusters[1]
+    (revision, keys), spec = original.dump(), kube.get("EtcdCluster", original.name)["spec"]
+    eventually(lambda: original.status()["archive"]["lastRevision"] == revision)
+    assert original.status()["archive"]["firstRevision"] < 10, "the archiver had to begin anew"
+    source = {"s3": spec["backup"]["s3"] | {"prefix": f"{kube.namespace}/{original.name}"}}
+    kube.create(
+        etcd_cluster("copy", size=1, tls={}, auth=spec["auth"], restore=source | {"toRevision": revision})
+    )
+    copy = Etcd(kube, "copy")
+    copy.password = original.password
+    copy.wait_for()
+    assert copy.dump()[1] == keys
+    return len(keys)
 
 
 def assert_strangers_are_untouched(world: World) -> None:

@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 from benchmarks import widgets
-from tests.support.etcd import Etcd
+from testbed.conda_images import PYTHON
+from tests.support.etcd import NEVER, Etcd
 from tests.support.kube import Kube
 from tests.support.loop import Loop, install_crds
 from tests.support.objects import claim, manifest
 from tests.support.packs import ETCD, WIDGET
 from tests.support.proxy import Proxy
+from tests.support.stores import S3Server, S3Store
 
 WIDGETS = 200
 _FLAGS = [
@@ -37,7 +39,11 @@ class World:
         self.replicas = [self.start_replica(), self.start_replica()]
         self.clusters = [Etcd(kube, "plain"), Etcd(kube, "secure")]
         self.clusters[0].create()
-        self.clusters[1].create(**self.clusters[1].secure())
+        PYTHON.import_into(kube.cluster)
+        (folder / "s3").mkdir()
+        self._s3 = S3Server(kube.cluster, folder / "s3", 8300)
+        backup = S3Store(kube, self._s3).spec | NEVER | {"continuous": True}
+        self.clusters[1].create(**self.clusters[1].secure(), backup=backup)
 
     def _strangers(self) -> list[dict]:
         """They carry our labels, as other tools copy them."""
@@ -75,3 +81,4 @@ class World:
     def stop(self) -> None:
         for replica in self.all_replicas:
             replica.kill()
+        self._s3.stop()

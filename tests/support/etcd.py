@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.options import etcd_versions
+from tests.support.kube import Kube
 from tests.support.objects import secret
 from tests.support.packs import ROOT, write_files
 from tests.support.runbook import run_commands_under
@@ -58,6 +59,12 @@ def experimental(option, version=NEW):
 class Etcd:
     def __init__(self, kube, name="demo"):
         self.kube, self.name, self.password = kube, name, None
+
+    def for_another_thread(self):
+        """With a connection to Kubernetes of its own."""
+        own = Etcd(Kube(self.kube.cluster, self.kube.namespace), self.name)
+        own.password = self.password
+        return own
 
     def create_from_example(self):
         """With a version that the test cluster has."""

@@ -10,8 +10,6 @@ import time
 from contextlib import closing, suppress
 from itertools import count, pairwise
 
-from tests.support.etcd import Etcd
-from tests.support.kube import Kube
 from tests.support.network import socket_in
 from tests.support.waiting import eventually
 
@@ -90,9 +88,7 @@ class Writer:
         self._acknowledged, self.failed = {}, 0
 
     def _write(self):
-        own = Etcd(Kube(self._etcd.kube.cluster, self._etcd.kube.namespace), self._etcd.name)
-        own.password = self._etcd.password
-        with closing(Client(own, keeps_token=True)) as client:
+        with closing(Client(self._etcd.for_another_thread(), keeps_token=True)) as client:
             for number in count():
                 if self._is_stopping.is_set():
                     return

@@ -14,7 +14,6 @@ from testbed.conda_images import PYTHON
 from tests.support.changes import RandomWriter, b64, keys_at, revision_of
 from tests.support.disasters import recover
 from tests.support.etcd import NEVER, Etcd, etcd_cluster
-from tests.support.kube import Kube
 from tests.support.network import fetch, free_port
 from tests.support.objects import secret
 from tests.support.packs import ETCD
@@ -35,10 +34,7 @@ def spec(etcd, store, testbed):
 
 
 def caller(etcd):
-    """With a connection to Kubernetes of its own, so that another thread may use it."""
-    own = Etcd(Kube(etcd.kube.cluster, etcd.kube.namespace), etcd.name)
-    own.password = etcd.password
-    return Client(own)
+    return Client(etcd.for_another_thread())
 
 
 def ask(etcd, question, *arguments):
