@@ -1,4 +1,4 @@
-"""Prints the README's preview: two edits to examples/gitops, in a throwaway repository."""
+"""Prints the preview in docs/previews.md: two edits to examples/gitops, in a throwaway repository."""
 
 import os
 import shutil

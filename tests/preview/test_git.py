@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -213,10 +214,19 @@ def test_a_build_command_runs_on_both_sides(repo, clients):
 
 
 @pytest.mark.slow
-def test_the_readme_shows_the_real_preview():
+def test_the_manual_shows_the_real_preview():
     shown = example_preview.preview()
-    assert shown in (ROOT / "README.md").read_text()
+    assert shown in (ROOT / "docs/previews.md").read_text()
     assert "Refused" in shown
+
+
+def test_the_readmes_pack_gives_the_preview_that_it_shows(repo):
+    readme = (ROOT / "README.md").read_text()
+    database = "{apiVersion: example.com/v1, kind: Database, metadata: {name: shop}, spec: {image: IMAGE}}"
+    repo.commit(dict(re.findall(r"(?s)# (db/\S+)\n(.*?\n)(?=\n|```)", readme)) | {"shop.yaml": database})
+    repo.write({"shop.yaml": database.replace("IMAGE", "newer")})
+    command, shown = re.search(r"(?s)`reconciler (diff shop.*?)`.*?```\n(.*?)```", readme).groups()
+    assert f"\n\n{shown}\n" in cli(*command.split()).stdout
 
 
 def test_it_loads_no_network_library(repo):
