@@ -1085,6 +1085,8 @@ spec:
                       message: Set claim or s3, not both. With neither, that of spec.backup is used.
                     - rule: "!has(self.toRevision) || !has(self.toTime)"
                       message: Set toRevision or toTime, not both.
+                    - rule: "!self.ifExists || (!has(self.toRevision) && !has(self.toTime))"
+                      message: With a target, a missing backup is a mistake, and no reason to start empty. Remove ifExists.
                   properties:
                     snapshot:
                       description: The name of a file from etcdctl snapshot save, or latest for the newest backup and the archive after it.

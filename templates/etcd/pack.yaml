@@ -510,6 +510,8 @@ schema:
       x-kubernetes-validations:
         - {rule: '!has(self.claim) || !has(self.s3)', message: "Set claim or s3, not both. With neither, that of spec.backup is used."}
         - {rule: '!has(self.toRevision) || !has(self.toTime)', message: "Set toRevision or toTime, not both."}
+        - rule: '!self.ifExists || (!has(self.toRevision) && !has(self.toTime))'
+          message: With a target, a missing backup is a mistake, and no reason to start empty. Remove ifExists.
       properties:
         snapshot:
           description: The name of a file from etcdctl snapshot save, or latest for the newest backup and the archive after it.

@@ -51,7 +51,9 @@ def pending_start(state: ClusterState) -> PlannedStep | None:
 
 def report(state: ClusterState) -> Report:
     if not is_wanted(state.spec):
-        return Report()
+        # A recovery must still know that the archiver took a backup.
+        last = dig(state.status, "archive", "lastSnapshot")
+        return Report({"lastSnapshot": last} if last and "backup" in state.spec else None)
     said = (state.facts.archiver and state.facts.archiver.report) or ArchiveReport()
     # The store keeps what it had, whatever happens to the archiver.
     status = state.status.get("archive", {}) | said.extent | _source(state) | {"lagSeconds": said.lag_seconds}

@@ -90,7 +90,9 @@ def price(state: ClusterState) -> str:
 
 def _what_is_left(state: ClusterState) -> str:
     survivors, status = _survivors(state), state.status
-    backed_up = dig(status, "archive", "lastTime") or dig(status, "backup", "lastSuccessTime")
+    backed_up = max(
+        dig(status, "archive", "lastTime", default=""), dig(status, "backup", "lastSuccessTime", default="")
+    )
     if not survivors:
         return f"No member has data, so all that was written after {backed_up or 'the last backup'} is lost"
     revisions = {at: metrics.revision for at, metrics in state.facts.metrics.items()}

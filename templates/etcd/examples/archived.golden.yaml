@@ -16,9 +16,6 @@ data:
     docs/etcd-archive.md has the format.
     """
 
-    # The most that the archive may be behind the cluster.
-    MAX_LAG_SECONDS = 10
-
 
     class Failure(Exception):
         """Its text is for the user, and holds no key or value."""
@@ -37,6 +34,7 @@ data:
     import sys
     import threading
     import time
+    from collections import deque
     from collections.abc import Callable
     from contextlib import suppress
     from http.server import BaseHTTPRequestHandler
@@ -46,7 +44,7 @@ data:
 
     from . import Damaged, Failure, snapshots, times
     from .gateway import Access, Json, WrongPassword
-    from .keeper import Keeper
+    from .keeper import BACKUP_IS_DUE, Keeper
     from .segments import Archive, Segment
     from .spool import Spool
     from .store import Store
@@ -54,7 +52,7 @@ data:
 
     log = logging.getLogger(__name__)
 
-    # This leaves time for the upload, and for an election, within MAX_LAG_SECONDS.
+    # This leaves time for the upload, and for an election, within the 10 s that the archive may be behind.
     _UPLOAD_SECONDS = 4
     # The cluster's revision is asked for every second, so a quiet archive is confirmed at least this often.
     _CONFIRMED_SECONDS = 3
@@ -94,12 +92,13 @@ data:
                 "problem": self._problem or watcher.problem or self.keeper.problem,
             }
             if backups:
-                (oldest, first), (newest, revision) = backups[0], backups[-1]
-                last, last_time = max((self._last.last, self._last.time + 1), (revision, newest.time))
-                report |= {"firstRevision": first, "firstTime": times.text_of(oldest.time)}
+                (oldest, first), (newest, revision) = min(backups, key=lambda item: item[1]), backups[-1]
+                last, last_time = max((self._last.last, self._last.time), (revision, newest.time))
                 report |= {
+                    "firstRevision": first,
+                    "firstTime": times.text_of(oldest.time),
                     "lastRevision": last,
-                    "lastTime": times.text_of(last_time),
+                    "lastTime": times.text_of(last_time, "milliseconds"),
                     "lastSnapshot": newest.name,
                 }
             return report
@@ -116,8 +115,9 @@ data:
             except Damaged as error:
                 log.warning("%s, so they are archived again", error)
                 continue
-            change = next(change for change in segment.changes(file) if change["revision"] == segment.last)
+            (change,) = deque(segment.changes(file), maxlen=1)
             log.info("going on after the revision %d", segment.last)
+            segment = segment._replace(time=times.seconds_of(change["time"]))
             return segment, last, times.seconds_of(change.get("after", change["time"]))
         # Without a segment, it goes on from the newest backup, or else from now.
         for backup in reversed(archive.backups()):
@@ -160,6 +160,9 @@ data:
         def crash(thread: threading.ExceptHookArgs) -> None:
             if not isinstance(thread.exc_value, Diverged | WrongPassword):
                 threading.__excepthook__(thread)
+            # A watch does not show the new password, and a restore should not need the old one.
+            if isinstance(thread.exc_value, WrongPassword):
+                (scratch / BACKUP_IS_DUE).touch()
             crashes.append(thread.exc_value)
             stop.set()
 
@@ -347,6 +350,7 @@ data:
     from collections.abc import Iterator
     from contextlib import contextmanager, suppress
     from dataclasses import dataclass, field
+    from io import BufferedIOBase
     from pathlib import Path
     from typing import Any
     from urllib.parse import urlsplit
@@ -361,6 +365,9 @@ data:
     _LOGIN_SECONDS = 10
     _SNAPSHOT_SECONDS = 60
     _NEEDS_LOGIN = re.compile("user name is empty|permission denied|invalid auth token|auth store is old")
+    # An event holds one object, whose texts are numbers or base64. The events come last in a response.
+    _EVENT = re.compile(rb"[\s,]*+(\{[^{}]*+\{[^{}]*+\}[^{}]*+\})")
+    _END_OF_EVENTS = re.compile(rb"\s*\]\s*\}\s*\}\s*\n")
 
 
     class Unreachable(Failure):
@@ -395,8 +402,8 @@ data:
             return int(self._call("lease/timetolive", {"ID": str(lease)}).get("grantedTTL", 0)) or None
 
         def watch(self, revision: int) -> Iterator[Json]:
-            """Call `revision` first. With fragments, no response is much larger than the largest request."""
-            request = {"key": _ZERO, "range_end": _ZERO, "start_revision": str(revision), "fragment": True}
+            """Call `revision` first. It asks for no fragments, which for many small events cost etcd minutes."""
+            request = {"key": _ZERO, "range_end": _ZERO, "start_revision": str(revision)}
             return self._stream("watch", {"create_request": request}, None)
 
         def snapshot(self) -> Iterator[Json]:
@@ -427,8 +434,7 @@ data:
 
         def _stream(self, path: str, body: Json, seconds: float | None) -> Iterator[Json]:
             with self._closed_on_failure():
-                for line in self._post(path, body, seconds):
-                    yield _answered(json.loads(line))["result"]
+                yield from responses(self._post(path, body, seconds))
 
         def _log_in(self) -> None:
             self._token, login = "", {"name": "root", "password": self._access.password}
@@ -478,6 +484,27 @@ data:
                 raise Unreachable("etcd's answer is cut short or not understood") from None
 
 
+    def responses(stream: BufferedIOBase, limit: int = 1 << 20) -> Iterator[Json]:
+        """A stream has one a line. A long one is given in fragments, so that it is never in memory whole."""
+        while line := stream.readline(limit):
+            if line.endswith(b"\n"):
+                yield _answered(json.loads(line))["result"]
+                continue
+            _, rest = re.split(rb'"events":\s*\[', line, maxsplit=1)
+            while True:
+                events, position = [], 0
+                while event := _EVENT.match(rest, position):
+                    events.append(json.loads(event[1]))
+                    position = event.end()
+                is_last = bool(_END_OF_EVENTS.fullmatch(rest, position))
+                yield {"events": events, "fragment": not is_last}
+                if is_last:
+                    break
+                if rest.endswith(b"\n") or not (more := stream.readline(limit)):
+                    raise ValueError
+                rest = rest[position:] + more
+
+
     def _answered(reply: Json) -> Json:
         """In a stream, an error is an object of its own."""
         error = reply["error"] if isinstance(reply.get("error"), dict) else reply
@@ -506,6 +533,10 @@ data:
     log = logging.getLogger(__name__)
 
     _LOOK_SECONDS, _RETRY_SECONDS = 30, 5
+    # How often the whole archive is listed while the backups stay the same.
+    _SURVEY_SECONDS = 600
+    # While a file of this name is in the scratch folder, a backup is due.
+    BACKUP_IS_DUE = "backup-is-due"
     # A backup's Job is stopped after an hour. Until then it may store a snapshot that is that old.
     _BACKUP_SECONDS = 3600
 
@@ -516,6 +547,7 @@ data:
         backups: list[tuple[Backup, int]]
         # The spool's origin at the time. If that has moved, there is a newer gap.
         origin: int
+        time: float
 
 
     def unbroken_from(spans: Iterable[tuple[int, float]]) -> int:
@@ -545,15 +577,16 @@ data:
             """`stored` gives the last revision that was uploaded."""
             self._access, self._archive, self._spool, self._stored = access, archive, spool, stored
             self._file, self._suffix = scratch / "snapshot.db", pod.rpartition("-")[2]
+            self._mark = scratch / BACKUP_IS_DUE
             # None for a backup that is damaged.
             self._revisions: dict[Backup, int | None] = {}
             self._backed_up_at, self._pause = -inf, 0.0
-            self._chain = Chain([], 0)
+            self._chain = Chain([], 0, 0)
             self.problem = ""
 
         @property
         def backups(self) -> list[tuple[Backup, int]]:
-            backups, origin = self._chain
+            backups, origin, _ = self._chain
             return backups if origin == self._spool.origin else []
 
         def keep(self) -> NoReturn:
@@ -571,15 +604,20 @@ data:
                     time.sleep(0.2)
 
         def look(self) -> None:
-            if self._survey() and not self.backups:
+            self._survey()
+            if not self.backups or self._mark.exists():
                 self._back_up()
+                self._mark.unlink(missing_ok=True)
                 self._survey()
 
-        def _survey(self) -> bool:
-            """The whole archive is listed only when the backups have changed. False if nothing has."""
+        def _survey(self) -> None:
             origin, stored, backups = self._spool.origin, self._stored(), self._archive.backups()
-            if backups == list(self._revisions) and self.backups:
-                return False
+            if (
+                backups == list(self._revisions)
+                and self.backups
+                and time.time() < self._chain.time + _SURVEY_SECONDS
+            ):
+                return
             revisions = {backup: self._revisions.get(backup) or self._revision_of(backup) for backup in backups}
             spans = ((segment.first, segment.last) for segment in self._archive.segments())
             # The rest is in the spool, or yet to come.
@@ -587,10 +625,9 @@ data:
             usable = [
                 (backup, revision) for backup, revision in revisions.items() if revision and revision >= start - 1
             ]
-            self._chain, self._revisions = Chain(usable, origin), revisions
+            self._chain, self._revisions = Chain(usable, origin, time.time()), revisions
             if usable and None not in revisions.values():
                 self._prune(min(filter(None, revisions.values())))
-            return True
 
         def _revision_of(self, backup: Backup) -> int | None:
             try:
@@ -607,7 +644,7 @@ data:
         def _back_up(self) -> None:
             # These count towards `keep`, so a cluster that keeps overtaking the watch must not get too many.
             if (waited := time.monotonic() - self._backed_up_at) < self._pause:
-                raise Failure("it has fallen behind a compaction again, and waits before it takes another backup")
+                raise Failure("the archive needs a new backup again, and the archiver waits before it takes one")
             try:
                 with closing(Gateway(self._access)) as gateway, self._file.open("wb") as file:
                     gateway.revision()
@@ -632,6 +669,7 @@ data:
     import sqlite3
     from base64 import b64decode
     from collections.abc import Iterable, Iterator
+    from itertools import chain
     from pathlib import Path
 
     from . import bolt, snapshots
@@ -640,6 +678,20 @@ data:
 
     # For a lease that had ended before the archiver could ask about it.
     _DEFAULT_TTL = 60
+
+
+    def _entry(key: bytes, put: Change) -> bytes:
+        """As etcd stores it."""
+        return snapshots.encode(
+            {
+                KEY: key,
+                CREATED: put["created"],
+                MODIFIED: put["revision"],
+                VERSION: put["version"],
+                VALUE: b64decode(put["value"]),
+                LEASE: put.get("lease", 0),
+            }
+        )
 
 
     class Keyspace:
@@ -669,6 +721,19 @@ data:
                     row = [fields[KEY], fields[CREATED], fields[VERSION], fields.get(LEASE, 0), revision, entry]
                     self._keys.execute("replace into keys values (?, ?, ?, ?, null, ?, ?)", row)
 
+        def results_from(self, changes: Iterable[Change], first: int) -> bool:
+            """Whether these changes, from the revision `first` to the present one, left the keys as they are."""
+            last = {b64decode(item["key"]): item for item in changes if item["revision"] <= self.revision}
+            since = REVISION.pack(first, b"_", 0)
+            changed = dict(self._keys.execute("select key, entry from keys where revision >= ?", [since]))
+            deleted = (key for key, change in last.items() if "value" not in change)
+            is_left = any(
+                self._keys.execute("select 1 from keys where key = ?", [key]).fetchone() for key in deleted
+            )
+            return not is_left and changed == {
+                key: _entry(key, item) for key, item in last.items() if "value" in item
+            }
+
         def apply(self, change: Change) -> bool:
             """False if the key was not as the change implies, so that the two are not of one history."""
             revision, key = change["revision"], b64decode(change["key"])
@@ -681,13 +746,16 @@ data:
             return is_next and changed == 1
 
         def _put(self, key: bytes, change: Change) -> int:
-            revision, created, version = change["revision"], change["created"], change["version"]
-            value, lease = b64decode(change["value"]), change.get("lease", 0)
-            entry = snapshots.encode(
-                {KEY: key, CREATED: created, MODIFIED: revision, VERSION: version, VALUE: value, LEASE: lease}
-            )
-            place = REVISION.pack(revision, b"_", self._place)
-            row = [key, created, version, lease, change.get("ttl"), place, entry]
+            place, version = REVISION.pack(change["revision"], b"_", self._place), change["version"]
+            row = [
+                key,
+                change["created"],
+                version,
+                change.get("lease", 0),
+                change.get("ttl"),
+                place,
+                _entry(key, change),
+            ]
             statement = (
                 "insert or ignore into keys values (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
                 if version == 1
@@ -698,14 +766,17 @@ data:
 
         def write(self, snapshot: Path) -> None:
             """Only each key's newest entry is written, so the snapshot says that it is compacted."""
-            marks = dict.fromkeys(snapshots.COMPACTION_MARKS, REVISION.pack(self.revision, b"_", 0))
-            self._others[META] |= marks
+            present = REVISION.pack(self.revision, b"_", 0)
+            self._others[META] |= dict.fromkeys(snapshots.COMPACTION_MARKS, present)
             self._others[LEASES] |= dict(self._leases())
             buckets: dict[bytes, Iterable[bolt.Item]] = {
                 name: sorted(items.items()) for name, items in self._others.items()
             }
             self._keys.execute("create index by_revision on keys (revision)")
-            buckets[KEYS] = self._keys.execute("select revision, entry from keys order by revision")
+            # A restore raises the revision from the newest entry's, so a deletion leaves one without a key.
+            has_entry = self._keys.execute("select 1 from keys where revision >= ?", [present]).fetchone()
+            entries = self._keys.execute("select revision, entry from keys order by revision")
+            buckets[KEYS] = chain(entries, [] if has_entry else [(present, b"")])
             with snapshot.open("wb") as file:
                 bolt.write(file, self._page_size, sorted(buckets.items()))
             snapshots.append_checksum(snapshot)
@@ -734,7 +805,7 @@ data:
     from dataclasses import dataclass
     from pathlib import Path
 
-    from . import MAX_LAG_SECONDS, Damaged, Failure, snapshots, times
+    from . import Damaged, Failure, snapshots, times
     from .keyspace import Keyspace
     from .segments import Archive, Segment
     from .snapshots import Backup
@@ -758,7 +829,7 @@ data:
 
 
     def replay(store: Store, target: Target, scratch: Path) -> str:
-        """Returns the backup's name, with "+" and the revision if changes were applied."""
+        """Returns the backup's name, "+" and the revision."""
         backup, revision = _choose(store, target, scratch)
         store.download([backup.name], scratch / "download")
         downloaded, snapshot = scratch / "download" / backup.name, scratch / "snapshot.db"
@@ -767,15 +838,14 @@ data:
         downloaded.rename(snapshot)
         with snapshots.opened(snapshot) as database:
             archive, start = Archive(store, backup.lineage), snapshots.revision_of(database)
-        segments = sorted(segment for segment in archive.segments() if segment.last > start)
+        segments = sorted(segment for segment in archive.segments() if segment.last >= start)
         end = revision or max(start, target.at_least, *(segment.last for segment in segments))
-        if end == start:
-            return backup.name
-        with closing(Keyspace(snapshot, scratch / "keys.sqlite")) as keys:
-            _advance(keys, archive, segments, end, scratch)
-            keys.write(snapshot)
+        if end > start:
+            with closing(Keyspace(snapshot, scratch / "keys.sqlite")) as keys:
+                _advance(keys, archive, segments, end, scratch)
+                keys.write(snapshot)
+            (scratch / "keys.sqlite").unlink()
         shutil.rmtree(scratch / "download", ignore_errors=True)
-        (scratch / "keys.sqlite").unlink()
         return f"{backup.name}+{end}"
 
 
@@ -816,28 +886,29 @@ data:
         """The revision before the first one that the archiver received after that time."""
         archive = Archive(store, backup.lineage)
         segments = sorted(archive.segments())
+        revision, known_until = max(
+            [
+                (snapshots.stored_revision(store, backup), backup.time),
+                *((item.last, item.time) for item in segments),
+            ]
+        )
         for segment in (segment for segment in segments if segment.time + 1 > time):
             (file,) = archive.download([segment], scratch / "download")
             try:
-                change = next(
-                    (item for item in segment.changes(file) if times.seconds_of(item["time"]) > time), None
-                )
+                changes = segment.changes(file)
             except Damaged as error:
                 raise Damaged(f"{error}. {_settle_for(segment.first - 1)}") from None
-            if change is None:
-                continue
-            if times.seconds_of(change.get("after", change["time"])) < time - MAX_LAG_SECONDS:
-                raise Failure(
-                    f"the archive does not know when the revision {change['revision']} was made, only that it "
-                    f"was between {change['after']} and {change['time']}. Use restore.toRevision"
-                )
-            return change["revision"] - 1
-        ends = [
-            (snapshots.stored_revision(store, backup), backup.time),
-            *((s.last, s.time + 1) for s in segments),
-        ]
-        revision, known_until = max(ends)
-        if time > known_until + MAX_LAG_SECONDS:
+            for change in changes:
+                if (received := times.seconds_of(change["time"])) <= time:
+                    known_until = max(known_until, received)
+                elif "after" in change and times.seconds_of(change["after"]) < time:
+                    raise Failure(
+                        f"the archive does not know when the revision {change['revision']} was made, only that "
+                        f"it was between {change['after']} and {change['time']}. Use restore.toRevision"
+                    )
+                else:
+                    return change["revision"] - 1
+        if time > known_until:
             raise Failure(
                 f"the archive ends at {times.text_of(known_until)}, and cannot show that nothing changed between "
                 f"then and restore.toTime. {_settle_for(revision)}"
@@ -851,17 +922,19 @@ data:
 
     def _advance(keys: Keyspace, archive: Archive, segments: list[Segment], end: int, scratch: Path) -> None:
         """Segments overlap if two archivers ran at once. A damaged one matters only if no other stands in."""
-        damage = ""
+        damage, backup = "", keys.revision
         for segment, file in _downloads(archive, [item for item in segments if item.first <= end], scratch):
             if segment.first > (start := keys.revision) + 1:
                 break
-            if segment.last <= start:
-                continue
             try:
-                changes, damage = segment.changes(file), ""
+                changes = segment.changes(file)
             except Damaged as error:
-                damage = str(error)
+                damage = str(error) if segment.last > start else damage
                 continue
+            # As when the cluster's volumes were put back to an earlier time, and it was then backed up.
+            if segment.first <= start == backup and not keys.results_from(segment.changes(file), segment.first):
+                raise Failure(f"the archive and the backup are of different histories. {_settle_for(backup)}")
+            damage = "" if segment.last > start else damage
             for change in changes:
                 if start < (revision := change["revision"]) <= end and not keys.apply(change):
                     misfit = f"the revision {revision} in the archive does not fit the keys before it"
@@ -943,7 +1016,7 @@ data:
     class Segment(NamedTuple):
         first: int
         last: int
-        # That of its last change, in whole seconds.
+        # That of its last change. A name has only the whole seconds.
         time: float
         checksum: str
         size: int = 0
@@ -1182,9 +1255,7 @@ data:
             if self._open:
                 self._open.close()
                 file = self._folder / str(self._first)
-                self._queue.append(
-                    (Segment(self._first, self.revision, int(self._time), checksum_of(file)), file)
-                )
+                self._queue.append((Segment(self._first, self.revision, self._time, checksum_of(file)), file))
                 self._open = None
 
         def oldest(self, *, may_cut: bool) -> tuple[Segment, Path] | None:
@@ -1349,7 +1420,7 @@ data:
     _RETRY_SECONDS = 0.25
     # How long the watch may be silent while the cluster is ahead of it. A busy member gets longer each time.
     _PATIENCE_SECONDS, _MAX_PATIENCE_SECONDS = 3, 120
-    # A change that may be older than this on arrival says so.
+    # A change says so if it may be older than this on arrival, or if it was made before the watch began.
     _LATE_SECONDS = 3
 
 
@@ -1357,7 +1428,7 @@ data:
         def __init__(self, revision: int) -> None:
             super().__init__(
                 f"the cluster does not have the archive's revision {revision}, as happens when its volumes are "
-                "put back to an earlier time. Move this lineage's backups and archive out of the destination"
+                "put back to an earlier time. Move this lineage's folder out of archive/, and take a backup"
             )
 
 
@@ -1397,7 +1468,7 @@ data:
                 self._skip()
             # A watch from a compacted revision can miss its deletions, so this one starts at one that we have.
             start, seen = spool.revision, 0
-            for change, is_last in self._changes(start):
+            for change, is_last in self._changes(start, head):
                 if change["revision"] > spool.revision + 1:
                     self._skip()
                     return
@@ -1415,7 +1486,7 @@ data:
                         self._fingerprint = seen
                 seen = 0 if is_last else seen
 
-        def _changes(self, start: int) -> Iterator[tuple[Change, bool]]:
+        def _changes(self, start: int, head: int) -> Iterator[tuple[Change, bool]]:
             """Each change, and whether it is the last of its revision. Only a fragment ends within one."""
             held: Change | None = None
             for response in self._stream.watch(start):
@@ -1426,7 +1497,7 @@ data:
                     return
                 if response.get("canceled"):
                     raise Unreachable(f"etcd ended the watch: {response.get('cancel_reason', '')[:200]}")
-                for change in self._parse(response):
+                for change in self._parse(response, head):
                     if held:
                         yield held, held["revision"] != change["revision"]
                     held = change
@@ -1434,15 +1505,15 @@ data:
                     yield held, True
                     held = None
 
-        def _parse(self, response: Json) -> Iterator[Change]:
+        def _parse(self, response: Json, head: int) -> Iterator[Change]:
             """The gateway gives numbers as text, and leaves out fields that are zero or empty."""
             now, since = time.time(), self.caught_up_at
             received = times.text_of(now, "milliseconds")
             for event in response.get("events", ()):
                 entry = event["kv"]
                 change = Change(revision=int(entry["mod_revision"]), time=received, key=entry["key"])
-                if now - since > _LATE_SECONDS:
-                    change["after"] = times.text_of(since)
+                if change["revision"] <= head or now - since > _LATE_SECONDS:
+                    change["after"] = times.text_of(since, "milliseconds")
                 if event.get("type") != "DELETE":
                     change["value"] = entry.get("value", "")
                     change["created"], change["version"] = int(entry["create_revision"]), int(entry["version"])

@@ -8,8 +8,11 @@ from itertools import count
 
 import pytest
 from archive import times
+from archive.gateway import Access
+from archive.keeper import Keeper
 from archive.replay import Target, replay
 from archive.segments import Archive
+from archive.spool import Spool
 from archive.store import Store
 
 from testbed import etcd_releases, tools
@@ -66,6 +69,14 @@ class Site:
             # -S shows that it needs nothing but the standard library.
             command = [sys.executable, "-S", "-m", "archive.archiver"]
             self.archiver = subprocess.Popen(command, env=os.environ | settings, stderr=log)
+
+    def keeper(self, revision):
+        """That of an archiver which has stored all up to this revision."""
+        access, spool = (
+            Access(f"http://127.0.0.1:{self._port}", self.cluster_id),
+            Spool(self.scratch / "spool", revision),
+        )
+        return Keeper(access, self.archive, spool, lambda: revision, self.scratch, "pod")
 
     def stop_archiver(self, how=signal.SIGTERM):
         self.archiver.send_signal(how)

@@ -8,9 +8,6 @@ from itertools import pairwise
 
 import pytest
 from archive import Failure, snapshots
-from archive.gateway import Access
-from archive.keeper import Keeper
-from archive.spool import Spool
 
 from tests.support.changes import b64, keys_at, revision_of, under
 from tests.support.etcd import VERSIONS
@@ -33,7 +30,7 @@ def test_every_revision_is_stored_once_through_kills_and_an_outage(site):
     site.writer.write_some()
     site.stop_archiver(signal.SIGKILL)
     site.writer.write_some()
-    # More than one response can hold, in one revision and in many.
+    # More than the archiver reads at a time, in one revision and in many.
     for number in range(5):
         site.call("kv/put", {"key": b64(f"/big/{number}" * 100_000), "value": b64("x" * 500_000)})
     site.call("kv/deleterange", under("/big/"))
@@ -104,8 +101,28 @@ def test_a_last_segment_that_a_crash_left_empty_is_written_again(site):
         assert keys_at(call) == keys_at(site.call)
 
 
-@pytest.mark.parametrize("later_writes", [0, 200])
-def test_it_does_not_go_on_after_a_history_that_the_cluster_no_longer_has(site, later_writes):
+def test_a_deletion_of_many_keys_is_archived_and_a_moment_in_an_outage_is_refused(site):
+    for start in range(0, 60_000, 120):
+        puts = [
+            {"request_put": {"key": b64(f"/events/default/pod-{at:030}")}} for at in range(start, start + 120)
+        ]
+        site.call("kv/txn", {"success": puts})
+    started(site)
+    site.call("kv/deleterange", under("/events/"))
+    site.wait_until_archived()
+    site.stop_archiver()
+    site.writer.write_some(3)
+    moment = time.time()
+    site.start_archiver()
+    site.wait_until_archived()
+    with site.restored() as call:
+        assert keys_at(call) == keys_at(site.call)
+    with pytest.raises(Failure, match="does not know when the revision"):
+        site.replay(time=moment)
+
+
+@pytest.mark.parametrize("later_writes", [2, 200])
+def test_a_history_that_the_cluster_no_longer_has_is_neither_continued_nor_replayed(site, later_writes):
     started(site)
     site.kill_etcd()
     shutil.copytree(site.folder / "data", site.folder / "earlier")
@@ -126,6 +143,11 @@ def test_it_does_not_go_on_after_a_history_that_the_cluster_no_longer_has(site, 
     assert site.archiver.wait() == 1
     assert f"Error: the cluster does not have the archive's revision {last}" in site.log
     assert site.segments() == segments
+    backup = site.back_up(time.time() + 5)
+    if site.revision < last:
+        with pytest.raises(Failure, match=f"different histories. The last good revision is {site.revision}:"):
+            site.replay()
+    assert site.replay(revision=site.revision)[0] == f"{backup}+{site.revision}"
 
 
 def test_it_takes_nothing_from_another_cluster_and_stops_for_a_wrong_password(site):
@@ -141,18 +163,31 @@ def test_it_takes_nothing_from_another_cluster_and_stops_for_a_wrong_password(si
     assert "not the right one" not in site.log
 
 
+def test_a_segment_that_someone_deletes_is_noticed_and_a_new_backup_bridges_it(site, monkeypatch):
+    started(site)
+    for _ in range(2):
+        site.writer.write_some(10)
+        last = site.wait_until_archived()
+    site.stop_archiver()
+    keeper = site.keeper(last)
+    keeper.look()
+    site.file_of(site.segments()[0]).unlink()
+    later = time.time() + 601
+    monkeypatch.setattr(time, "time", lambda: later)
+    keeper.look()
+    assert [revision for _, revision in keeper.backups] == [last]
+
+
 def test_retention_keeps_all_that_any_backup_needs_and_deletes_nothing_in_doubt(site, monkeypatch):
     def write():
         site.writer.write_some(10)
         return site.wait_until_archived()
 
     def segments_after_a_look(hours_later=2):
-        spool = Spool(site.scratch / "spool", last)
-        access = Access("http://127.0.0.1:1", site.cluster_id)
         later = time.time() + hours_later * 3600
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda: later)
-            Keeper(access, site.archive, spool, lambda: last, site.scratch, "pod").look()
+            site.keeper(last).look()
         return site.segments()
 
     started(site)

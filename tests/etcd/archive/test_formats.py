@@ -1,14 +1,14 @@
 import io
+import json
 import struct
 from contextlib import suppress
 
 import pytest
-from archive import MAX_LAG_SECONDS, Damaged, bolt, snapshots
+from archive import Damaged, bolt, snapshots
+from archive.gateway import responses
 from archive.keeper import unbroken_from
 from hypothesis import example, given
 from hypothesis import strategies as st
-
-from reconciler.etcd.disasters import archive
 
 PAGE = 256
 ITEMS = st.dictionaries(st.binary(min_size=1, max_size=40), st.binary(max_size=600), max_size=60)
@@ -71,5 +71,30 @@ def test_the_last_unbroken_run_is_found_in_any_order(spans, repeats):
     assert unbroken_from((first, first + more) for first, more in spans for _ in range(repeats)) == start
 
 
-def test_the_driver_and_the_archiver_promise_the_same_lag():
-    assert archive.MAX_LAG_SECONDS == MAX_LAG_SECONDS
+EVENTS = st.lists(
+    st.sampled_from([{"kv": {"key": "YQ==", "value": "A" * 300}}, {"type": "DELETE", "kv": {"key": "Yg=="}}]),
+    min_size=1,
+)
+
+
+@given(
+    st.lists(EVENTS, min_size=1), st.integers(60, 400), st.sampled_from([(",", ":"), (", ", ": ")]), st.data()
+)
+def test_long_responses_come_in_fragments_and_one_that_is_cut_never_seems_whole(
+    batches, limit, separators, data
+):
+    def whole_ones(stream):
+        events = []
+        for response in responses(io.BytesIO(stream), limit):
+            events += response["events"]
+            if not response.get("fragment"):
+                yield events
+                events = []
+
+    lines = ({"result": {"header": {"revision": "1"}, "events": events}} for events in batches)
+    stream = "".join(json.dumps(line, separators=separators) + "\n" for line in lines).encode()
+    assert list(whole_ones(stream)) == batches
+    cut, given_ones = stream[: data.draw(st.integers(0, len(stream) - 1))], []
+    with suppress(ValueError):
+        given_ones.extend(whole_ones(cut))
+    assert given_ones == batches[: cut.count(b"\n")]

@@ -16,10 +16,12 @@ class WithAnArchiver(History):
         super().__init__(*arguments)
         self.spec = self.spec | {"backup": self.spec["backup"] | {"continuous": True}}
         self.world.has_released_pack, self._cluster_ids = False, {}
-        self.recoveries_from_the_archive = 0
+        self.recoveries_from_the_archive, self._last_in_status = 0, None
 
     def run_a_pass(self, fault=None):
         self._archive()
+        last = self.status.get("archive", {}).get("lastSnapshot")
+        self._last_in_status = last or (self._last_in_status if "bootstrapped" in self.status else None)
         return super().run_a_pass(fault)
 
     def _archive(self):
@@ -47,10 +49,7 @@ class WithAnArchiver(History):
             self.spec = self.spec | {"backup": self.spec["backup"] | {"continuous": False}}
 
     def _take(self, step, **options):
-        promised, recovery = (
-            self.status.get("archive", {}).get("lastSnapshot"),
-            self.status.get("recovery", {}),
-        )
+        promised, recovery = self._last_in_status, self.status.get("recovery", {})
         super()._take(step, **options)
         if step.reason == "Recovered" and "revision" not in recovery and promised:
             archived, data = self.world.archives[promised.split("-")[1]], self.world.disks[0].data

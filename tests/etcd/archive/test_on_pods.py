@@ -8,14 +8,14 @@ from contextlib import closing
 from functools import partial
 
 import pytest
-from archive import MAX_LAG_SECONDS, times
+from archive import times
 
+from reconciler.etcd.disasters.archive import MAX_LAG_SECONDS
 from testbed.conda_images import PYTHON
 from tests.support.changes import RandomWriter, b64, keys_at, revision_of
 from tests.support.disasters import recover
 from tests.support.etcd import NEVER, Etcd, etcd_cluster
 from tests.support.network import fetch, free_port
-from tests.support.objects import secret
 from tests.support.packs import ETCD
 from tests.support.runbook import run_commands_under, spec_under
 from tests.support.waiting import eventually
@@ -144,27 +144,23 @@ def test_latest_finds_the_archive_by_itself_and_a_damaged_one_stalls_and_fails_t
     start_loop(ETCD)
     etcd.create(size=1, **spec | {"backup": spec["backup"] | {"drill": NEVER}})
     etcd.wait_for("Archiving", "Archived")
+    first_backup = etcd.status()["archive"]["lastSnapshot"]
+    kube.patch("Secret", "root", {"data": {"password": b64("second password")}})
+    etcd.password = "second password"
+    eventually(lambda: etcd.status()["archive"]["lastSnapshot"] != first_backup)
     etcd.etcdctl("put", "good", "yes")
     good = wait_until_archived(etcd)
-    kube.patch("Secret", "root", {"data": {"password": b64("second password")}})
-    eventually(lambda: etcd.steps("RootPasswordSet"))
-    etcd.password = "second password"
-    eventually(lambda: etcd.etcdctl("put", "newest", "yes"))
+    etcd.etcdctl("put", "newest", "yes")
     last = wait_until_archived(etcd)
     run_commands_under("Restore drills", kube)
     assert f"at revision {last}, in " in etcd.wait_for("DrillSucceeded", "Restorable")
 
-    # An archive has no users, so the copy has the password that its backup had.
-    kube.create(secret("old", password="first password"))
-    as_it_was = spec | {"auth": {"rootSecret": "old"}}
-    copy = restore(etcd, as_it_was, "latest")
-    copy.password = "first password"
+    copy = restore(etcd, spec, "latest")
     assert keys_of(copy) == ask(etcd, keys_at)
 
     store.write(segments_in(store)[-1], b"spoilt")
     kube.kubectl("create", "job", "--from=cronjob/demo-drill", "damaged")
-    copy = restore(etcd, as_it_was, "damaged")
-    copy.password = "first password"
+    copy = restore(etcd, spec, "damaged")
     advice = f"is damaged. The last good revision is {good}: to restore that, set restore.toRevision"
     assert advice in copy.wait_for("RestoreFailed")
     assert advice in etcd.wait_for("DrillFailed", "Restorable")
@@ -203,4 +199,4 @@ def test_an_outage_of_the_store_and_a_frozen_member_show_in_status_and_lose_noth
     etcd.wait_for("Hibernating", "Archived")
     eventually(lambda: not kube.list("Pod"))
     etcd.change(size=3, backup={"continuous": False})
-    assert (kube.list("Deployment"), etcd.status().get("archive")) == ([], None)
+    assert (kube.list("Deployment"), list(etcd.status()["archive"])) == ([], ["lastSnapshot"])

@@ -32,6 +32,7 @@ def recorded(new_site):
         before_the_mistake, moment = site.wait_until_archived(), time.time()
         site.call("kv/deleterange", under("/"))
         last = site.wait_until_archived()
+        last_time = times.seconds_of(site.report()["lastTime"])
         site.stop_archiver()
         shutil.copytree(site.root, site.folder / "whole")
         yield SimpleNamespace(**locals())
@@ -79,6 +80,14 @@ def test_a_lease_that_ended_before_the_archiver_could_ask_still_expires(site, re
         rewrite(site, segment, lambda changes: [{k: v for k, v in c.items() if k != "ttl"} for c in changes])
     with site.restored(revision=recorded.with_leases) as call:
         assert call("lease/timetolive", {"ID": recorded.leases[500]})["grantedTTL"] == "60"
+
+
+def test_the_newest_entry_has_the_last_revision_even_after_a_deletion_as_a_restore_raises_that(
+    site, recorded
+):
+    with snapshots.opened(site.replay()[1] / "snapshot.db") as database:
+        newest, _ = next(database.items(snapshots.KEYS, backwards=True))
+    assert snapshots.REVISION.unpack(newest)[0] == recorded.last
 
 
 def flip_a_bit(site, segment):
@@ -133,7 +142,9 @@ def test_the_newest_backup_that_is_not_past_the_target_is_used(site, recorded):
     newer = site.back_up(time.time() + 5)
     (site.root / "29990101T000000Z-ffffffff-other.db").write_bytes(b"another cluster's")
     ours = {"lineages": older.lineage}
-    assert site.replay(**ours)[0] == site.replay(revision=recorded.last, **ours)[0] == newer
+    assert (
+        site.replay(**ours)[0] == site.replay(revision=recorded.last, **ours)[0] == f"{newer}+{recorded.last}"
+    )
     assert site.replay(revision=recorded.last - 1, **ours)[0] == f"{older.name}+{recorded.last - 1}"
     assert site.replay(time=recorded.moment)[0] == f"{older.name}+{recorded.before_the_mistake}"
     assert site.replay(snapshot=older.name, revision=recorded.last)[0] == f"{older.name}+{recorded.last}"
@@ -148,14 +159,16 @@ def test_a_target_that_the_archive_cannot_vouch_for_is_refused(site, recorded):
         ({"revision": recorded.first - 1}, f"too early: the oldest backup is at revision {recorded.first}"),
         ({"revision": recorded.last + 1}, f"The last good revision is {recorded.last}:"),
         ({"time": recorded.moment - 86400}, "toTime is too early: the oldest backup is of 20"),
-        ({"time": recorded.moment + 86400}, f"cannot show that nothing changed .* is {recorded.last}:"),
+        ({"time": recorded.last_time + 0.01}, f"cannot show that nothing changed .* is {recorded.last}:"),
         ({"snapshot": "old.db", "revision": 5}, "no backup named old.db that an archive can continue"),
     ]
     for target, words in refusals:
         with pytest.raises(Failure, match=words):
             site.replay(**target)
 
-    late = {"after": times.text_of(recorded.moment - 60)}
+    assert site.replay(time=recorded.last_time)[0].endswith(f"+{recorded.last}")
+
+    late = {"after": times.text_of(recorded.moment - 0.01, "milliseconds")}
     rewrite(site, site.segments()[-1], lambda changes: [change | late for change in changes])
     with pytest.raises(Failure, match=f"does not know when the revision {recorded.last} was made"):
         site.replay(time=recorded.moment)

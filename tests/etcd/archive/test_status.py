@@ -66,6 +66,12 @@ def test_without_a_quorum_the_archiver_stays_as_it_is():
     assert archive.for_templates(state_with({}, **down)) is None
 
 
+def test_the_archivers_last_backup_is_remembered_when_it_is_turned_off():
+    state = state_with(BEFORE)
+    state.spec["backup"] = {"s3": BACKUP["s3"]}
+    assert archive.report(state).status == {"lastSnapshot": EXTENT["lastSnapshot"]}
+
+
 def test_only_its_own_pods_report_is_believed():
     reply = EXTENT | {"pod": "ours", "lagSeconds": 3, "problem": ""}
     assert parse_report(reply, "ours") == ArchiveReport(3, "", EXTENT)
@@ -104,6 +110,7 @@ def test_what_pip_compiles_is_no_part_of_a_pack(tmp_path):
     [
         ({"toRevision": 5, "toTime": "2026-01-01T00:00:00Z"}, "Set toRevision or toTime, not both"),
         ({"toTime": "2026-01-01 00:00"}, "spec.restore.toTime"),
+        ({"toRevision": 5, "ifExists": True}, "Remove ifExists"),
         ({"toRevision": 0}, "spec.restore.toRevision"),
     ],
 )

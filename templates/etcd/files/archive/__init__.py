@@ -4,9 +4,6 @@ It runs from a ConfigMap in a stock Python image, so it may use only the standar
 docs/etcd-archive.md has the format.
 """
 
-# The most that the archive may be behind the cluster.
-MAX_LAG_SECONDS = 10
-
 
 class Failure(Exception):
     """Its text is for the user, and holds no key or value."""

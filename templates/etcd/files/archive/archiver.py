@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
@@ -17,7 +18,7 @@ from socketserver import ThreadingTCPServer
 
 from . import Damaged, Failure, snapshots, times
 from .gateway import Access, Json, WrongPassword
-from .keeper import Keeper
+from .keeper import BACKUP_IS_DUE, Keeper
 from .segments import Archive, Segment
 from .spool import Spool
 from .store import Store
@@ -25,7 +26,7 @@ from .watcher import Diverged, Watcher, fingerprint
 
 log = logging.getLogger(__name__)
 
-# This leaves time for the upload, and for an election, within MAX_LAG_SECONDS.
+# This leaves time for the upload, and for an election, within the 10 s that the archive may be behind.
 _UPLOAD_SECONDS = 4
 # The cluster's revision is asked for every second, so a quiet archive is confirmed at least this often.
 _CONFIRMED_SECONDS = 3
@@ -65,12 +66,13 @@ class Archiver:
             "problem": self._problem or watcher.problem or self.keeper.problem,
         }
         if backups:
-            (oldest, first), (newest, revision) = backups[0], backups[-1]
-            last, last_time = max((self._last.last, self._last.time + 1), (revision, newest.time))
-            report |= {"firstRevision": first, "firstTime": times.text_of(oldest.time)}
+            (oldest, first), (newest, revision) = min(backups, key=lambda item: item[1]), backups[-1]
+            last, last_time = max((self._last.last, self._last.time), (revision, newest.time))
             report |= {
+                "firstRevision": first,
+                "firstTime": times.text_of(oldest.time),
                 "lastRevision": last,
-                "lastTime": times.text_of(last_time),
+                "lastTime": times.text_of(last_time, "milliseconds"),
                 "lastSnapshot": newest.name,
             }
         return report
@@ -87,8 +89,9 @@ def _resume(archive: Archive, scratch: Path) -> tuple[Segment, int | None, float
         except Damaged as error:
             log.warning("%s, so they are archived again", error)
             continue
-        change = next(change for change in segment.changes(file) if change["revision"] == segment.last)
+        (change,) = deque(segment.changes(file), maxlen=1)
         log.info("going on after the revision %d", segment.last)
+        segment = segment._replace(time=times.seconds_of(change["time"]))
         return segment, last, times.seconds_of(change.get("after", change["time"]))
     # Without a segment, it goes on from the newest backup, or else from now.
     for backup in reversed(archive.backups()):
@@ -131,6 +134,9 @@ def main() -> None:
     def crash(thread: threading.ExceptHookArgs) -> None:
         if not isinstance(thread.exc_value, Diverged | WrongPassword):
             threading.__excepthook__(thread)
+        # A watch does not show the new password, and a restore should not need the old one.
+        if isinstance(thread.exc_value, WrongPassword):
+            (scratch / BACKUP_IS_DUE).touch()
         crashes.append(thread.exc_value)
         stop.set()
 

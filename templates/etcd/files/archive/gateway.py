@@ -8,6 +8,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,6 +23,9 @@ _ANSWER_SECONDS = 3
 _LOGIN_SECONDS = 10
 _SNAPSHOT_SECONDS = 60
 _NEEDS_LOGIN = re.compile("user name is empty|permission denied|invalid auth token|auth store is old")
+# An event holds one object, whose texts are numbers or base64. The events come last in a response.
+_EVENT = re.compile(rb"[\s,]*+(\{[^{}]*+\{[^{}]*+\}[^{}]*+\})")
+_END_OF_EVENTS = re.compile(rb"\s*\]\s*\}\s*\}\s*\n")
 
 
 class Unreachable(Failure):
@@ -56,8 +60,8 @@ class Gateway:
         return int(self._call("lease/timetolive", {"ID": str(lease)}).get("grantedTTL", 0)) or None
 
     def watch(self, revision: int) -> Iterator[Json]:
-        """Call `revision` first. With fragments, no response is much larger than the largest request."""
-        request = {"key": _ZERO, "range_end": _ZERO, "start_revision": str(revision), "fragment": True}
+        """Call `revision` first. It asks for no fragments, which for many small events cost etcd minutes."""
+        request = {"key": _ZERO, "range_end": _ZERO, "start_revision": str(revision)}
         return self._stream("watch", {"create_request": request}, None)
 
     def snapshot(self) -> Iterator[Json]:
@@ -88,8 +92,7 @@ class Gateway:
 
     def _stream(self, path: str, body: Json, seconds: float | None) -> Iterator[Json]:
         with self._closed_on_failure():
-            for line in self._post(path, body, seconds):
-                yield _answered(json.loads(line))["result"]
+            yield from responses(self._post(path, body, seconds))
 
     def _log_in(self) -> None:
         self._token, login = "", {"name": "root", "password": self._access.password}
@@ -137,6 +140,27 @@ class Gateway:
         except (LookupError, TypeError, ValueError, AttributeError):
             self.close()
             raise Unreachable("etcd's answer is cut short or not understood") from None
+
+
+def responses(stream: BufferedIOBase, limit: int = 1 << 20) -> Iterator[Json]:
+    """A stream has one a line. A long one is given in fragments, so that it is never in memory whole."""
+    while line := stream.readline(limit):
+        if line.endswith(b"\n"):
+            yield _answered(json.loads(line))["result"]
+            continue
+        _, rest = re.split(rb'"events":\s*\[', line, maxsplit=1)
+        while True:
+            events, position = [], 0
+            while event := _EVENT.match(rest, position):
+                events.append(json.loads(event[1]))
+                position = event.end()
+            is_last = bool(_END_OF_EVENTS.fullmatch(rest, position))
+            yield {"events": events, "fragment": not is_last}
+            if is_last:
+                break
+            if rest.endswith(b"\n") or not (more := stream.readline(limit)):
+                raise ValueError
+            rest = rest[position:] + more
 
 
 def _answered(reply: Json) -> Json:

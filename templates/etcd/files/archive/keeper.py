@@ -19,6 +19,10 @@ from .spool import Spool
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS, _RETRY_SECONDS = 30, 5
+# How often the whole archive is listed while the backups stay the same.
+_SURVEY_SECONDS = 600
+# While a file of this name is in the scratch folder, a backup is due.
+BACKUP_IS_DUE = "backup-is-due"
 # A backup's Job is stopped after an hour. Until then it may store a snapshot that is that old.
 _BACKUP_SECONDS = 3600
 
@@ -29,6 +33,7 @@ class Chain(NamedTuple):
     backups: list[tuple[Backup, int]]
     # The spool's origin at the time. If that has moved, there is a newer gap.
     origin: int
+    time: float
 
 
 def unbroken_from(spans: Iterable[tuple[int, float]]) -> int:
@@ -58,15 +63,16 @@ class Keeper:
         """`stored` gives the last revision that was uploaded."""
         self._access, self._archive, self._spool, self._stored = access, archive, spool, stored
         self._file, self._suffix = scratch / "snapshot.db", pod.rpartition("-")[2]
+        self._mark = scratch / BACKUP_IS_DUE
         # None for a backup that is damaged.
         self._revisions: dict[Backup, int | None] = {}
         self._backed_up_at, self._pause = -inf, 0.0
-        self._chain = Chain([], 0)
+        self._chain = Chain([], 0, 0)
         self.problem = ""
 
     @property
     def backups(self) -> list[tuple[Backup, int]]:
-        backups, origin = self._chain
+        backups, origin, _ = self._chain
         return backups if origin == self._spool.origin else []
 
     def keep(self) -> NoReturn:
@@ -84,15 +90,20 @@ class Keeper:
                 time.sleep(0.2)
 
     def look(self) -> None:
-        if self._survey() and not self.backups:
+        self._survey()
+        if not self.backups or self._mark.exists():
             self._back_up()
+            self._mark.unlink(missing_ok=True)
             self._survey()
 
-    def _survey(self) -> bool:
-        """The whole archive is listed only when the backups have changed. False if nothing has."""
+    def _survey(self) -> None:
         origin, stored, backups = self._spool.origin, self._stored(), self._archive.backups()
-        if backups == list(self._revisions) and self.backups:
-            return False
+        if (
+            backups == list(self._revisions)
+            and self.backups
+            and time.time() < self._chain.time + _SURVEY_SECONDS
+        ):
+            return
         revisions = {backup: self._revisions.get(backup) or self._revision_of(backup) for backup in backups}
         spans = ((segment.first, segment.last) for segment in self._archive.segments())
         # The rest is in the spool, or yet to come.
@@ -100,10 +111,9 @@ class Keeper:
         usable = [
             (backup, revision) for backup, revision in revisions.items() if revision and revision >= start - 1
         ]
-        self._chain, self._revisions = Chain(usable, origin), revisions
+        self._chain, self._revisions = Chain(usable, origin, time.time()), revisions
         if usable and None not in revisions.values():
             self._prune(min(filter(None, revisions.values())))
-        return True
 
     def _revision_of(self, backup: Backup) -> int | None:
         try:
@@ -120,7 +130,7 @@ class Keeper:
     def _back_up(self) -> None:
         # These count towards `keep`, so a cluster that keeps overtaking the watch must not get too many.
         if (waited := time.monotonic() - self._backed_up_at) < self._pause:
-            raise Failure("it has fallen behind a compaction again, and waits before it takes another backup")
+            raise Failure("the archive needs a new backup again, and the archiver waits before it takes one")
         try:
             with closing(Gateway(self._access)) as gateway, self._file.open("wb") as file:
                 gateway.revision()

@@ -7,6 +7,7 @@ password is needed, and no lease can expire.
 import sqlite3
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from . import bolt, snapshots
@@ -15,6 +16,20 @@ from .snapshots import CREATED, KEY, KEYS, LEASE, LEASES, META, MODIFIED, REVISI
 
 # For a lease that had ended before the archiver could ask about it.
 _DEFAULT_TTL = 60
+
+
+def _entry(key: bytes, put: Change) -> bytes:
+    """As etcd stores it."""
+    return snapshots.encode(
+        {
+            KEY: key,
+            CREATED: put["created"],
+            MODIFIED: put["revision"],
+            VERSION: put["version"],
+            VALUE: b64decode(put["value"]),
+            LEASE: put.get("lease", 0),
+        }
+    )
 
 
 class Keyspace:
@@ -44,6 +59,19 @@ class Keyspace:
                 row = [fields[KEY], fields[CREATED], fields[VERSION], fields.get(LEASE, 0), revision, entry]
                 self._keys.execute("replace into keys values (?, ?, ?, ?, null, ?, ?)", row)
 
+    def results_from(self, changes: Iterable[Change], first: int) -> bool:
+        """Whether these changes, from the revision `first` to the present one, left the keys as they are."""
+        last = {b64decode(item["key"]): item for item in changes if item["revision"] <= self.revision}
+        since = REVISION.pack(first, b"_", 0)
+        changed = dict(self._keys.execute("select key, entry from keys where revision >= ?", [since]))
+        deleted = (key for key, change in last.items() if "value" not in change)
+        is_left = any(
+            self._keys.execute("select 1 from keys where key = ?", [key]).fetchone() for key in deleted
+        )
+        return not is_left and changed == {
+            key: _entry(key, item) for key, item in last.items() if "value" in item
+        }
+
     def apply(self, change: Change) -> bool:
         """False if the key was not as the change implies, so that the two are not of one history."""
         revision, key = change["revision"], b64decode(change["key"])
@@ -56,13 +84,16 @@ class Keyspace:
         return is_next and changed == 1
 
     def _put(self, key: bytes, change: Change) -> int:
-        revision, created, version = change["revision"], change["created"], change["version"]
-        value, lease = b64decode(change["value"]), change.get("lease", 0)
-        entry = snapshots.encode(
-            {KEY: key, CREATED: created, MODIFIED: revision, VERSION: version, VALUE: value, LEASE: lease}
-        )
-        place = REVISION.pack(revision, b"_", self._place)
-        row = [key, created, version, lease, change.get("ttl"), place, entry]
+        place, version = REVISION.pack(change["revision"], b"_", self._place), change["version"]
+        row = [
+            key,
+            change["created"],
+            version,
+            change.get("lease", 0),
+            change.get("ttl"),
+            place,
+            _entry(key, change),
+        ]
         statement = (
             "insert or ignore into keys values (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
             if version == 1
@@ -73,14 +104,17 @@ class Keyspace:
 
     def write(self, snapshot: Path) -> None:
         """Only each key's newest entry is written, so the snapshot says that it is compacted."""
-        marks = dict.fromkeys(snapshots.COMPACTION_MARKS, REVISION.pack(self.revision, b"_", 0))
-        self._others[META] |= marks
+        present = REVISION.pack(self.revision, b"_", 0)
+        self._others[META] |= dict.fromkeys(snapshots.COMPACTION_MARKS, present)
         self._others[LEASES] |= dict(self._leases())
         buckets: dict[bytes, Iterable[bolt.Item]] = {
             name: sorted(items.items()) for name, items in self._others.items()
         }
         self._keys.execute("create index by_revision on keys (revision)")
-        buckets[KEYS] = self._keys.execute("select revision, entry from keys order by revision")
+        # A restore raises the revision from the newest entry's, so a deletion leaves one without a key.
+        has_entry = self._keys.execute("select 1 from keys where revision >= ?", [present]).fetchone()
+        entries = self._keys.execute("select revision, entry from keys order by revision")
+        buckets[KEYS] = chain(entries, [] if has_entry else [(present, b"")])
         with snapshot.open("wb") as file:
             bolt.write(file, self._page_size, sorted(buckets.items()))
         snapshots.append_checksum(snapshot)

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import MAX_LAG_SECONDS, Damaged, Failure, snapshots, times
+from . import Damaged, Failure, snapshots, times
 from .keyspace import Keyspace
 from .segments import Archive, Segment
 from .snapshots import Backup
@@ -33,7 +33,7 @@ class Target:
 
 
 def replay(store: Store, target: Target, scratch: Path) -> str:
-    """Returns the backup's name, with "+" and the revision if changes were applied."""
+    """Returns the backup's name, "+" and the revision."""
     backup, revision = _choose(store, target, scratch)
     store.download([backup.name], scratch / "download")
     downloaded, snapshot = scratch / "download" / backup.name, scratch / "snapshot.db"
@@ -42,15 +42,14 @@ def replay(store: Store, target: Target, scratch: Path) -> str:
     downloaded.rename(snapshot)
     with snapshots.opened(snapshot) as database:
         archive, start = Archive(store, backup.lineage), snapshots.revision_of(database)
-    segments = sorted(segment for segment in archive.segments() if segment.last > start)
+    segments = sorted(segment for segment in archive.segments() if segment.last >= start)
     end = revision or max(start, target.at_least, *(segment.last for segment in segments))
-    if end == start:
-        return backup.name
-    with closing(Keyspace(snapshot, scratch / "keys.sqlite")) as keys:
-        _advance(keys, archive, segments, end, scratch)
-        keys.write(snapshot)
+    if end > start:
+        with closing(Keyspace(snapshot, scratch / "keys.sqlite")) as keys:
+            _advance(keys, archive, segments, end, scratch)
+            keys.write(snapshot)
+        (scratch / "keys.sqlite").unlink()
     shutil.rmtree(scratch / "download", ignore_errors=True)
-    (scratch / "keys.sqlite").unlink()
     return f"{backup.name}+{end}"
 
 
@@ -91,28 +90,29 @@ def _revision_at(store: Store, backup: Backup, time: float, scratch: Path) -> in
     """The revision before the first one that the archiver received after that time."""
     archive = Archive(store, backup.lineage)
     segments = sorted(archive.segments())
+    revision, known_until = max(
+        [
+            (snapshots.stored_revision(store, backup), backup.time),
+            *((item.last, item.time) for item in segments),
+        ]
+    )
     for segment in (segment for segment in segments if segment.time + 1 > time):
         (file,) = archive.download([segment], scratch / "download")
         try:
-            change = next(
-                (item for item in segment.changes(file) if times.seconds_of(item["time"]) > time), None
-            )
+            changes = segment.changes(file)
         except Damaged as error:
             raise Damaged(f"{error}. {_settle_for(segment.first - 1)}") from None
-        if change is None:
-            continue
-        if times.seconds_of(change.get("after", change["time"])) < time - MAX_LAG_SECONDS:
-            raise Failure(
-                f"the archive does not know when the revision {change['revision']} was made, only that it "
-                f"was between {change['after']} and {change['time']}. Use restore.toRevision"
-            )
-        return change["revision"] - 1
-    ends = [
-        (snapshots.stored_revision(store, backup), backup.time),
-        *((s.last, s.time + 1) for s in segments),
-    ]
-    revision, known_until = max(ends)
-    if time > known_until + MAX_LAG_SECONDS:
+        for change in changes:
+            if (received := times.seconds_of(change["time"])) <= time:
+                known_until = max(known_until, received)
+            elif "after" in change and times.seconds_of(change["after"]) < time:
+                raise Failure(
+                    f"the archive does not know when the revision {change['revision']} was made, only that "
+                    f"it was between {change['after']} and {change['time']}. Use restore.toRevision"
+                )
+            else:
+                return change["revision"] - 1
+    if time > known_until:
         raise Failure(
             f"the archive ends at {times.text_of(known_until)}, and cannot show that nothing changed between "
             f"then and restore.toTime. {_settle_for(revision)}"
@@ -126,17 +126,19 @@ def _settle_for(revision: int) -> str:
 
 def _advance(keys: Keyspace, archive: Archive, segments: list[Segment], end: int, scratch: Path) -> None:
     """Segments overlap if two archivers ran at once. A damaged one matters only if no other stands in."""
-    damage = ""
+    damage, backup = "", keys.revision
     for segment, file in _downloads(archive, [item for item in segments if item.first <= end], scratch):
         if segment.first > (start := keys.revision) + 1:
             break
-        if segment.last <= start:
-            continue
         try:
-            changes, damage = segment.changes(file), ""
+            changes = segment.changes(file)
         except Damaged as error:
-            damage = str(error)
+            damage = str(error) if segment.last > start else damage
             continue
+        # As when the cluster's volumes were put back to an earlier time, and it was then backed up.
+        if segment.first <= start == backup and not keys.results_from(segment.changes(file), segment.first):
+            raise Failure(f"the archive and the backup are of different histories. {_settle_for(backup)}")
+        damage = "" if segment.last > start else damage
         for change in changes:
             if start < (revision := change["revision"]) <= end and not keys.apply(change):
                 misfit = f"the revision {revision} in the archive does not fit the keys before it"

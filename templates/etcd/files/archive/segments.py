@@ -35,7 +35,7 @@ class Change(TypedDict):
 class Segment(NamedTuple):
     first: int
     last: int
-    # That of its last change, in whole seconds.
+    # That of its last change. A name has only the whole seconds.
     time: float
     checksum: str
     size: int = 0

@@ -55,9 +55,7 @@ class Spool:
         if self._open:
             self._open.close()
             file = self._folder / str(self._first)
-            self._queue.append(
-                (Segment(self._first, self.revision, int(self._time), checksum_of(file)), file)
-            )
+            self._queue.append((Segment(self._first, self.revision, self._time, checksum_of(file)), file))
             self._open = None
 
     def oldest(self, *, may_cut: bool) -> tuple[Segment, Path] | None:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.25
 # How long the watch may be silent while the cluster is ahead of it. A busy member gets longer each time.
 _PATIENCE_SECONDS, _MAX_PATIENCE_SECONDS = 3, 120
-# A change that may be older than this on arrival says so.
+# A change says so if it may be older than this on arrival, or if it was made before the watch began.
 _LATE_SECONDS = 3
 
 
@@ -28,7 +28,7 @@ class Diverged(Exception):
     def __init__(self, revision: int) -> None:
         super().__init__(
             f"the cluster does not have the archive's revision {revision}, as happens when its volumes are "
-            "put back to an earlier time. Move this lineage's backups and archive out of the destination"
+            "put back to an earlier time. Move this lineage's folder out of archive/, and take a backup"
         )
 
 
@@ -68,7 +68,7 @@ class Watcher:
             self._skip()
         # A watch from a compacted revision can miss its deletions, so this one starts at one that we have.
         start, seen = spool.revision, 0
-        for change, is_last in self._changes(start):
+        for change, is_last in self._changes(start, head):
             if change["revision"] > spool.revision + 1:
                 self._skip()
                 return
@@ -86,7 +86,7 @@ class Watcher:
                     self._fingerprint = seen
             seen = 0 if is_last else seen
 
-    def _changes(self, start: int) -> Iterator[tuple[Change, bool]]:
+    def _changes(self, start: int, head: int) -> Iterator[tuple[Change, bool]]:
         """Each change, and whether it is the last of its revision. Only a fragment ends within one."""
         held: Change | None = None
         for response in self._stream.watch(start):
@@ -97,7 +97,7 @@ class Watcher:
                 return
             if response.get("canceled"):
                 raise Unreachable(f"etcd ended the watch: {response.get('cancel_reason', '')[:200]}")
-            for change in self._parse(response):
+            for change in self._parse(response, head):
                 if held:
                     yield held, held["revision"] != change["revision"]
                 held = change
@@ -105,15 +105,15 @@ class Watcher:
                 yield held, True
                 held = None
 
-    def _parse(self, response: Json) -> Iterator[Change]:
+    def _parse(self, response: Json, head: int) -> Iterator[Change]:
         """The gateway gives numbers as text, and leaves out fields that are zero or empty."""
         now, since = time.time(), self.caught_up_at
         received = times.text_of(now, "milliseconds")
         for event in response.get("events", ()):
             entry = event["kv"]
             change = Change(revision=int(entry["mod_revision"]), time=received, key=entry["key"])
-            if now - since > _LATE_SECONDS:
-                change["after"] = times.text_of(since)
+            if change["revision"] <= head or now - since > _LATE_SECONDS:
+                change["after"] = times.text_of(since, "milliseconds")
             if event.get("type") != "DELETE":
                 change["value"] = entry.get("value", "")
                 change["created"], change["version"] = int(entry["create_revision"]), int(entry["version"])
