@@ -17,6 +17,7 @@ _PLAIN = re.compile(r"(?:[\w/$(]|--?\w)[\w ./:=@$()+,;*'-]*(?<![ :])")
 _NUMBER_OR_DATE_ELSEWHERE = re.compile(r"\d{4}-\d\d?-\d\d?.*|-?\d[\d_]*(:[\d_.]+)+|-?0[xob]\w+|-?[\d_.eE+-]+")
 _NOT_FOR_A_BLOCK = f"(?m)[\x00-\x08\x0b-\x1f{_RISKY}]|\\A\\s|[ \t]$|\n\n\\Z"
 _MAX_SIMPLE_KEY = 128
+_COLLECTIONS = (dict, list)
 
 
 def _escape_risky(text: str) -> str:
@@ -48,7 +49,7 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
     deeper = indent + "  "
     if isinstance(value, list):
         for item in value:
-            if item and isinstance(item, (dict, list)):
+            if item and isinstance(item, _COLLECTIONS):
                 _write_collection(item, f"{first_indent}- ", deeper, out)
             else:
                 out.append(f"{first_indent}- {_leaf(item, deeper)}\n")
@@ -58,7 +59,7 @@ def _write_collection(value: Json, first_indent: str, indent: str, out: list[str
         name = _string(key) if len(key) <= _MAX_SIMPLE_KEY else f"? {_string(key)}\n{indent}"
         if type(item) is str and "\n" not in item:
             out.append(f"{first_indent}{name}: {_string(item)}\n")
-        elif item and isinstance(item, (dict, list)):
+        elif item and isinstance(item, _COLLECTIONS):
             out.append(f"{first_indent}{name}:\n")
             _write_collection(item, deeper, deeper, out)
         else:
@@ -76,6 +77,8 @@ def _leaf(value: Json, indent: str) -> str:
 def _scalar(value: Json) -> str:
     if isinstance(value, str):
         return _string(value)
+    if type(value) is int:
+        return str(value)
     text = json.dumps(value)
     # YAML 1.1 takes 1e-07 for a string.
     return text.replace("e", ".0e") if isinstance(value, float) and "." not in text else text

@@ -60,11 +60,12 @@ def awaited_by(pending: Iterable[Pending]) -> tuple[LiveField, ...]:
 def parts_of(output: Iterable[Any]) -> list[Part]:
     parts: list[Part] = []
     for piece in output:
-        if type(piece) is PendingFragment:
-            piece = piece.fragment
         if type(piece) is Literal or type(piece) is Hole:
             parts.append(piece)
-        elif type(piece) is Fragment:
+            continue
+        if type(piece) is PendingFragment:
+            piece = piece.fragment
+        if type(piece) is Fragment:
             column = 0 if piece._is_indented else _column(parts)
             parts += _shifted(piece._parts, column) if column else piece._parts
         else:
@@ -76,6 +77,8 @@ def expression(value: Any) -> Fragment | Hole:
     """What `{{ value }}` puts in the output."""
     value = value.fragment if type(value) is PendingFragment else value
     budget.charged(value)
+    if type(value) is str:
+        return Hole(value)
     if type(value) is Fragment:
         budget.spend(budget.ITEM_BYTES * len(value._parts))
         return value

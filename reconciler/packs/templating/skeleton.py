@@ -13,6 +13,7 @@ from reconciler.manifests.yaml.scalars import as_text
 from reconciler.manifests.yaml.values import OMITTED, construct
 from reconciler.packs.templating.fragments import Hole, awaited_by
 from reconciler.packs.templating.pending import LiveField, NotKnown, Pending
+from reconciler.packs.templating.stencil import Stencil
 
 # Unicode reserves these for a program's own use. A template may not contain them.
 OPEN, CLOSE = "\ufdd0", "\ufdd1"
@@ -34,6 +35,8 @@ class Skeleton:
         if problems := [self.trace(item) for item in parsed if isinstance(item, Problem)]:
             raise InputError(*problems)
         self._nodes = [item for item in parsed if not isinstance(item, Problem)]
+        # With a merge, a hole that is left out uncovers the merged value.
+        self._stencils = [None if "<<" in text else Stencil.of(node, OPEN) for node in self._nodes]
 
     def fill(self, holes: Sequence[Hole]) -> list["Output"]:
         """Raises InputError, or NotKnown if a pending value stands where a placeholder cannot."""
@@ -63,9 +66,9 @@ class Skeleton:
             return "".join(pieces)
 
         outputs = []
-        for node in self._nodes:
+        for node, stencil in zip(self._nodes, self._stencils, strict=True):
             earlier_problems = len(problems)
-            value = construct(node, problems, fill_scalar, OPEN)
+            value = stencil.fill(fill_scalar) if stencil else construct(node, problems, fill_scalar, OPEN)
             if pending and len(problems) > earlier_problems:
                 raise NotKnown(awaited_by(pending))
             if value not in (None, OMITTED):
