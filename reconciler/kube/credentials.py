@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.kube.exec_plugin import ExecPlugin, uses_plugin
-from reconciler.kube.kubeconfig import Context, impersonation_headers, read_context
+from reconciler.kube.kubeconfig import Context, impersonation_headers, read_context, static_authorization
 from reconciler.kube.proxies import proxy_for
 from reconciler.kube.tls import load_key_pair
 from reconciler.manifests.problems import InputError, Problem
@@ -19,6 +19,7 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 # The kubelet replaces a token long before it expires.
 _RELOAD_SECONDS = 60
 _LEAST_SECONDS_BETWEEN_RELOADS = 1
+_INSECURE = "insecure-skip-tls-verify"
 
 
 @dataclass(frozen=True)
@@ -31,29 +32,40 @@ class Access:
     impersonation: tuple[tuple[str, str], ...] = ()
 
 
-def _read_key_pair(certificate: str | None, key: str | None) -> bytes:
-    return (
-        b"\n".join(read_file(Path(file), file) for file in (certificate, key) if file) if certificate else b""
-    )
-
-
 class _Login:
     """A kubeconfig context and its issued credentials, kept until the server refuses them."""
 
     def __init__(self, context: Context) -> None:
+        self.cluster, self._user = context.cluster, context.user
+        self.impersonation, self.proxy = impersonation_headers(self._user), proxy_for(self.cluster)
+        self.plugin = ExecPlugin(self._user, self.cluster) if uses_plugin(self._user) else None
+        self._provider: Any = None
+
+    async def credentials(self) -> tuple[str | None, bytes]:
+        """The Authorization header, and a client certificate with its key."""
+        user = self._user
+        if self.plugin:
+            issued = await self.plugin.credential()
+            return issued.token and f"Bearer {issued.token}", issued.key_pair
+        provided = await self._ask_the_provider() if "auth-provider" in user.fields else None
+        certificate = user.content("client-certificate")
+        key_pair = certificate and certificate + b"\n" + user.content("client-key")
+        return provided or static_authorization(user), key_pair
+
+    async def _ask_the_provider(self) -> str | None:
+        """The loader is kept, as it holds the newest refresh token."""
+        from kubernetes.aio.client import Configuration
         from kubernetes.aio.config.kube_config import KubeConfigLoader
 
-        cluster, user = context.cluster, context.user
-        self.impersonation, self.proxy = impersonation_headers(user), proxy_for(cluster)
-        self.plugin = ExecPlugin(user, cluster) if uses_plugin(user) else None
-        # The library reads certificates, tokens and auth providers. It must not run the plugin too.
-        without_plugin = {key: value for key, value in user.fields.items() if key != "exec"}
         config = {
             "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-            "clusters": [{"name": "chosen", "cluster": cluster.fields}],
-            "users": [{"name": "chosen", "user": without_plugin}],
+            "clusters": [{"name": "chosen", "cluster": {}}],
+            "users": [{"name": "chosen", "user": {"auth-provider": self._user.fields["auth-provider"]}}],
         }
-        self.loader: Any = KubeConfigLoader(config, "chosen")
+        self._provider = self._provider or KubeConfigLoader(config, "chosen")
+        await self._provider.load_and_set(loaded := Configuration())
+        authorization: str | None = loaded.api_key.get("BearerToken")
+        return authorization
 
 
 class Credentials:
@@ -109,7 +121,7 @@ class Credentials:
             self._failure = None
         except InputError as error:
             self._failure, self._login = error, None
-        except Exception as error:  # the library has no error type of its own for a malformed file
+        except Exception as error:  # an auth provider has no error type of its own
             source = SERVICE_ACCOUNT if self.in_cluster else self._files[0]
             self._failure = InputError(
                 Problem(f"the credentials cannot be loaded: {error}", file=str(source))
@@ -124,39 +136,35 @@ class Credentials:
         host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         return Access(
             server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-            tls=self._tls(str(SERVICE_ACCOUNT / "ca.crt"), b"", verify=True),
+            tls=self._tls((SERVICE_ACCOUNT / "ca.crt").read_bytes(), b"", verify=True),
             authorization=f"Bearer {(SERVICE_ACCOUNT / 'token').read_text().strip()}",
         )
 
     async def _from_kubeconfig(self) -> Access:
-        from kubernetes.aio.client import Configuration
-
         login = self._login = self._login or _Login(read_context(self._files, self._context_name))
-        loaded = Configuration()
-        await login.loader.load_and_set(loaded)
-        authorization = loaded.api_key.get("BearerToken")
-        key_pair = _read_key_pair(loaded.cert_file, loaded.key_file)
-        if login.plugin:
-            issued = await login.plugin.credential()
-            authorization, key_pair = issued.token and f"Bearer {issued.token}", issued.key_pair
+        cluster, (authorization, key_pair) = login.cluster, await login.credentials()
         if authorization and not authorization.strip().isprintable():
             message = "the user's token has a line break or a control character: put it on one line"
             raise InputError(Problem(message, file=str(self._files[0])))
+        server = str(cluster.fields["server"]).rstrip("/")
+        authority = cluster.content("certificate-authority") if server.startswith("https") else b""
+        cluster.check({"properties": {_INSECURE: {"type": "boolean"}}})
         return Access(
-            server=loaded.host,
-            tls=self._tls(loaded.ssl_ca_cert, key_pair, verify=loaded.verify_ssl),
+            server=server,
+            tls=self._tls(authority, key_pair, verify=not cluster.fields.get(_INSECURE)),
             authorization=authorization.strip() if authorization else None,
-            server_name=loaded.tls_server_name,
+            server_name=cluster.text("tls-server-name"),
             proxy=login.proxy,
             impersonation=login.impersonation,
         )
 
-    def _tls(self, authority: str | None, key_pair: bytes, verify: bool) -> ssl.SSLContext:
+    def _tls(self, authority: bytes, key_pair: bytes, verify: bool) -> ssl.SSLContext:
         """Reuses the SSL context while its inputs are the same, as connections are pooled by it."""
-        inputs = (verify, authority and Path(authority).read_bytes(), key_pair)
+        inputs = (verify, authority, key_pair)
         if self._access is not None and inputs == self._tls_inputs:
             return self._access.tls
-        context = ssl.create_default_context(cafile=authority)
+        # A bundle may have names beyond ASCII between its certificates.
+        context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
         # Many clusters' authorities lack extensions that Python 3.13 began to demand.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if key_pair:

@@ -1,5 +1,6 @@
 """Finds a context's cluster and user in the kubeconfig files, and checks the fields that we act on."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from reconciler.manifests.schemas.validation import validate
 from reconciler.manifests.yaml.documents import Document, parse_settings, read_file
 
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_TEXT: Schema = {"type": "string"}
 _HEADER_VALUE: Schema = {"type": "string", "pattern": r"^[^\x00-\x1f\x7f]*$", "example": "jane"}
 _HEADER_VALUES: Schema = {"type": "array", "items": _HEADER_VALUE}
 _IMPERSONATION: Schema = {
@@ -44,6 +46,20 @@ class Section:
 
     def check(self, schema: Schema) -> None:
         raise_errors(map(self.document.locate, validate(self.fields, schema, self.path, strict=False)))
+
+    def text(self, name: str) -> str | None:
+        self.check({"properties": {name: _TEXT}})
+        return self.fields.get(name)
+
+    def content(self, name: str) -> bytes:
+        """Of a field such as `client-key`, which names a file unless `client-key-data` has it in base64."""
+        if data := self.text(f"{name}-data"):
+            try:
+                return base64.b64decode(data)
+            except ValueError:
+                raise self.error("is not base64: copy it again, whole", f"{name}-data") from None
+        file = self.fields.get(name)
+        return read_file(Path(file), file) if file else b""
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,14 @@ def _with_absolute_paths(section: Section) -> Section:
     fields = {key: value for key, value in section.fields.items() if value != ""}
     paths = {key: str(section.folder / str(fields[key])) for key in _FILE_FIELDS if key in fields}
     return replace(section, fields=fields | paths)
+
+
+def static_authorization(user: Section) -> str | None:
+    """The Authorization header for a token or a password."""
+    if token := user.text("token") or user.content("tokenFile").decode():
+        return f"Bearer {token}"
+    name, password = user.text("username"), user.text("password")
+    return f"Basic {base64.b64encode(f'{name}:{password}'.encode()).decode()}" if name and password else None
 
 
 def impersonation_headers(user: Section) -> tuple[tuple[str, str], ...]:

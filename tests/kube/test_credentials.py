@@ -17,6 +17,7 @@ from reconciler.kube.transport import open_transport
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.problems import InputError
 from testbed import control_plane
+from tests.support.changes import b64
 from tests.support.packs import cli, write_files
 from tests.support.pki import Authority
 
@@ -130,12 +131,34 @@ async def test_watches_and_port_forwards_impersonate_too(tmp_path):
         ({"as": "jane", "as-groups": "readers"}, "users[0].user.as-groups: must be"),
         ({"as": "jane\nOther: header"}, "users[0].user.as: must match"),
         ({"token": "two\nlines"}, "token has a line break"),
+        ({"token": ["one"]}, "users[0].user.token: must be a string"),
+        ({"client-certificate-data": "cut"}, "users[0].user.client-certificate-data: is not base64"),
+        ({"tokenFile": "missing"}, "missing: cannot be read"),
         ({"exec": {"command": "login"}}, "users[0].user.exec.apiVersion: is required"),
     ],
 )
 async def test_a_malformed_user_is_an_error_that_names_the_field(tmp_path, user, expected):
     with pytest.raises(InputError, match=re.escape(expected)):
         await Credentials(kubeconfig(tmp_path, user)).access()
+
+
+ID_TOKEN = f"e30.{b64(json.dumps({'exp': 2**33}))}.signature"
+
+
+@pytest.mark.parametrize(
+    ("user", "authorization"),
+    [
+        ({"tokenFile": "token"}, "Bearer from-a-file"),
+        ({"tokenFile": "token", "token": "written"}, "Bearer written"),
+        ({"username": "jane", "password": "pass:word"}, f"Basic {b64('jane:pass:word')}"),
+        ({"auth-provider": {"name": "oidc", "config": {"id-token": ID_TOKEN}}}, f"Bearer {ID_TOKEN}"),
+        ({"auth-provider": {"name": "unknown"}, "token": "written"}, "Bearer written"),
+        ({}, None),
+    ],
+)
+async def test_each_kind_of_user_is_authorized(tmp_path, user, authorization):
+    (tmp_path / "token").write_text("from-a-file\n")
+    assert (await Credentials(kubeconfig(tmp_path, user)).access()).authorization == authorization
 
 
 EXEC_VERSION = "client.authentication.k8s.io/v1"
@@ -228,7 +251,7 @@ async def test_a_plugin_runs_again_only_after_expiry_or_a_refusal(tmp_path, monk
     assert (tmp_path / "login.runs").read_text() == "\n" * 4
 
 
-@pytest.mark.parametrize("origin", ["plugin", "files"])
+@pytest.mark.parametrize("origin", ["plugin", "files", "data"])
 async def test_a_client_certificate_is_presented(tmp_path, origin):
     issued = Authority(tmp_path / "pki").issue(["cluster.invalid"], subject="/CN=jane")
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "pki/ca.crt")
@@ -238,6 +261,10 @@ async def test_a_client_certificate_is_presented(tmp_path, origin):
     (tmp_path / "login.answer").write_text(answer(**status))
     files = {"client-certificate": "pki/tls.crt", "client-key": "pki/tls.key", "token": "both"}
     trust = {"certificate_authority": "pki/ca.crt", "tls_server_name": "cluster.invalid"}
+    if origin == "data":
+        files = {"client-certificate-data": b64(issued["tls.crt"]), "client-key-data": b64(issued["tls.key"])}
+        files["token"], trust["certificate_authority"] = "both", "ignored"
+        trust["certificate_authority_data"] = b64("# Zürich\n" + issued["ca.crt"])
     async with recording_server(tls) as (url, requests):
         file = kubeconfig(tmp_path, plugin(tmp_path) if origin == "plugin" else files, url, **trust)
         async with open_transport(Credentials(file)) as transport:
