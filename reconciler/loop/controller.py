@@ -184,8 +184,10 @@ class Controller:
             namespace = child.key[0] if self.pack.is_namespaced else ""
             for owner in self._services.resources.in_group(self.pack.kind, child.group, namespace):
                 # An owner that only lacks its first status waits until the others have their objects.
-                may_wait = new and (memory := self._memories.get(owner.key)) and memory.has_deferred_status
+                may_wait = (memory := self._memories.get(owner.key)) and new and memory.has_deferred_status
                 self.wake(owner.key, Priority.RESYNC if may_wait else Priority.CHANGE)
+                if memory and memory.early_repair and not new:
+                    memory.early_repair.on_deletion()
 
     async def _work(self, key: Key, slots: asyncio.Semaphore) -> None:
         self.in_flight[key] = time.monotonic()

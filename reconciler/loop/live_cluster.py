@@ -35,6 +35,9 @@ class LiveCluster:
             raise error
         return self._cache.get(kind, (namespace, name))
 
+    def lacks(self, kind: Kind, key: Key) -> bool:
+        return self._cache.entry(kind, key) is None and not self._cache.why_unfilled(kind, key[0])
+
     def related(self, kind: Kind, besides: frozenset[Key] = frozenset()) -> list[Manifest]:
         namespace = self._id.namespace or None
         if error := self._cache.why_unfilled(kind, namespace):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from reconciler.engine.memory import ObjectMemory
 from reconciler.engine.stored_status import LastGoodRender
+from reconciler.loop.early_repair import EarlyRepair
 from reconciler.loop.operating import Operating
 
 
@@ -13,6 +14,8 @@ class Memory:
     uid: str
     # For a pack with probes or steps.
     operating: Operating | None = None
+    # For a pack with a driver.
+    early_repair: EarlyRepair | None = None
     # An event has shown the garbage collector's short-lived mark of an orphan deletion.
     is_orphaned: bool = False
     objects: ObjectMemory = field(default_factory=ObjectMemory)

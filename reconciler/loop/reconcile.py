@@ -6,6 +6,7 @@ import string
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from reconciler.driver import State
 from reconciler.engine.apply import apply
@@ -21,6 +22,7 @@ from reconciler.engine.status import Status, status_after
 from reconciler.engine.step import hindrance, take_step
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.loop import finalizer
+from reconciler.loop.early_repair import EarlyRepair
 from reconciler.loop.live_cluster import LiveCluster
 from reconciler.loop.memory import Memory
 from reconciler.loop.reporter import Reporter, is_undeclared
@@ -87,7 +89,7 @@ class Pass:
 
     async def _reconcile(self, turn: Turn) -> PassResult:
         """Observes, evaluates, applies, and takes the driver's step."""
-        evaluation, blocker, mode = await self._evaluate(turn.pack), None, Mode.NORMAL
+        evaluation, blocker, mode = await self._evaluate_and_repair(turn.pack), None, Mode.NORMAL
         if isinstance(evaluation, Evaluation):
             evaluation = await refused_patch(self._context(evaluation, mode)) or evaluation
         if isinstance(evaluation, Finding):
@@ -111,6 +113,7 @@ class Pass:
         self._reporter.announce_changes(outcome, applied)
         if applied.is_stale:
             raise StaleRead
+        self._memory.early_repair = EarlyRepair.after(applied, self._memory.objects)
 
         step = await take_step(context, applied, self._cluster.confirm)
         self._reporter.announce_step(self._live, step)
@@ -118,6 +121,17 @@ class Pass:
         step = replace(step, findings=[*filter(None, [no_finalizer]), *step.findings, *findings])
         self._services.reads.keep_only(ObjectId.of(self._live), self._cluster.has_read)
         return replace(outcome, step=step)
+
+    async def _evaluate_and_repair(self, pack: Pack) -> Evaluation | Finding:
+        early = self._memory.early_repair
+        try:
+            if not (early and early.holds_for(pack, self._live)):
+                return await self._evaluate(pack)
+            announce = partial(self._reporter.announce_changes, PassResult(self._live, self._stored))
+            new_cluster = partial(LiveCluster, self._services, self._live)
+            return await early.beside(self._evaluate(pack), new_cluster, self._stored, announce)
+        finally:
+            self._memory.early_repair = None
 
     async def _keep_the_finalizer(self, evaluation: Evaluation, mode: Mode) -> Finding | None:
         """It comes before anything that would need cleaning up, and goes only on a whole, current render."""

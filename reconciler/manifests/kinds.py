@@ -13,6 +13,7 @@ POD = Kind("v1", "Pod")
 REPLICA_SET = Kind("apps/v1", "ReplicaSet")
 REVISION = Kind("apps/v1", "ControllerRevision")
 SECRET = Kind("v1", "Secret")
+SERVICE = Kind("v1", "Service")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 

@@ -181,6 +181,57 @@ def test_a_driver_shows_no_secret_value_and_writes_nothing_while_paused(kube, wa
     assert kube.get("ConfigMap", "sneaked") is None
 
 
+SLOW = """
+import asyncio
+from pathlib import Path
+
+from wayward import Wayward
+
+
+class Slow(Wayward):
+    async def observe(self, resource, cluster):
+        while (file := Path(resource.spec["file"])).exists():
+            file.with_suffix(".waiting").touch()
+            await asyncio.sleep(0.05)
+"""
+
+
+@pytest.fixture
+def hanging(wayward, kube, start_loop, tmp_path, monkeypatch):
+    """A file, while which exists the driver observes. The ConfigMap's deletion has started that pass."""
+    install(tmp_path / "site", monkeypatch, "slow", SLOW, {"slow": "slow:Slow"})
+    start_loop(write_pack(tmp_path / "slow", driver="slow", owns=["v1/ConfigMap", "v1/Service"]))
+    file = tmp_path / "file"
+    service = manifest("v1", "Service", "door", spec={"ports": [{"port": 80}]})
+    kube.create(sample({"file": str(file), "objects": [config_map("settings"), service]}))
+    kube.wait_for("Sample", "one")
+    file.touch()
+    kube.delete("ConfigMap", "settings")
+    eventually(file.with_suffix(".waiting").exists)
+    return file
+
+
+def test_a_deleted_service_comes_back_while_the_driver_hangs_and_all_else_waits(kube, hanging):
+    for _ in range(2):
+        kube.delete("Service", "door")
+        eventually(lambda: kube.get("Service", "door"))
+    eventually(lambda: "repaired drift: created Service/door" in [item["message"] for item in kube.events()])
+    assert kube.get("ConfigMap", "settings") is None
+    hanging.unlink()
+    eventually(lambda: kube.get("ConfigMap", "settings"))
+
+
+@pytest.mark.parametrize("edit", [{"metadata": {"annotations": PAUSED}}, {"spec": {"objects": []}}])
+def test_a_service_stays_away_if_the_resource_changed_while_the_driver_hung(kube, hanging, edit):
+    kube.patch("Sample", "one", edit)
+    audit = kube.audit()
+    kube.delete("Service", "door")
+    eventually(lambda: "get samples/one" in audit.summary())
+    hanging.unlink()
+    kube.wait_for("Sample", "one", "Paused" if "metadata" in edit else "Ready")
+    assert "patch services/door" not in audit.writes()
+
+
 TIDY = """
 from pathlib import Path
 
