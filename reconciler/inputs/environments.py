@@ -57,6 +57,7 @@ def environments_in_all(scopes: Sequence[Scope]) -> list[InputEnvironment]:
 
 def read_revisions(*scopes: Scope) -> list[list[Part]]:
     """The parts of one PATH in each revision."""
+    scopes = tuple(replace(scope, builds=scopes[0].builds) for scope in scopes)
     revisions = [_read_parts(scope) for scope in scopes]
     if any(map(_lacks_variables, scopes, revisions)):
         from reconciler.inputs.gitops.roots import as_deployed

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -82,6 +82,8 @@ class Scope:
     namespace: str
     # Given for a copy of another revision, which has no .git: the copy's root, and the work tree.
     copy: tuple[Path, Path] | None = field(default=None, kw_only=True)
+    # What kustomize has built, by all that went into it. The revisions of one comparison share it.
+    builds: dict[Hashable, Sequence[Document]] = field(default_factory=dict, kw_only=True, compare=False)
 
     @cached_property
     def place(self) -> Path:

@@ -18,6 +18,7 @@ from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import Category, InputError, Problem
 from reconciler.manifests.schemas import cel
 from reconciler.manifests.secrets import Redactor
+from reconciler.manifests.yaml.output import dump_json
 from reconciler.packs.render.reads import Read
 from reconciler.packs.versions import for_revision
 from reconciler.plan.changes import Change, Verb
@@ -100,7 +101,7 @@ class Comparison:
     def _changed(self, old: InputResource | None, new: InputResource) -> tuple[list[Entry], list[_Pair]]:
         """For a resource that is new, too."""
         entries: list[Entry] = []
-        before, old_children = None, dict[ObjectId, InputResource]()
+        before, twin, old_children = None, None, dict[ObjectId, InputResource]()
         if old:
             # An object that enters or leaves the files may be the same in the cluster, so that is no change.
             if old.parent is None:
@@ -109,14 +110,15 @@ class Comparison:
                     old.beside(old.neighbours, new.neighbours),
                     new.beside(new.neighbours, old.neighbours),
                 )
+            twin = self.head.evaluate(new, self.redactor) if self._render_alike(old, new) else None
             try:
-                before = self._settled(old)
+                before = twin or self._settled(old)
                 old_children = self._children(old, before, self.base, [])
             except InputError as error:
                 entries += broken_base(error.problems)
             old = _with_the_names_of(new, old)
             entries += _refused_transitions(old, new)
-        after, own = self._up_to_the_last_step(before, old, new)
+        after, own = (twin, []) if twin else self._up_to_the_last_step(before, old, new)
         entries += [*own, *_status_errors(after, new), *_fed_by(after, changes_in(own))]
         entries += steps.changed_clean_up(before, after)
         if before is None or changes_in(own) or not _has_the_same_inputs(before, after):
@@ -128,6 +130,21 @@ class Comparison:
             )
         new_children = self._children(new, after, self.head, entries)
         return entries, _pairs(old_children, new_children, entries)
+
+    def _render_alike(self, old: InputResource, new: InputResource) -> bool:
+        """So it is with most resources of a pull request, and one evaluation then serves both sides."""
+        pack = new.pack
+        if pack.driver or pack.has_steps or pack.uses_live or pack.digest != old.pack.digest:
+            return False
+
+        def inputs(item: InputResource, pack_set: PackSet) -> object:
+            # As text, in which true is not 1.
+            given = dump_json([item.resource.manifest, dict(pack_set.settings), *item.readings().values()])
+            return given, list(item.readings()), pack_set.now
+
+        with suppress(InputError):
+            return inputs(old, self.base) == inputs(new, self.head)
+        return False
 
     def _settled(self, old: InputResource) -> Evaluation:
         evaluation = self.base.evaluate(old, self.redactor)

@@ -4,8 +4,9 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 
 from reconciler.inputs.files import (
@@ -50,6 +51,10 @@ class References:
     remote: list[Path] = field(default_factory=list)
     # Those that need Helm, or a plugin that is not built in.
     with_plugins: list[Path] = field(default_factory=list)
+    # Where each name leads, in order, so that a link that now leads elsewhere is a change.
+    targets: list[Path] = field(default_factory=list)
+    # A built-in plugin may read more than `files`.
+    has_plugin_fields: bool = False
     # With any, the rest is incomplete.
     errors: list[Problem] = field(default_factory=list)
 
@@ -78,6 +83,7 @@ class Kustomize:
             seen.add((current, holds_plugins))
             file = kustomization_file(current)
             result.files |= {real(file)} if file else set()
+            result.targets += [real(file)] if file else []
             try:
                 settings = _edited(self._settings_of(current), edits if len(seen) == 1 else None)
             except InputError as error:
@@ -100,6 +106,8 @@ class Kustomize:
         for name, is_plugin in names:
             path = real(Path(os.path.normpath(folder / name.replace("\0", ""))))
             is_file = os.path.isfile(path)  # noqa: PTH113
+            result.targets.append(path)
+            result.has_plugin_fields |= is_plugin
             if _URL.match(name) or (_GIT_ADDRESS.match(name) and not is_file):
                 result.remote.append(owner)
             elif kustomization_file(path):
@@ -154,6 +162,27 @@ class Kustomize:
         ]:
             if files:
                 return _not_built(part, f"is not built, as {self._scope.label(files[0])} {why}", label)
+        if (inputs := self._inputs(label, references, edits)) in self._scope.builds:
+            return replace(part, documents=self._scope.builds[inputs])
+        part = self._run(part, folder, edits, label)
+        if inputs and not part.problems:
+            self._scope.builds[inputs] = part.documents
+        return part
+
+    def _inputs(self, label: str, references: References, edits: Manifest) -> Hashable:
+        """All that a build's output depends on, in whichever revision. None if that is not certain."""
+        if references.has_plugin_fields:
+            return None
+        try:
+            contents = {file: sha256(read_file(file, label)).digest() for file in references.files}
+        except InputError:
+            return None
+        places = [
+            (os.path.relpath(path, self._scope.root), contents.get(path)) for path in references.targets
+        ]
+        return label, canonical(edits), *places
+
+    def _run(self, part: Part, folder: Path, edits: Manifest, label: str) -> Part:
         with tempfile.TemporaryDirectory(prefix="reconciler-") as scratch, tempfile.TemporaryFile() as stderr:
             try:
                 place = self._edited_copy(folder, edits, Path(scratch)) if edits else folder

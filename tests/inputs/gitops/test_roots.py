@@ -7,6 +7,7 @@ import threading
 import pytest
 import yaml
 
+from reconciler.inputs.gitops import kustomize
 from tests.support.gitops import Rendered, changes, flux, kustomization, resource, stream
 from tests.support.packs import cli
 
@@ -46,6 +47,33 @@ def test_an_overlay_that_does_not_build_hides_no_other_and_deletes_nothing(overl
     assert (preview.exit_code, changes(preview)) == (2, ["prod: update default/one"])
     assert [item.startswith("error: dev") for item in preview.consequences] == [True]
     assert (rendered.exit_code, rendered.texts) == (2, ["new"])
+
+
+def test_only_an_overlay_whose_files_differ_is_built_for_both_revisions(overlays, monkeypatch):
+    built, run_build = [], kustomize.run_build
+    monkeypatch.setattr(kustomize, "run_build", lambda *given: built.append(given[1]) or run_build(*given))
+    overlays.write({"prod/patch.yaml": resource(text="new")})
+    preview = overlays.preview(".")
+    assert (changes(preview), sorted(built)) == (["prod: update default/one"], ["dev", "prod", "prod"])
+    assert [len(item["resources"]) for item in preview.report["environments"]] == [1, 1]
+
+
+def test_links_that_swap_their_targets_change_a_build(overlays):
+    def link(**targets):
+        for name, target in targets.items():
+            (overlays.folder / "prod" / name).unlink(missing_ok=True)
+            (overlays.folder / "prod" / name).symlink_to(target)
+
+    patches = [{"path": "first"}, {"path": "last"}]
+    link(first="patch.yaml", last="other.yaml")
+    overlays.commit(
+        {
+            "prod/other.yaml": resource(text="other"),
+            "prod/kustomization.yaml": kustomization("../base", patches=patches),
+        }
+    )
+    link(first="other.yaml", last="patch.yaml")
+    assert changes(overlays.preview(".")) == ["prod: update default/one"]
 
 
 def test_kustomizes_message_names_the_overlay(overlays):
