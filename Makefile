@@ -24,7 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # One of them: make bench BENCHMARKS=render
-BENCHMARKS ?= render loop scale repair failover etcd etcd_archive etcd_fleet
+BENCHMARKS ?= render diff_base loop scale at_rest probes repair failover etcd etcd_archive etcd_fleet
 bench: bytecode
 	for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
 

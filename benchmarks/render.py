@@ -42,7 +42,7 @@ def objects_from(command: list) -> list[dict]:
 
 def main() -> None:
     figures, limits = Figures(), {}
-    for count, limit in ((1, 3.5), (1000, 1.5)):
+    for count, limit in ((1, 2.5), (1000, 1)):
         limits[work := f"render of {count:,}, s"] = limit
         with tempfile.TemporaryDirectory() as folder:
             write_inputs(Path(folder), count)

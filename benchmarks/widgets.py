@@ -1,23 +1,30 @@
 """Many widgets on a fresh control plane, and the programs that serve them."""
 
 import json
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from benchmarks.figures import Figures
 from benchmarks.peers.widget import PATHS
 from benchmarks.stage import fresh_cluster, seconds_until
 from tests.support import packs
 from tests.support.kube import Kube
 from tests.support.loop import install_crds
+from tests.support.network import socket_in
 from tests.support.packs import ROOT, WIDGET
+from tests.support.processes import cpu_seconds
 
+RESYNC_TIME, RESYNC_REQUESTS = "processor time to resync 1,000, s", "requests in the resyncs"
+# For the controller manager, and our Events, to be done with the new objects.
+SECONDS_TO_CALM_DOWN = 12
 COMMANDS = {
-    "ours": ["reconciler", "run", "--namespace=default", f"--packs={WIDGET}"],
+    "ours": ["reconciler", "run", "--namespace=default"],
     "bare": ["benchmarks.peers.bare_client"],
     "kopf": [
         "kopf",
@@ -35,15 +42,19 @@ def widget(number: int) -> dict:
     return packs.widget(f"w{number}", greeting="hello")
 
 
-def create_widgets(kube: Kube, count: int) -> None:
+def create_all(kube: Kube, pack: Path, resources: list[dict]) -> None:
     def create(first: int) -> None:
         own = Kube(kube.cluster, kube.namespace)
-        for number in range(first, count, 4):
-            own.create(widget(number))
+        for resource in resources[first::4]:
+            own.create(resource)
 
-    install_crds(kube, WIDGET)
+    install_crds(kube, pack)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(create, range(4)))
+
+
+def create_widgets(kube: Kube, count: int) -> None:
+    create_all(kube, WIDGET, list(map(widget, range(count))))
 
 
 @contextmanager
@@ -54,8 +65,11 @@ def control_plane_with(count: int) -> Iterator[tuple[Kube, Path]]:
 
 
 @contextmanager
-def serving(kube: Kube, folder: Path, program: str, *flags: str) -> Iterator[subprocess.Popen]:
+def serving(
+    kube: Kube, folder: Path, program: str, *flags: str, pack: Path = WIDGET
+) -> Iterator[subprocess.Popen]:
     """On the cluster's network, past the relay, which would take processor time."""
+    flags += (f"--packs={pack}",) * (program == "ours")
     command = kube.cluster.inside(sys.executable, "-m", *COMMANDS[program], *flags)
     with (folder / f"{program}.log").open("w") as log:
         process = subprocess.Popen(
@@ -68,6 +82,28 @@ def serving(kube: Kube, folder: Path, program: str, *flags: str) -> Iterator[sub
         process.wait()
 
 
+def resyncing(kube: Kube, folder: Path, pack: Path, seconds: int) -> AbstractContextManager[subprocess.Popen]:
+    flags = (f"--resync={seconds}s", "--relist=1h", "--listen=127.0.0.1:8080")
+    return serving(kube, folder, "ours", *flags, pack=pack)
+
+
+def passes(kube: Kube) -> int:
+    """Of a loop that `resyncing` has started."""
+    with socket_in(kube.cluster) as connection:
+        connection.connect(("127.0.0.1", 8080))
+        connection.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        text = connection.makefile().read()
+    return int(sum(map(float, re.findall(r"reconcile_time_seconds_count\S* (\S+)", text))))
+
+
+def measure_resyncs(kube: Kube, loop: subprocess.Popen, count: int, figures: Figures, program: str) -> None:
+    """Over that many passes."""
+    audit, first, cpu = kube.audit(), passes(kube), cpu_seconds(loop.pid)
+    seconds_until(lambda: passes(kube) >= first + count, poll=4)
+    figures.add(RESYNC_TIME, program, (cpu_seconds(loop.pid) - cpu) / (passes(kube) - first) * 1000)
+    figures.add(RESYNC_REQUESTS, program, len(audit.summary()))
+
+
 def seconds_until_converged(kube: Kube, count: int) -> float:
     """Every program makes a widget's StatefulSet last, so only those are counted until the end."""
 
@@ -78,27 +114,27 @@ def seconds_until_converged(kube: Kube, count: int) -> float:
     return seconds_until(lambda: all(map(has_all, reversed(PATHS))), poll=count / 10_000)
 
 
-def seconds_until_ready(kube: Kube) -> float:
+def seconds_until_ready(kube: Kube, kind: str = "Widget") -> float:
     def is_ready(item: dict) -> bool:
         return any(
             part["type"] == "Ready" and part["status"] == "True"
             for part in item["status"].get("conditions", ())
         )
 
-    return seconds_until(lambda: all(map(is_ready, kube.list("Widget"))), poll=1)
+    return seconds_until(lambda: all(map(is_ready, kube.list(kind))), poll=1)
 
 
-def repair_times(kube: Kube, samples: int) -> list[float]:
-    """In milliseconds, from sending the deletion of a StatefulSet until a watch shows the new one."""
-    path, times = kube.path("StatefulSet"), []
+def repair_times(kube: Kube, samples: int, kind: str = "StatefulSet", pause: float = 0.1) -> list[float]:
+    """In milliseconds, from sending the deletion of an object until a watch shows the new one."""
+    path, times = kube.path(kind), []
     version = kube.request("GET", path, params={"limit": 1}).json()["metadata"]["resourceVersion"]
     watcher = Kube(kube.cluster, kube.namespace)
     with watcher.request("GET", path, params={"watch": 1, "resourceVersion": version}, stream=True) as watch:
         events = map(json.loads, watch.iter_lines(chunk_size=None))
         for number in range(samples):
-            time.sleep(0.1)
+            time.sleep(pause)
             began = time.perf_counter()
-            kube.delete("StatefulSet", f"w{number}")
+            kube.delete(kind, f"w{number}")
             next(event for event in events if event["type"] == "ADDED")
             times.append((time.perf_counter() - began) * 1000)
     return times
