@@ -1178,7 +1178,7 @@ spec:
                           pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
                           example: my-secret
                 join:
-                  description: Makes a new cluster's members join a running etcd, whose own members stay until the request retire-old-members. It has no effect on a cluster that exists.
+                  description: Makes a new cluster's members join a running etcd, whose own members stay until the request retire-old-members. It may stay after that, but is refused for a cluster that did not join.
                   type: object
                   required:
                     - endpoints

@@ -3,13 +3,11 @@
 Stored revisions of the pack read these keys, so each is written out, and none may be renamed or removed.
 """
 
-import re
-from collections.abc import Sequence
-
 from reconciler.etcd import versions
 from reconciler.etcd.disasters import archive, backups, tasks, trial
-from reconciler.etcd.join import progress, snapshot
+from reconciler.etcd.join import checks, progress, snapshot
 from reconciler.etcd.names import advertised_hosts, peer_url, pod_name
+from reconciler.etcd.quota import LOG_BYTES, quota
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
@@ -18,10 +16,7 @@ from reconciler.etcd.state.records import Stage
 from reconciler.etcd.state.tls_secrets import TlsSettings
 from reconciler.manifests.objects import Json
 
-_DEFAULT_QUOTA = 2 << 30
 _MIB = 1 << 20
-# etcd keeps five segments of 64 MiB, and prepares a sixth.
-LOG_BYTES = 384 * _MIB
 
 
 def values(state: ClusterState) -> dict[str, Json]:
@@ -58,6 +53,7 @@ def values(state: ClusterState) -> dict[str, Json]:
         "trials": [task.for_templates() for task in trial.tasks(state)],
         "joinTasks": snapshot.for_templates(state),
         "join": progress.for_templates(state),
+        "refusedJoin": checks.name_clash(state),
         "members": [
             {
                 "name": pod_name(resource, at),
@@ -82,11 +78,6 @@ def _held(state: ClusterState) -> list[int]:
     """
     passed_over = {at for at, record in state.records.items() if not (record.token or record.cluster_id)}
     return sorted(state.diverged | (passed_over - state.voters if state.token else set()))
-
-
-def quota(flags: Sequence[str]) -> int:
-    given = re.findall(r"(?m)^--?quota-backend-bytes[= ](\d+)$", "\n".join(flags))
-    return (given and int(given[-1])) or _DEFAULT_QUOTA
 
 
 def _scratch(quota_bytes: int) -> dict[str, str]:

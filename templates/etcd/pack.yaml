@@ -532,7 +532,7 @@ schema:
     join:
       description: >-
         Makes a new cluster's members join a running etcd, whose own members stay until the request retire-old-members.
-        It has no effect on a cluster that exists.
+        It may stay after that, but is refused for a cluster that did not join.
       type: object
       required: [endpoints]
       properties:

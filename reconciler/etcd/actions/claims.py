@@ -13,7 +13,11 @@ from reconciler.manifests.objects import Manifest, dig, without_nulls
 
 def new_record(state: ClusterState, stage: Stage) -> ClaimRecord:
     return ClaimRecord(
-        stage, is_tls=state.is_tls, owner=owner_name(state.resource), busybox=state.busybox_tag
+        stage,
+        is_tls=state.is_tls,
+        owner=owner_name(state.resource),
+        busybox=state.busybox_tag,
+        was_joined=state.was_joined,
     )
 
 

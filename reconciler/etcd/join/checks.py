@@ -1,14 +1,18 @@
 """Why no member may join the old cluster now, with the remedy."""
 
+import re
 from collections.abc import Iterator
 
 from reconciler.etcd import versions
 from reconciler.etcd.diagnosis import Stall
-from reconciler.etcd.names import address_in, pod_names
+from reconciler.etcd.names import address_in, pod_at, pod_names
+from reconciler.etcd.quota import FULL, quota
+from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.facts import Handshake, OldEndpoint, TlsFault
 from reconciler.etcd.state.old_members import printable
 from reconciler.etcd.state.tls_secrets import published_name
+from reconciler.manifests import marks, names
 from reconciler.manifests.objects import dig
 
 _POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
@@ -20,9 +24,20 @@ _WRONG_PASSWORD = (
 def first_failure(state: ClusterState) -> Stall | None:
     """Some checks are made only before the first change. The others are repeated before each learner."""
     is_first = state.phase is ClusterPhase.CHECKING_JOIN
-    checks = [_endpoints] * is_first + [_health, _versions, _peer_urls]
+    checks = [_endpoints] * is_first + [_health, _versions, _peer_urls, _room]
     checks += [_strays, _authentication, _peer_trust, _network_policy] * is_first
     return next((failure for check in checks for failure in check(state)), None)
+
+
+def name_clash(state: ClusterState) -> str | None:
+    """Why nothing may be applied: our objects would take the place of the old cluster's."""
+    resource, remedy = state.resource, "delete this resource, and create it with another metadata.name"
+    pods = [pod_at(resource, url) or "" for url in dig(state.spec, "join", "endpoints", default=())]
+    if any(re.fullmatch(rf"{re.escape(resource.name)}-\d+", pod) for pod in pods):
+        return f"our pods would have the names of the old members in spec.join: {remedy}"
+    if state.phase is ClusterPhase.CHECKING_JOIN and marks.is_set(resource.manifest, names.ADOPT):
+        return f"a join adopts nothing, as the old cluster may rely on it. If a name is taken, {remedy}"
+    return None
 
 
 def not_connected(state: ClusterState) -> list[int]:
@@ -85,7 +100,7 @@ def _health(state: ClusterState) -> Iterator[Stall]:
         yield "JoinUnhealthy", f"{problem}. Mend or remove it, and list every member in spec.join.endpoints"
     if state.leader is None:
         yield "JoinUnhealthy", "no quorum of the old cluster confirms a leader and its members: mend it"
-    if alarms := sorted({alarm for answer in state.old.answers.values() for alarm in answer.alarms}):
+    if alarms := state.old.alarms:
         yield "JoinUnhealthy", f"the old cluster has raised {', '.join(alarms)}: clear that first"
 
 
@@ -137,6 +152,18 @@ def _peer_urls(state: ClusterState) -> Iterator[Stall]:
                 f"{name} has the peer URL {url}, and ours would use {scheme}: give the old members "
                 f"{scheme} for both clients and peers, or move by snapshot",
             )
+
+
+def _room(state: ClusterState) -> Iterator[Stall]:
+    """A member whose file passes its own quota raises NOSPACE, which stops the whole cluster's writes."""
+    size = max((answer.bytes_on_disk for answer in state.old.answers.values()), default=0)
+    said = f"the old database has {size:,} bytes"
+    if size > FULL * (ours := quota(state.spec["etcdOptions"])):
+        remedy = "give the old members' --quota-backend-bytes in spec.etcdOptions, or defragment them"
+        yield "JoinTooLarge", f"{said}, and our quota is {ours:,}: {remedy}"
+    if size > FULL * Storage.from_spec(state.spec).requested_bytes:
+        remedy = "raise spec.storageSpec.volumeSizeRequest to twice the quota"
+        yield "JoinTooLarge", f"{said}, for which our volumes are too small: {remedy}"
 
 
 def _strays(state: ClusterState) -> Iterator[Stall]:

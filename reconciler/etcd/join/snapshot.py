@@ -50,6 +50,7 @@ def verdict(state: ClusterState, wanted: Task) -> Verdict:
         remedy = f"Let this resource's pods resolve and reach it, and delete the Job {run.name}"
         return State.STALLED, "JoinUnreachable", f"a pod gets {run.failure}. {remedy}"
     if run.failure:
-        return State.STALLED, "JoinSnapshotFailed", f"the old cluster's snapshot failed: {failure_of(run)}"
+        message = f"the snapshot from the first of spec.join.endpoints failed: {failure_of(run)}"
+        return State.STALLED, "JoinSnapshotFailed", message
     doing = ["taking a snapshot of the old cluster", diagnosis.job_problem(state, run)]
     return State.WORKING, "WaitingForBackup", ": ".join(filter(None, doing))

@@ -3,12 +3,12 @@
 from reconciler.driver import RequestProgress
 from reconciler.etcd import safety
 from reconciler.etcd.names import claim_name, pod_names
+from reconciler.etcd.quota import LOG_BYTES
 from reconciler.etcd.requests.handler import MemberHandler, failed, succeeded
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.records import Stage
 from reconciler.etcd.status.stalls import failed_defragmentation
 from reconciler.etcd.steps.joining import is_complete_and_healthy
-from reconciler.etcd.values import LOG_BYTES
 from reconciler.manifests.objects import Manifest
 
 _ONLY_MEMBER = "it is the only member, and has the only copy: raise spec.size, and ask again"

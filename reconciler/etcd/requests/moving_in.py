@@ -9,10 +9,12 @@ from reconciler.etcd.names import pod_names
 from reconciler.etcd.requests.handler import Handler, failed, succeeded
 from reconciler.etcd.state.cluster import ClusterPhase
 from reconciler.etcd.state.join_record import JoinPhase
+from reconciler.etcd.steps.moving_in import can_go_back
 from reconciler.manifests.objects import Manifest
 
 _NO_JOIN = "no join is under way, so there are no old members"
 _UNDONE = "the join is undone, or being undone"
+_NO_WAY_BACK = "the old members would have no quorum without ours: mend them, and ask again"
 _PAST_UNDOING = (
     "the old members are already being removed, which cannot be undone: request retire-old-members"
 )
@@ -26,8 +28,9 @@ class _JoinHandler(Handler):
 
 class RetireOldMembers(_JoinHandler):
     def why_refused(self) -> str | None:
-        if self.state.phase is ClusterPhase.CHECKING_JOIN:
-            return "no member has joined yet: ask again once status.join.phase is Joined"
+        # If it waited, it would keep undo-join out, and strike before the clients have moved.
+        if progress.phase(self.state) in (JoinPhase.CHECKING, JoinPhase.JOINING):
+            return "all our members must serve, and one must lead: ask again once status.join.phase is Joined"
         if self.state.join is None:
             return _NO_JOIN
         return _UNDONE if self.state.join.is_undoing else None
@@ -61,6 +64,12 @@ class RetireOldMembers(_JoinHandler):
 
 class UndoJoin(_JoinHandler):
     def why_refused(self) -> str | None:
+        if why := self._why_impossible():
+            return why
+        is_undoing = self.state.join and self.state.join.is_undoing
+        return None if is_undoing or can_go_back(self.state) else _NO_WAY_BACK
+
+    def _why_impossible(self) -> str | None:
         if self.state.phase is ClusterPhase.CHECKING_JOIN:
             return "nothing has changed in the old cluster: delete this resource"
         if self.state.join is None:
@@ -72,7 +81,7 @@ class UndoJoin(_JoinHandler):
 
     def follow_up(self) -> RequestProgress:
         state = self.state
-        if why := self.why_refused():
+        if why := self._why_impossible():
             return failed(why)
         if progress.phase(state) is JoinPhase.UNDONE and not state.listed:
             return succeeded("our members have left the old cluster: delete this resource and its claims")

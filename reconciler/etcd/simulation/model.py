@@ -36,7 +36,9 @@ def settled(resource: Resource) -> Facts:
         Member(f"{at + 1}", pod_name(resource, at), peer_url(resource, at, is_tls)) for at in range(size or 3)
     )
     record = ClaimRecord(Stage.STARTED, len(members), "settled", version, "settled", is_tls=is_tls)
-    record = replace(record, owner=owner_name(resource), busybox=BUSYBOX_TAG)
+    record = replace(
+        record, owner=owner_name(resource), busybox=BUSYBOX_TAG, was_joined="join" in resource.spec
+    )
     return Facts(
         volumes={at: Volume(replace(record, member_id=item.id), storage) for at, item in enumerate(members)},
         pods={

@@ -191,6 +191,10 @@ class ClusterState:
         volumes = self.facts.volumes
         return [at for at, item in self.records.items() if item.join and not volumes[at].is_being_deleted]
 
+    @property
+    def was_joined(self) -> bool:
+        return any(record.was_joined for record in self.records.values())
+
     def name_of(self, place: int) -> str:
         return self.old.name_of(place) if place < 0 else pod_name(self.resource, place)
 

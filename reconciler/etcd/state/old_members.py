@@ -54,6 +54,10 @@ class OldMembers:
     def are_healthy(self) -> bool:
         return self.listed.keys() == self.healthy
 
+    @property
+    def alarms(self) -> list[str]:
+        return sorted({alarm for answer in self.answers.values() for alarm in answer.alarms})
+
     def name_of(self, place: int) -> str:
         return printable(self.listed[place].name) or self.listed[place].id
 

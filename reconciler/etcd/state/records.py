@@ -54,6 +54,8 @@ class ClaimRecord:
     diverged: tuple[int, int] | None = None
     # Set while the cluster has members from before spec.join.
     join: JoinRecord | None = None
+    # Set once those have gone.
+    was_joined: bool = False
 
     @classmethod
     def read(cls, claim: Manifest) -> "ClaimRecord | None":
@@ -79,6 +81,7 @@ class ClaimRecord:
             template=text("template"),
             diverged=(ahead, behind) if text("diverged") else None,
             join=None if (join := text("join")) is None else JoinRecord.read(join),
+            was_joined=text("joined") == "true",
         )
 
     def annotations(self) -> dict[str, str | None]:
@@ -98,6 +101,7 @@ class ClaimRecord:
             "template": self.template,
             "diverged": ",".join(map(str, self.diverged or ())),
             "join": self.join and self.join.text(),
+            "joined": self.was_joined and "true",
         }
         return {PREFIX + key: str(value) if value else None for key, value in values.items()}
 

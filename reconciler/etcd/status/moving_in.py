@@ -40,7 +40,7 @@ def verdict(state: ClusterState, usual: Verdict) -> Verdict:
         return (
             State.STALLED,
             "JoinUnhealthy",
-            f"the old members would have no quorum without ours: {problems}",
+            f"the old members would have no quorum without ours: {problems}. Mend them, or {_RUNBOOK}",
         )
     if refusal := _refused_change(state, join):
         return State.STALLED, "ChangeRefused", refusal

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.etcd import versions
 from reconciler.etcd.diagnosis import START_OVER, Stall
+from reconciler.etcd.join import progress
 from reconciler.etcd.names import claim_name
 from reconciler.etcd.state.claims import Storage
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
@@ -14,6 +15,7 @@ from reconciler.etcd.steps import bootstrap
 def refused_changes(state: ClusterState) -> Iterator[Stall]:
     if state.phase in (ClusterPhase.UNSURE, ClusterPhase.CLEARING, ClusterPhase.COPIED):
         return
+    yield from _refused_join(state)
     yield from _refused_versions(state)
     if state.has_cluster or not bootstrap.can_start_over(state):
         yield from _refused_tls_or_restart(state)
@@ -23,6 +25,14 @@ def refused_changes(state: ClusterState) -> Iterator[Stall]:
 def _refusal(state: ClusterState, text: str) -> Stall:
     way_out = "" if state.has_cluster else f". It holds no data yet. {START_OVER}"
     return "ChangeRefused", text + way_out
+
+
+def _refused_join(state: ClusterState) -> Iterator[Stall]:
+    """Ready would invite the clients to a cluster that lacks their keys."""
+    is_its_own = state.phase in (ClusterPhase.FORMED, ClusterPhase.BOOTSTRAPPING)
+    if "join" in state.spec and is_its_own and not (state.was_joined or progress.in_status(state)):
+        remedy = "remove spec.join to go on with that one, or create the resource with another metadata.name"
+        yield "ChangeRefused", f"nothing is joined, as the claims hold a cluster of their own: {remedy}"
 
 
 def _refused_versions(state: ClusterState) -> Iterator[Stall]:

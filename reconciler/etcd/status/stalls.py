@@ -6,6 +6,7 @@ from reconciler.etcd import diagnosis
 from reconciler.etcd.diagnosis import START_OVER, Stall
 from reconciler.etcd.disasters import recovery_requests
 from reconciler.etcd.names import claim_name, pod_name
+from reconciler.etcd.quota import LOG_BYTES, quota
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import (
     evidence,
@@ -19,7 +20,7 @@ from reconciler.etcd.state.records import FAILED
 from reconciler.etcd.status.refusals import refused_changes
 from reconciler.etcd.steps import space
 from reconciler.etcd.steps.joining import missing
-from reconciler.etcd.values import LOG_BYTES, options, quota
+from reconciler.etcd.values import options
 
 _TAKING_OVER = 'see "Copied and retained volumes" in docs/etcd-disasters.md'
 
@@ -159,6 +160,8 @@ def _alarms(state: ClusterState) -> Iterator[Stall]:
         return
     if state.join and state.alarms:
         remedy = "Clear it with etcdctl, as the driver does not while there are old members"
+        if "NOSPACE" in state.alarms:
+            remedy = f"Check that spec.etcdOptions has the old members' --quota-backend-bytes. {remedy}"
         yield "Alarm", f"etcd refuses writes ({', '.join(state.alarms)}). {remedy}"
     yield from failed_defragmentation(state)
     if "CORRUPT" in state.alarms:

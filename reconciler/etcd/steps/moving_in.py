@@ -89,7 +89,9 @@ def _next_record(state: ClusterState, join: JoinRecord) -> tuple[JoinRecord, str
 
 
 def _write(state: ClusterState, join: JoinRecord | None, reason: str, message: str) -> Step:
-    records = {at: replace(record, join=join) for at, record in state.records.items()}
+    records = {
+        at: replace(record, join=join, was_joined=join is None) for at, record in state.records.items()
+    }
     return replace(write_records(state, records, reason, message), needs_objects_applied=False)
 
 
@@ -116,10 +118,16 @@ def member_steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[S
     yield auth.note_old_password(state)
     yield from leaving.remove_unwanted(state)
     step = joining.join(state, desired)
+    # An alarm may be our learner's doing, and makes every member look healthy.
+    has_alarm = bool(state.alarms or state.old.alarms)
     is_held = isinstance(step, AddLearner) and checks.first_failure(state)
-    yield None if is_held or (isinstance(step, Promote) and checks.not_connected(state)) else step
+    yield (
+        None
+        if is_held or (isinstance(step, Promote) and (has_alarm or checks.not_connected(state)))
+        else step
+    )
     yield restarts.restart_healthy(state)
-    if not progress.have_all_joined(state):
+    if has_alarm or not progress.have_all_joined(state):
         return
     if progress.is_led_by_ours(state):
         yield from _retire(state, state.join)

@@ -6,14 +6,13 @@ from reconciler.etcd.actions.commands import Defragment, Disarm
 from reconciler.etcd.actions.objects import Annotate, Step
 from reconciler.etcd.client.endpoint import member_endpoint
 from reconciler.etcd.names import pod_name
+from reconciler.etcd.quota import FULL, quota
 from reconciler.etcd.state import requested
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.records import DefragAttempt
 from reconciler.etcd.steps.leadership import leader_endpoint, move_leader_from
-from reconciler.etcd.values import options, quota
+from reconciler.etcd.values import options
 
-# The share of the quota above which NOSPACE is not cleared, as it would soon be raised again.
-_FULL = 0.9
 # Defragmenting blocks a member, so it must free half its file, and this share of the quota.
 _WORTH_FREEING = 0.05
 _SECONDS_BETWEEN_RUNS = 600
@@ -38,7 +37,7 @@ def disarm(state: ClusterState) -> Step | None:
     checksums = {state.answers[at].checksum for at in state.voters}
     if "CORRUPT" in state.alarms and len(state.voters) > 1 and len(checksums) == 1 and None not in checksums:
         alarm, why = "CORRUPT", "the members' keys agree"
-    elif "NOSPACE" in state.alarms and largest_file(state) < _FULL * _quota(state) and not _may_shrink(state):
+    elif "NOSPACE" in state.alarms and largest_file(state) < FULL * _quota(state) and not _may_shrink(state):
         alarm, why = "NOSPACE", "every member has room"
     else:
         return None
@@ -53,7 +52,7 @@ def _may_shrink(state: ClusterState) -> list[int]:
     return [
         at
         for at in state.voters & state.records.keys()
-        if state.answers[at].bytes_on_disk >= _FULL * _quota(state) / 2
+        if state.answers[at].bytes_on_disk >= FULL * _quota(state) / 2
         and state.facts.volumes[at].defragmentation.revision != state.answers[at].revision
         and state.facts.now - state.facts.volumes[at].defragmentation.time > _SECONDS_BETWEEN_RUNS_WHEN_FULL
     ]
@@ -64,7 +63,7 @@ def _is_worth_it(state: ClusterState, ordinal: int) -> bool:
     free = answer.bytes_on_disk - answer.bytes_in_use
     rest = _SECONDS_BETWEEN_RUNS_WHEN_FULL if state.alarms else _SECONDS_BETWEEN_RUNS
     has_rested = state.facts.now - state.facts.volumes[ordinal].defragmentation.time > rest
-    would_fit = answer.bytes_in_use < _FULL * _quota(state) <= answer.bytes_on_disk
+    would_fit = answer.bytes_in_use < FULL * _quota(state) <= answer.bytes_on_disk
     if has_rested and would_fit and state.alarms:
         return True
     return has_rested and free >= max(answer.bytes_on_disk / 2, _WORTH_FREEING * _quota(state))

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.driver import State
+from reconciler.driver import RequestState, State
 from reconciler.etcd.decide import decide
 from reconciler.etcd.names import pod_at
 from reconciler.etcd.state.cluster import ClusterState
 from reconciler.etcd.state.evidence import HasData
-from reconciler.etcd.state.facts import Passwords
+from reconciler.etcd.state.facts import Facts, Passwords
 from reconciler.etcd.state.join_record import JoinRecord
 from reconciler.etcd.state.tls_secrets import CertificatesInUse, TlsSecrets, TlsSettings
 from reconciler.etcd.tls.trust import is_changing_ca
 from reconciler.etcd.values import values
 from reconciler.manifests import names
 from reconciler.manifests.certificates import CertificateRequest, issue
+from reconciler.manifests.problems import InputError
 from reconciler.manifests.secrets import encode
 from reconciler.packs.render.objects import Inputs, render
 from reconciler.packs.settings import load_settings
@@ -72,6 +73,14 @@ def with_first_member(history, **fields):
     [
         ({"version": "3.5.1"}, {}, {}, "JoinVersionMismatch", "runs etcd 3.5.1"),
         ({"alarms": ("NOSPACE",)}, {}, {}, "JoinUnhealthy", "NOSPACE"),
+        ({"bytes_on_disk": 2 << 30}, {}, {}, "JoinTooLarge", "--quota-backend-bytes in spec.etcdOptions"),
+        (
+            {"bytes_on_disk": 8 << 30},
+            {},
+            {"etcdOptions": [f"--quota-backend-bytes={16 << 30}"]},
+            "JoinTooLarge",
+            "raise spec.storageSpec.volumeSizeRequest",
+        ),
         ({"leader_id": None}, {}, {}, "JoinUnhealthy", "has no leader"),
         ({"is_auth_on": True}, {}, {}, "JoinAuthMismatch", "root's present password"),
         ({}, {}, {"auth": {"rootSecret": "root"}}, "JoinAuthMismatch", "would lock its clients out"),
@@ -172,6 +181,53 @@ def test_the_first_learner_gets_no_vote_until_every_old_member_has_connected_to_
     assert history.run_a_pass().reason == "LearnerPromoted"
 
 
+@pytest.mark.parametrize(
+    ("before", "held"), [("MembersStarted", "LearnerPromoted"), ("LearnerPromoted", "LeadershipMoved")]
+)
+def test_under_an_alarm_ours_get_no_vote_and_no_leadership(before, held):
+    history = run_until(new_join(size=1), before)
+    history.world.run_controllers()
+    while decide(state_of(history), DESIRED).reason != held:
+        assert history.run_a_pass().action, history.trail
+    answers = {at: replace(item, alarms=("NOSPACE",)) for at, item in history.world.facts().answers.items()}
+    decision = decide(state_of(history, {"alarms": ("NOSPACE",)}, answers=answers), DESIRED)
+    assert (decision.action, decision.reason) == (None, "Alarm")
+    assert "the old members' --quota-backend-bytes" in decision.message
+
+
+def test_a_retirement_that_is_asked_too_early_does_not_wait_to_strike():
+    history = run_until(new_join(), "LearnerAdded")
+    history.ask("retire-old-members")
+    assert history.run_a_pass().request.state is RequestState.REFUSED
+    assert history.settle() == "Joined"
+
+
+def test_only_claims_that_joined_are_ready_under_spec_join():
+    history = joined()
+    history.ask("retire-old-members")
+    assert history.settle() == "Done"
+    for ordinal in range(3):
+        history._harm(ordinal, "wipe")
+        assert history.settle() == "Done"
+    history.status = {}
+    assert history.run_a_pass().reason == "Ready"
+
+    resource = admitted(PACK, etcd_cluster(join=JOIN, backup=BACKUP))
+    own = PACK.driver.settled(admitted(PACK, etcd_cluster()))
+    decision = decide(ClusterState(resource, own), DESIRED)
+    assert (decision.reason, decision.message[:17]) == ("ChangeRefused", "nothing is joined")
+
+
+def test_a_join_takes_over_nothing_of_the_old_cluster():
+    result = cli("render", "-", stdin=json.dumps(etcd_cluster("old", join=JOIN, backup=BACKUP)))
+    assert (result.exit_code, "create it with another metadata.name" in result.stderr) == (2, True)
+    manifest = etcd_cluster(join=JOIN, backup=BACKUP)
+    manifest["metadata"]["annotations"] = {names.ADOPT: "true"}
+    resource = admitted(PACK, manifest)
+    with pytest.raises(InputError, match="a join adopts nothing"):
+        rendered(resource, values(ClusterState(resource, Facts())))
+
+
 def test_a_renewal_is_told_from_a_change_of_ca():
     first, second = (issue(CertificateRequest(60, [name]), None, time.time()) for name in "ab")
     used, renewed, other = (
@@ -213,6 +269,10 @@ def test_no_healthy_member_leaves_old_members_that_would_have_no_quorum():
     history = joined()
     history.world.crashed |= {-1, -2}
     history.ask("undo-join")
+    assert history.run_a_pass().request.state is RequestState.REFUSED
+    history.heal()
+    history.ask("undo-join")
+    run_until(history, "UndoBegun").world.crashed |= {-1, -2}
     assert "no quorum without ours" in run_until(history, "JoinUnhealthy").trail[-1][2]
     assert len(history.world.group.members) == 6
 

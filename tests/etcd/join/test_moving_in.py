@@ -234,6 +234,23 @@ def test_our_members_data_is_recovered_if_the_old_ones_are_deleted_too_soon(kube
 
 
 @pytest.mark.long
+def test_the_old_member_goes_on_alone_if_our_volume_is_lost(kube, etcd, store, start_loop):
+    start_loop(ETCD, inside=True)
+    old = PlainEtcd(kube, size=1)
+    kube.create(joining(old, store, size=1))
+    etcd.wait_for()
+    etcd.etcdctl("put", "after", "the snapshot")
+    etcd.wipe(0)
+    etcd.wait_for("DataLost")
+    run_commands_under("If our volumes are lost first", kube, **PAGE)
+    flag = {"op": "add", "path": "/spec/template/spec/containers/0/command/-", "value": "--force-new-cluster"}
+    kube.kubectl("patch", "statefulset", "old", "--type=json", "--patch", json.dumps([flag]))
+    kube.delete("Pod", "old-0")
+    old.wait_until_whole()
+    assert (old.dump()[1]["after"], list(old.member_ids())) == (b"the snapshot", ["old-0"])
+
+
+@pytest.mark.long
 def test_a_peer_url_that_pods_cannot_reach_stalls_until_it_is_corrected(kube, etcd, store, start_loop):
     start_loop(ETCD, inside=True)
     old = PlainEtcd(kube, size=1, version=OLD)
