@@ -23,7 +23,7 @@ from tests.support.processes import cpu_seconds, mebibytes
 from tests.support.stores import S3Server, S3Store
 from tests.support.writer import Client
 
-RATE, SECONDS, CLIENTS, KEYS, VALUE_BYTES = 500, 240, 16, 10_000, 256
+RATE, SECONDS, CLIENTS, KEYS, VALUE_BYTES = 500, 180, 64, 10_000, 256
 
 
 def write(client: Client, number: int, start: float) -> dict[int, float]:
@@ -60,12 +60,13 @@ def measure_archiving(etcd: Etcd) -> int:
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         writers = [pool.submit(write, client, number, start) for number, client in enumerate(clients)]
-        seconds = seconds_until(lambda: sample() and all(writer.done() for writer in writers), poll=0.1)
+        seconds = seconds_until(lambda: sample() and all(writer.done() for writer in writers), poll=0.2)
     acknowledged = {revision: when for writer in writers for revision, when in writer.result().items()}
     cores = (cpu_seconds(process, with_children=True) - cpu_before) / seconds
     seconds_until(lambda: sample() >= max(acknowledged), poll=0.1)
     lags = [samples[bisect_left(samples, (revision,))][1] - when for revision, when in acknowledged.items()]
     print(f"writes: {len(acknowledged)}, {len(acknowledged) / seconds:.0f} a second")
+    assert len(acknowledged) / seconds > 0.98 * RATE, "this machine is too slow for the rate"
     print(f"lag: median {statistics.median(lags):.1f} s, longest {max(lags):.1f} s")
     early, late = samples[len(samples) // 10][2], samples[-1][2]
     print(f"memory: {early:.0f} MiB after a tenth, {late:.0f} at the end, {mebibytes(process):.0f} at most")
