@@ -226,6 +226,28 @@ def test_a_pod_that_does_not_answer_stops_the_steps(start):
     eventually(lambda: valkey.call("CONFIG", "GET", "timeout") == ["timeout", "600"])
 
 
+def test_a_primary_that_was_down_and_returns_without_a_failover_holds_up_no_step(start):
+    valkey = start(downAfterSeconds=5)
+
+    def set_priorities(priority):
+        for pod in PODS[1:]:
+            valkey.call("CONFIG", "SET", "replica-priority", priority, at=pod)
+        for pod in PODS:
+            eventually(lambda pod=pod: str(ask(pod, "REPLICAS")).count(f"priority', '{priority}'") == 2)
+
+    def ask(pod, question):
+        return valkey.call("SENTINEL", question, "db", at=pod, port=26379)
+
+    set_priorities(0)
+    valkey.shell("db-0", "kill -STOP $(pidof valkey-server)")
+    eventually(lambda: all("master_down" in str(ask(pod, "SENTINELS")) for pod in PODS))
+    valkey.shell("db-0", "kill -CONT $(pidof valkey-server)")
+    eventually(lambda: all(valkey.sentinel(pod)["flags"] == "master" for pod in PODS))
+    set_priorities(100)
+    for pod in PODS:
+        eventually(lambda pod=pod: "sentinel=ready" in valkey.shell(pod, "sh /config/valkey.sh state"))
+
+
 @pytest.mark.long
 @pytest.mark.own_cluster(nodes=3)
 def test_the_service_follows_a_failover_and_the_old_primary_returns_as_a_replica(start, kube):

@@ -47,6 +47,8 @@ data:
     is_primary() { has role:master; }
     is_in_sync() { has master_link_status:up && has "master_host:$primary."; }
     is_switching() { ! has master_failover_state:no-failover || values flags | grep -q failover_in_progress; }
+    # master_down is a peer's last vote, which stays when the primary returns without a failover.
+    has_flags() { values flags | sed 's/,master_down//' | grep -q ,; }
     is_tilted() { case $view in *sentinel_tilt:1*) ;; *) return 1 ;; esac; }
 
     run_server() {
@@ -115,7 +117,7 @@ data:
       elif [ -z "$primary" ]; then verdict="does not answer"
       elif is_tilted; then verdict="was held up, and does not act for now"
       elif is_primary && [ "$primary" != "$POD" ]; then verdict="takes $primary for the primary"
-      elif values flags | grep -q , || values slave-priority | grep -qx 0 || ! values ip | grep -q "^$POD\." ||
+      elif has_flags || values slave-priority | grep -qx 0 || ! values ip | grep -q "^$POD\." ||
         [ "$(values num-slaves)" != "$(values num-other-sentinels)" ]; then verdict="does not see every pod in order"
       else verdict=ready
       fi
@@ -294,7 +296,7 @@ spec:
         template-reconciler.dev/owner-kind: valkey.valkey.template-reconciler.dev
         template-reconciler.dev/owner-name: db
       annotations:
-        checksum/script: c7eddd7c81c65498ae1a20c02523371c1f95d9136efd7a9fc0e6e610c5820ded
+        checksum/script: 6138f71ec17fed70dc6b5afe5ff6f88f797376f77cd7e84e2e780eb1399a0038
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -22,6 +22,8 @@ look() {
 is_primary() { has role:master; }
 is_in_sync() { has master_link_status:up && has "master_host:$primary."; }
 is_switching() { ! has master_failover_state:no-failover || values flags | grep -q failover_in_progress; }
+# master_down is a peer's last vote, which stays when the primary returns without a failover.
+has_flags() { values flags | sed 's/,master_down//' | grep -q ,; }
 is_tilted() { case $view in *sentinel_tilt:1*) ;; *) return 1 ;; esac; }
 
 run_server() {
@@ -90,7 +92,7 @@ state() {
   elif [ -z "$primary" ]; then verdict="does not answer"
   elif is_tilted; then verdict="was held up, and does not act for now"
   elif is_primary && [ "$primary" != "$POD" ]; then verdict="takes $primary for the primary"
-  elif values flags | grep -q , || values slave-priority | grep -qx 0 || ! values ip | grep -q "^$POD\." ||
+  elif has_flags || values slave-priority | grep -qx 0 || ! values ip | grep -q "^$POD\." ||
     [ "$(values num-slaves)" != "$(values num-other-sentinels)" ]; then verdict="does not see every pod in order"
   else verdict=ready
   fi
