@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from testbed import cpu_share, network, tools
-from testbed.node import Node, nodes_in
+from testbed.node import Node, create, nodes_in
 from testbed.shell import wait_for
 
 NAMESPACES = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc"]
@@ -64,13 +64,17 @@ class Cluster:
         self.ctr("images", "import", str(archive.resolve()))
 
     def ctr(self, *arguments: str) -> None:
-        """Runs on every node that is not stopped. containerd's sockets are in the cluster's own /run."""
-        enter = ["nsenter", f"--mount=/proc/{self._pid()}/ns/mnt"]
+        """Runs on every node that is not stopped."""
         for node in nodes_in(self.home):
             if node.pid_file.exists():
-                socket_flag = f"--address={node.run_folder}/containerd/containerd.sock"
-                command = [*enter, "ctr", socket_flag, "--namespace=k8s.io", *arguments]
-                subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.DEVNULL)
+                self._ctr_on(node, *arguments)
+
+    def _ctr_on(self, node: Node, *arguments: str) -> str:
+        """containerd's sockets are in the cluster's own /run."""
+        enter = ["nsenter", f"--mount=/proc/{self._pid()}/ns/mnt"]
+        socket_flag = f"--address={node.run_folder}/containerd/containerd.sock"
+        command = [*enter, "ctr", socket_flag, "--namespace=k8s.io", *arguments]
+        return subprocess.check_output(command, env=self.environment(), text=True)
 
     def is_up(self) -> bool:
         return (self.home / "ready").exists() and self._pid() is not None
@@ -146,13 +150,36 @@ class Cluster:
         """Its machine and its volumes' files go for good, and the Node is deleted, as a cloud does."""
         self.stop_node(name)
         # In one step, or the node would be started again once its off switch is deleted.
-        shutil.rmtree(self._node(name).folder.rename(self.home / f"lost-{name}"))
+        lost = self._node(name).folder.rename(self.home / f"lost-{name}")
+        shutil.rmtree(lost)
+        # Keeps the name from a later node.
+        lost.touch()
         for volume in json.loads(self._kubectl("get", "persistentvolumes", "--output=json"))["items"]:
             if json.dumps(name) in json.dumps(volume["spec"].get("nodeAffinity")):
                 folder = self.volume(volume["metadata"]["name"].removeprefix("pvc-"))
                 if folder.exists():
                     subprocess.run(["find", f"{folder}/", "-mindepth", "1", "-delete"], check=True)
         self._kubectl("delete", "node", name)
+
+    def add_node(self) -> str:
+        """Returns its name. It has the images of a running node, and may not be Ready yet."""
+        node = Node(self.home, f"node-{len(self.nodes) + len(list(self.home.glob('lost-*'))) + 1}")
+        if node.number > network.MAX_NODES:
+            raise ValueError(f"a cluster has at most {network.MAX_NODES} nodes, with the lost ones")
+        source = next(each for each in nodes_in(self.home) if each.pid_file.exists())
+        # In one step with its off switch, or it would be started before it is configured.
+        (self.home / "new-node").mkdir()
+        (self.home / "new-node" / node.off_switch.name).touch()
+        (self.home / "new-node").rename(node.folder)
+        create(node)
+        self.start_node(node.name)
+        theirs, ours = (set(self._ctr_on(each, "images", "list", "-q").split()) for each in (source, node))
+        if missing := [name for name in theirs - ours if not name.startswith("sha256:")]:
+            archive = node.folder / "images.tar"
+            self._ctr_on(source, "images", "export", str(archive), *missing)
+            self._ctr_on(node, "images", "import", str(archive))
+            archive.unlink()
+        return node.name
 
     def down(self) -> None:
         if not (self.home / "pid").exists():

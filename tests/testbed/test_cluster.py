@@ -132,6 +132,12 @@ def test_nodes_share_a_network_keep_their_volumes_and_can_be_cut_off_stopped_and
     eventually(lambda: "node affinity" in kube.get("Pod", "heir")["status"]["conditions"][0]["message"])
     steadily(lambda: fetch("near") == "near")
 
+    cluster.ctr("images", "tag", "docker.io/library/busybox:1.35", "docker.io/library/busybox:imported")
+    assert cluster.add_node() == "node-3"
+    kube.kubectl("cordon", "node-1")
+    kube.kubectl("run", "new", "--image=busybox:imported", "--restart=Never", "--", "true")
+    eventually(lambda: kube.get("Pod", "new")["status"]["phase"] == "Succeeded")
+
 
 def test_further_etcd_releases_are_found_by_what_their_programs_say(testbed, tmp_path, monkeypatch):
     monkeypatch.delenv("TESTBED_ETCD", raising=False)
