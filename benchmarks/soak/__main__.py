@@ -1,122 +1,122 @@
 """python -m benchmarks.soak"""
 
-import heapq
 import shutil
+import signal
 import time
-from collections import Counter
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import click
 
-from benchmarks.soak import checks, linearizability
-from benchmarks.soak.clients import recording
-from benchmarks.soak.faults import Faults
+from benchmarks.soak import checks, ledger, linearizability
+from benchmarks.soak.access import PatientKube
+from benchmarks.soak.administrator import Administrator
+from benchmarks.soak.clients import Recorder, operating
+from benchmarks.soak.schedule import DISASTERS, FAULTS, Schedule, heap
 from benchmarks.soak.world import World
 from benchmarks.stage import fresh_cluster, say
-from tests.support.network import socket_in
-from tests.support.processes import mebibytes
-from tests.support.proxy import Proxy
+from tests.support.etcd import Etcd
+from tests.support.kube import Kube
 from tests.support.waiting import eventually
-from tests.support.writer import Writer
 
-SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 120, 50, 1.15
-
-
-def _heap_of_the_first_replica(world: World) -> float:
-    """Without its libraries' pages: the kernel may drop those, which would hide a leak."""
-    return mebibytes(world.replicas[0].process.pid, "RssAnon")
+CLIENTS, SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 4, 120, 50, 1.15
 
 
-def inflict(world: World, seed: int, seconds: float) -> list[float]:
-    """Returns the first replica's memory at each fault."""
-    faults, began, memory, done = Faults(world, seed), time.monotonic(), [], Counter()
-    due = [(start, at, name, length) for at, (start, name, length) in enumerate(faults.plan(seconds))]
-    planned = Counter(name for _, _, name, _ in due)
-    while due:
-        start, at, fault, length = heapq.heappop(due)
-        time.sleep(max(0, began + start - time.monotonic()))
-        if not isinstance(fault, str):
-            next(fault, None)
-            continue
-        memory.append(_heap_of_the_first_replica(world))
-        # Its target may be down through another fault.
-        with suppress(AssertionError, OSError, LookupError, TypeError):
-            if lasting := getattr(faults, fault)():
-                next(lasting, None)
-                heapq.heappush(due, (start + length, at, lasting, 0))
-            done[fault] += 1
-            say(f"{start:4.0f} s: {fault.replace('_', ' ')}")
-    print(f"{done.total()} faults: {dict(sorted(done.items()))}")
-    # A fault that is always skipped, such as through a mistake in it, would prove nothing.
-    assert not [name for name, times in planned.items() if times >= 5 and not done[name]]
-    terms = [replica.log.count("leading as") for replica in world.all_replicas]
-    print(
-        f"{sum(terms)} terms as the leader, {terms[0]} of the first replica; {faults.leaders_killed} killed"
-    )
-    return memory
+def report_faults(world: World, schedule: Schedule, administrator: Administrator) -> None:
+    for title, names in (("faults", FAULTS), ("disasters", DISASTERS)):
+        counts = {name: schedule.effects[name] for name in names if schedule.effects[name]}
+        print(f"{sum(counts.values())} {title} of {len(counts)} of {len(names)} kinds took effect: {counts}")
+    print(f"{schedule.misses.total()} missed; the administrator had to: {dict(administrator.actions)}")
+    terms = sum(replica.log.count("leading as") for replica in world.replicas.ever_started)
+    print(f"{terms} terms as the leader")
 
 
-def soak(world: World, seed: int, seconds: float, *, stale_reads: bool) -> None:
+def check_data(world: World, etcd: Etcd, history: list, entries: list) -> None:
+    losses = world.losses[etcd.name]
+    clusters = linearizability.check(history)
+    # A cluster that never answered would pass any check.
+    assert clusters == len(losses) + 1, f"{clusters} clusters answered, with {losses}"
+    answered = sum(item.cluster is not None for item in history)
+    print(f"{etcd.name}: {len(history):,} operations, {answered:,} with a reply, are linearizable")
+    lost = ledger.check(entries, losses, etcd.dump()[1])
+    etcd.assert_hashes_agree()
+    print(f"{etcd.name}: {len(losses)} recoveries lost {lost} of {len(entries):,} acknowledged writes")
+
+
+def soak(world: World, schedule: Schedule, seconds: float, *, stale_reads: bool) -> None:
+    def start_clients(make_client, number: int) -> list[list]:
+        return [stack.enter_context(operating(etcd, make_client, number)) for etcd in world.clusters]
+
+    administrator = Administrator(world)
     with ExitStack() as stack:
-        writers = [stack.enter_context(Writer(etcd)) for etcd in world.clusters]
-        with ExitStack() as clients:
-            histories = [
-                clients.enter_context(recording(etcd, stale_reads=stale_reads)) for etcd in world.clusters
-            ]
-            memory = inflict(world, seed, seconds)
+        histories = start_clients(partial(Recorder, stale_reads=stale_reads), CLIENTS)
+        ledgers = start_clients(ledger.Ledger, 1)
+        schedule.run(seconds, stack.enter_context(administrator.on_call()))
         ended = time.monotonic()
-
-        def is_settled() -> bool:
-            with suppress(OSError):
-                checks.assert_all_is_as_wanted(world)
-                return True
-            return False
-
-        eventually(is_settled, SECONDS_TO_SETTLE)
-        print(f"all Ready {time.monotonic() - ended:.0f} s after the last fault")
-    print(f"{sum(writer.writes for writer in writers):,} acknowledged writes are there, and the hashes agree")
-    for history in histories:
-        # A cluster that never answered would pass any check.
-        assert linearizability.check(history) == 1
-        answered = sum(item.cluster is not None for item in history)
-        print(f"a history of {len(history):,} operations, {answered:,} with a reply, is linearizable")
+        report_faults(world, schedule, administrator)
+        eventually(lambda: checks.assert_all_is_as_wanted(world) or True, SECONDS_TO_SETTLE)
+        print(f"all is as wanted {time.monotonic() - ended:.0f} s after the last fault")
+    for each in zip(world.clusters, histories, ledgers, strict=True):
+        check_data(world, *each)
     print(f"a restore from the archive has the same {checks.assert_archive_is_whole(world):,} keys")
     checks.assert_strangers_are_untouched(world)
     # A watch that lost events is put right by the next relist.
     time.sleep(max(QUIET_SECONDS / 2, ended + SECONDS_TO_SETTLE - time.monotonic()))
     audit = world.kube.audit()
     time.sleep(QUIET_SECONDS)
-    assert [write for write in audit.writes() if "leases/" not in write] == []
+    assert not (writes := [write for write in audit.writes() if "leases/" not in write]), writes
     checks.assert_all_is_as_wanted(world)
-    early, late = max(memory[: len(memory) // 3 + 1]), _heap_of_the_first_replica(world)
+    early, late = max(schedule.memory[: len(schedule.memory) // 3 + 1]), heap(world)
     print(
         f"no write in {QUIET_SECONDS} s; memory {early:.0f} MiB in the first third, {late:.0f} MiB at the end"
     )
     assert late < early * ALLOWED_GROWTH
-    assert not any("Traceback" in replica.log for replica in world.all_replicas)
+    assert not any("Traceback" in replica.log for replica in world.replicas.ever_started)
+
+
+def keep_logs(kube: Kube, folder: Path, logs: Path) -> None:
+    logs.mkdir(parents=True, exist_ok=True)
+    for file in folder.glob("*.log"):
+        shutil.copy(file, logs)
+    for kind in (*checks.KINDS, "Pod", "PersistentVolumeClaim", "Event"):
+        (logs / f"{kind}.yaml").write_text(kube.kubectl("get", kind, "--output=yaml", check=False).stdout)
+    for pod in kube.kubectl("get", "pods", "--output=name", check=False).stdout.split():
+        text = kube.kubectl("logs", pod, "--all-containers", "--ignore-errors", check=False).stdout
+        (logs / f"{pod.replace('/', '-')}.log").write_text(text)
 
 
 @click.command()
 @click.option("--seed", default=1, show_default=True)
 @click.option("--minutes", default=20.0, show_default=True)
+@click.option(
+    "--disaster",
+    "disasters",
+    type=click.Choice(DISASTERS),
+    multiple=True,
+    default=DISASTERS,
+    help="Inflict only this kind of disaster. Repeatable.",
+)
 @click.option("--careless", is_flag=True, help="Disable a safety check, so that the soak must fail.")
 @click.option(
     "--stale-reads", is_flag=True, help="Read from members that may be behind, so that the soak must fail."
 )
 @click.option(
-    "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the replicas' logs here."
+    "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the logs and the objects here."
 )
-def main(seed: int, minutes: float, careless: bool, stale_reads: bool, logs: Path | None) -> None:
-    with fresh_cluster() as (kube, folder), Proxy(kube, folder / "proxied", socket_in(kube.cluster)) as proxy:
-        world = World(kube, folder, proxy, "benchmarks.soak.careless" if careless else "reconciler")
-        try:
-            soak(world, seed, minutes * 60, stale_reads=stale_reads)
-        finally:
-            world.stop()
-            for file in folder.glob("*.log") if logs else ():
-                logs.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, logs)
+def main(
+    seed: int, minutes: float, disasters: Sequence[str], careless: bool, stale_reads: bool, logs: Path | None
+) -> None:
+    # So that the cluster goes with it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with fresh_cluster(nodes=3) as (kube, folder), ExitStack() as stack:
+        if logs:
+            stack.callback(keep_logs, kube, folder, logs)
+        module = "benchmarks.soak.careless" if careless else "reconciler"
+        world = World(PatientKube(kube.cluster, kube.namespace), folder, module, stack)
+        say("every workload is Ready")
+        soak(world, Schedule(world, seed, disasters), minutes * 60, stale_reads=stale_reads)
     print("passed")
 
 

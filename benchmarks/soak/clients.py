@@ -11,12 +11,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import count
 
+from benchmarks.soak.ledger import Ledger
 from benchmarks.soak.linearizability import Operation, Version
 from tests.support.changes import b64
 from tests.support.etcd import Etcd
 from tests.support.writer import Client
 
-CLIENTS, KEYS = 4, 3
+KEYS, _FAILURES_PER_LOGIN = 3, 5
 Call = Callable[[str, dict], dict]
 
 
@@ -53,23 +54,33 @@ class Recorder:
 
 
 @contextmanager
-def recording(etcd: Etcd, *, stale_reads: bool = False) -> Iterator[list[Operation]]:
-    """The list is filled when the block ends."""
+def operating(
+    etcd: Etcd, make_client: Callable[[str, Call], Recorder | Ledger], clients: int
+) -> Iterator[list]:
+    """The list gets each client's history when the block ends."""
     history, stop = [], threading.Event()
 
-    def keep_operating(number: int) -> None:
-        with closing(Client(etcd.for_another_thread())) as client:
-            recorder = Recorder(f"client{number}", client.call, stale_reads=stale_reads)
-            while not stop.wait(0.1):
+    def keep_operating(number: int, connection: Client) -> None:
+        with closing(connection):
+            client = make_client(f"client{number}", connection.call)
+            failures = 0
+            while not stop.wait(0.2):
                 try:
-                    recorder.operate()
+                    client.operate()
+                    failures = 0
                 # The assertion is that of a failed request to Kubernetes, for the certificates.
                 except (OSError, http.client.HTTPException, AssertionError):
-                    client.close()
-        history.extend(recorder.history)
+                    connection.close()
+                    # A recovered cluster does not refuse an old token, but waits for the log index in it.
+                    if (failures := failures + 1) % _FAILURES_PER_LOGIN == 0:
+                        connection.log_out()
+                    # Each new connection costs a handshake, and perhaps a login.
+                    stop.wait(0.5)
+        history.extend(client.history)
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        running = [pool.submit(keep_operating, number) for number in range(CLIENTS)]
+    connections = [Client(etcd.for_another_thread(), keeps_token=True) for _ in range(clients)]
+    with ThreadPoolExecutor(clients) as pool:
+        running = [pool.submit(keep_operating, *each) for each in enumerate(connections)]
         try:
             yield history
         finally:

@@ -8,13 +8,19 @@ from itertools import count
 
 
 class DnsService:
-    def __init__(self):
+    def __init__(self, listener=None):
+        """`listener` is an unbound socket, for the loopback of another network."""
         self.token = f"canary-{secrets.token_hex(8)}"
         self.records, self.writes, self.is_down = {}, [], False
         # Called before each write, to let a stranger get there first.
         self.before_a_write = lambda: None
         self._versions, self._lock = count(1), threading.RLock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        if listener:
+            self._server.socket.close()
+            self._server.socket = listener
+        self._server.server_bind()
+        self._server.server_activate()
         self._server.service = self
         self.host = f"127.0.0.1:{self._server.server_port}"
 

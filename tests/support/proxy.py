@@ -44,7 +44,7 @@ class Proxy:
         self.rules = []
         self.requests = []
         # The events of watches whose request matches this are dropped, and the watch stays open.
-        self.withhold = None
+        self.withhold, self.withheld = None, 0
         self._watches = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever)
@@ -77,8 +77,11 @@ class Proxy:
         self._run(expire())
 
     def cut_watches(self):
-        for _, request in list(self._watches.values()):
+        """Returns how many there were."""
+        watches = list(self._watches.values())
+        for _, request in watches:
             self._loop.call_soon_threadsafe(_cut, request)
+        return len(watches)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
@@ -123,6 +126,8 @@ class Proxy:
     async def _pass_on(self, request, line):
         headers = {name: value for name, value in request.headers.items() if name != "Host"}
         url = self._kube.server + request.path_qs
+        if request.headers.get("Upgrade", "").lower() == "websocket":
+            return await self._relay_websocket(request, url)
         async with self._session.request(
             request.method, url, headers=headers, data=await request.read() or None
         ) as upstream:
@@ -138,8 +143,35 @@ class Proxy:
         self._watches[id(response)] = response, request
         try:
             async for chunk in upstream.content.iter_any():
-                if not (self.withhold and re.search(self.withhold, line)):
+                if self.withhold and re.search(self.withhold, line):
+                    self.withheld += 1
+                else:
                     await response.write(chunk)
         finally:
             del self._watches[id(response)]
+        return response
+
+    async def _relay_websocket(self, request, url):
+        """For exec and port-forward."""
+
+        async def copy(source, target):
+            async for message in source:
+                if message.type is aiohttp.WSMsgType.BINARY:
+                    await target.send_bytes(message.data)
+
+        protocols = [name.strip() for name in request.headers["Sec-WebSocket-Protocol"].split(",")]
+        login = {name: request.headers[name] for name in ("Authorization", "User-Agent")}
+        try:
+            upstream = await self._session.ws_connect(url, protocols=protocols, headers=login)
+        except aiohttp.WSServerHandshakeError as refusal:
+            return web.Response(status=refusal.status)
+        async with upstream:
+            response = web.WebSocketResponse(protocols=[upstream.protocol])
+            await response.prepare(request)
+            sending = asyncio.create_task(copy(response, upstream))
+            try:
+                await copy(upstream, response)
+                await response.close()
+            finally:
+                sending.cancel()
         return response

@@ -70,6 +70,10 @@ class Client:
         for key in keys:
             self.put(key, os.urandom(kilobytes * 1024), seconds=60)
 
+    def log_out(self):
+        self.close()
+        self._token = None
+
     def close(self):
         if self._connection:
             self._connection.close()
