@@ -142,8 +142,10 @@ class Provisioner:
     def _make_folder(self, uid: str, storage_class: StorageClass, size: str) -> Path:
         visible = self._home / "volumes" / uid
         if not storage_class.enforces_size:
-            visible.mkdir(parents=True, exist_ok=True)
-            visible.chmod(0o755 if storage_class.is_disk else 0o777)
+            # A late event can bring a claim here again, after the kubelet has applied its fsGroup.
+            if not visible.exists():
+                visible.mkdir(parents=True)
+                visible.chmod(0o755 if storage_class.is_disk else 0o777)
             return visible
         # A tmpfs needs no loop device, which is machine-wide, and it ends with the cluster.
         mount = self._home / "mounts" / uid
