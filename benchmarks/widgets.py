@@ -121,7 +121,18 @@ def seconds_until_ready(kube: Kube, kind: str = "Widget") -> float:
             for part in item["status"].get("conditions", ())
         )
 
-    return seconds_until(lambda: all(map(is_ready, kube.list(kind))), poll=1)
+    def are_all_ready() -> bool:
+        """By pages, as listing all of 25,000 for each look would load the server more than the loop does."""
+        query = {"limit": 1000}
+        while True:
+            page = kube.request("GET", kube.path(kind), params=query).json()
+            if not all(map(is_ready, page["items"])):
+                return False
+            if not page["metadata"].get("continue"):
+                return True
+            query["continue"] = page["metadata"]["continue"]
+
+    return seconds_until(are_all_ready, poll=1)
 
 
 def repair_times(kube: Kube, samples: int, kind: str = "StatefulSet", pause: float = 0.1) -> list[float]:

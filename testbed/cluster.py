@@ -90,8 +90,9 @@ class Cluster:
         settings = {
             "KUBECONFIG": str(self.home / "kubeconfig-components"),
             "KUBECACHEDIR": str(self.home / "kubectl-cache"),
-            # Memory is plentiful and processor time is not.
+            # Memory is plentiful and processor time is not, until 100,000 objects fill the API server.
             "GOGC": "400",
+            "GOMEMLIMIT": str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2),
             "PYTHONPATH": str(Path(__file__).parent.parent),
         }
         if extra_releases := os.environ.get("TESTBED_ETCD"):
