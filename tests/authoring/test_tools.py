@@ -26,7 +26,7 @@ def edit(file, old, new):
 
 def test_the_bundled_packs_pass_their_own_checks():
     assert cli("lint", "--strict").exit_code == 0
-    assert cli("test").stderr == "12 passed\n"
+    assert cli("test").stderr == "13 passed\n"
 
 
 @pytest.mark.parametrize(
