@@ -4,8 +4,9 @@ import re
 import pytest
 import yaml
 
+from tests.support.etcd import Etcd
 from tests.support.objects import manifest
-from tests.support.packs import cli, sample, write_pack
+from tests.support.packs import ETCD, cli, sample, write_pack
 from tests.support.waiting import eventually
 
 
@@ -25,10 +26,25 @@ def test_it_grants_what_the_packs_need_and_no_more():
     grants = granted("--packs", "bundled:etcd")
     assert "*" not in cli("rbac", "--with=prune", "--with=install-crds").stdout
     assert {verb for _, _, resource, verb in grants if resource == "etcdclusters"} == {"get", "list", "watch"}
-    assert not {
-        grant for grant in grants if grant[2] in ("deployments", "leases") or grant[2:] == ("pods", "create")
-    }
+    others = ("horizontalpodautoscalers", "ingresses", "leases")
+    assert not {grant for grant in grants if grant[2] in others or grant[2:] == ("pods", "create")}
     assert {grant[:2] for grant in granted("-n", "a", "--with=leader-elect")} == {("Role", "a")}
+
+
+def test_etcd_without_the_archive_needs_no_deployments_which_older_roles_lack(kube, start_loop, tmp_path):
+    printed = cli("rbac", "-o", "json", "--packs", ETCD, "--with=port-forward", "-n", kube.namespace).stdout
+    rules = [
+        rule | {"resources": kept}
+        for rule in json.loads(printed)["items"][0]["rules"]
+        if (kept := [name for name in rule["resources"] if name != "deployments"])
+    ]
+    config = kube.kubeconfig_for(kube.service_account("loop", *rules), tmp_path / "kubeconfig")
+    loop = start_loop(ETCD, kubeconfig=config)
+    loop.wait_for_line("cannot watch Deployment")
+    Etcd(kube).create(size=1)
+    kube.delete("Service", "demo-client")
+    eventually(lambda: kube.get("Service", "demo-client"))
+    kube.wait_for("EtcdCluster", "demo")
 
 
 def test_an_unknown_plural_is_guessed_with_a_warning_unless_the_pack_gives_it(tmp_path):
