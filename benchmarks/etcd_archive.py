@@ -1,13 +1,11 @@
 """The archiver's lag and memory under 500 writes a second, and how fast a restore replays them."""
 
-import http.client
 import json
 import os
 import statistics
 import time
 from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime
 
 from benchmarks.stage import fresh_cluster, say, seconds_until
@@ -17,7 +15,7 @@ from tests.support.changes import b64
 from tests.support.etcd import NEVER, Etcd, etcd_cluster
 from tests.support.kube import Kube
 from tests.support.loop import Loop
-from tests.support.network import socket_in
+from tests.support.network import fetch_in
 from tests.support.packs import ETCD
 from tests.support.processes import cpu_seconds, mebibytes
 from tests.support.stores import S3Server, S3Store
@@ -38,11 +36,7 @@ def write(client: Client, number: int, start: float) -> dict[int, float]:
 
 
 def stored_revision(kube: Kube, address: str) -> int:
-    with closing(http.client.HTTPConnection("archiver")) as connection:
-        connection.sock = socket_in(kube.cluster)
-        connection.sock.connect((address, 2381))
-        connection.request("GET", "/")
-        return json.load(connection.getresponse())["lastRevision"]
+    return json.loads(fetch_in(kube.cluster, address, 2381, seconds=60))["lastRevision"]
 
 
 def measure_archiving(etcd: Etcd) -> int:

@@ -49,7 +49,7 @@ class Cluster:
     @property
     def network(self) -> Path:
         """Its network namespace."""
-        pid = self._pid()
+        pid = self.pid()
         if pid is None:
             raise RuntimeError(f"no cluster runs in {self.home}")
         return Path(f"/proc/{pid}/ns/net")
@@ -71,13 +71,13 @@ class Cluster:
 
     def _ctr_on(self, node: Node, *arguments: str) -> str:
         """containerd's sockets are in the cluster's own /run."""
-        enter = ["nsenter", f"--mount=/proc/{self._pid()}/ns/mnt"]
+        enter = ["nsenter", f"--mount=/proc/{self.pid()}/ns/mnt"]
         socket_flag = f"--address={node.run_folder}/containerd/containerd.sock"
         command = [*enter, "ctr", socket_flag, "--namespace=k8s.io", *arguments]
         return subprocess.check_output(command, env=self.environment(), text=True)
 
     def is_up(self) -> bool:
-        return (self.home / "ready").exists() and self._pid() is not None
+        return (self.home / "ready").exists() and self.pid() is not None
 
     def up(self, nodes: int = 1, has_default_class: bool = True) -> None:
         if not 0 <= nodes <= network.MAX_NODES:
@@ -191,7 +191,7 @@ class Cluster:
                 node.off_switch.touch()
             with suppress(TimeoutError):
                 wait_for(f"! ls {self.home}/nodes/*/pid", seconds=15)
-        if pid := self._pid():
+        if pid := self.pid():
             os.kill(pid, signal.SIGKILL)
         # The processes take a moment to end, and write to the folder until then.
         for _ in range(50):
@@ -210,7 +210,7 @@ class Cluster:
         command = ["kubectl", f"--cache-dir={self.home}/kubectl-cache", *arguments]
         return subprocess.run(command, env=self.environment(), check=True, stdout=subprocess.PIPE).stdout
 
-    def _pid(self) -> int | None:
+    def pid(self) -> int | None:
         """Checks the command line, because the number may have gone to another process."""
         try:
             pid = int((self.home / "pid").read_text())

@@ -1,13 +1,11 @@
 """The soak's own requests to Kubernetes and to pods, which must work while faults are under way."""
 
-import http.client
 import re
 import time
-from contextlib import closing
 
 from tests.support.etcd import Etcd
 from tests.support.kube import Kube
-from tests.support.network import socket_in
+from tests.support.network import fetch_in
 from tests.support.waiting import eventually
 
 _RESTART_SECONDS = 90
@@ -33,26 +31,13 @@ class PatientKube(Kube):
         eventually(lambda: [self.kubectl(*arguments)], _RESTART_SECONDS)
 
 
-def page(kube: Kube, address: str, port: int, path: str = "/") -> str:
-    """Every failure is an AssertionError, so that `eventually` tries again."""
-    with closing(http.client.HTTPConnection(address, port)) as connection:
-        connection.sock = socket_in(kube.cluster)
-        connection.sock.settimeout(3)
-        try:
-            connection.sock.connect((address, port))
-            connection.request("GET", path)
-            return connection.getresponse().read().decode()
-        except (OSError, http.client.HTTPException) as error:
-            raise AssertionError(error) from None
-
-
 def pod_of(etcd: Etcd, ordinal: int) -> dict:
     return etcd.kube.get("Pod", f"{etcd.name}-{ordinal}")
 
 
 def metric(etcd: Etcd, ordinal: int, name: str) -> int:
     """A member's own word, which it gives also without a leader."""
-    text = page(etcd.kube, pod_of(etcd, ordinal)["status"]["podIP"], 2381, "/metrics")
+    text = fetch_in(etcd.kube.cluster, pod_of(etcd, ordinal)["status"]["podIP"], 2381, "/metrics")
     return int(float(re.findall(rf"(?m)^{name} (\S+)$", text)[0]))
 
 

@@ -1,8 +1,9 @@
 """What must hold once the faults have stopped."""
 
-from benchmarks.soak.access import is_true, page
+from benchmarks.soak.access import is_true
 from benchmarks.soak.world import VALKEY_SETTINGS, WIDGETS, World
 from tests.support.etcd import Etcd, etcd_cluster
+from tests.support.network import fetch_in
 from tests.support.packs import widget
 from tests.support.valkey import PODS
 from tests.support.waiting import eventually
@@ -45,7 +46,7 @@ def _assert_nested_resources_serve(world: World) -> None:
     parent = kube.get("Environment", "shop")
     assert kube.get("EtcdCluster", world.nested.name)["spec"]["size"] == parent["spec"]["members"]
     assert parent["status"]["url"] == kube.get("WebApp", "shop")["status"]["url"]
-    served = page(kube, kube.get("Service", "shop")["spec"]["clusterIP"], 80)
+    served = fetch_in(kube.cluster, kube.get("Service", "shop")["spec"]["clusterIP"], 80)
     assert served.split() == [world.release, world.nested.status()["endpoint"]], served
 
 

@@ -71,13 +71,12 @@ def test_a_restore_that_is_edited_midway_gives_one_cluster_that_matches_the_spec
         (store.root / name).chmod(0o644)
     kube.delete("EtcdCluster", "old")
     # The Job cannot read the snapshot before the resource is paused.
-    hold = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "hold"}}
-    kube.create(hold | {"spec": {"hard": {"pods": "0"}}})
+    kube.forbid_new("pods")
     kube.create(etcd_cluster(restore={"snapshot": "first.db", "claim": {"name": "backups", "prefix": ""}}))
     (job,) = eventually(lambda: kube.list("Job"))
     kube.kubectl("annotate", "etcdcluster", "demo", f"{PAUSED}=true")
     etcd.wait_for("Annotated", "Paused")
-    kube.delete("ResourceQuota", "hold")
+    kube.delete("ResourceQuota", "no-pods")
     kube.kubectl("wait", "--for=condition=Complete", "--timeout=120s", f"job/{job['metadata']['name']}")
 
     etcd.edit(restore=restore)

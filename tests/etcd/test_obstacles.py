@@ -168,8 +168,7 @@ def test_without_a_default_storage_class_status_says_so_and_naming_one_is_enough
 
 
 def test_a_step_that_waits_for_an_object_is_not_reported_as_taken(kube, etcd, start_loop):
-    kube.create(manifest("v1", "ResourceQuota", spec={"hard": {"count/statefulsets.apps": "0"}}))
-    eventually(lambda: kube.get("ResourceQuota", "child")["status"]["used"])
+    kube.forbid_new("statefulsets.apps")
     loop = start_loop(ETCD)
     etcd.create_from_example()
     message = etcd.wait_for("Forbidden")
@@ -178,7 +177,7 @@ def test_a_step_that_waits_for_an_object_is_not_reported_as_taken(kube, etcd, st
 
 
 def test_without_the_permission_to_list_events_status_says_where_the_cause_is(kube, etcd, proxy, start_loop):
-    kube.create(manifest("v1", "ResourceQuota", spec={"hard": {"pods": "0"}}))
+    kube.forbid_new("pods")
     proxy.add(r"GET .*/events\?", status=403)
     start_loop(ETCD, kubeconfig=proxy.kubeconfig)
     etcd.create_from_example()

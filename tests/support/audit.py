@@ -27,7 +27,8 @@ class Audit:
             for entry in entries
             if entry["stage"] == "ResponseComplete"
             and entry.get("userAgent") == "template-reconciler"
-            and entry.get("objectRef", {}).get("namespace") == namespace
+            and "objectRef" in entry
+            and namespace in ("", entry["objectRef"].get("namespace"))
         ]
 
     def summary(self):

@@ -17,6 +17,7 @@ from tests.options import etcd_versions
 from tests.support.kube import Kube
 from tests.support.objects import secret
 from tests.support.packs import ROOT, write_files
+from tests.support.processes import only_process
 from tests.support.runbook import run_commands_under
 from tests.support.waiting import eventually
 
@@ -237,22 +238,9 @@ class Etcd:
 
     def process_id(self, ordinal):
         flag = f"//{self.name}-{ordinal}.{self.name}.{self.kube.namespace}.svc:2380".encode()
-        return _only_process(b"/usr/local/bin/etcd\0", "cmdline", flag)
+        return only_process(self.kube.cluster, b"/usr/local/bin/etcd\0", "cmdline", flag)
 
     def archiver_process_id(self):
         url = f"//{self.name}-client.{self.kube.namespace}.svc:2379".encode()
-        return eventually(lambda: _only_process(b"python3\0-B\0-m\0archive.archiver", "environ", url))
-
-
-def _only_process(command, file, text):
-    folders = (item for item in Path("/proc").glob("[0-9]*") if _read(item / "cmdline").startswith(command))
-    found = [int(folder.name) for folder in folders if text in _read(folder / file)]
-    assert len(found) == 1
-    return found[0]
-
-
-def _read(file):
-    try:
-        return file.read_bytes()
-    except OSError:
-        return b""
+        command = b"python3\0-B\0-m\0archive.archiver"
+        return eventually(lambda: only_process(self.kube.cluster, command, "environ", url))

@@ -15,6 +15,7 @@ _INSTALLED = {}
 
 class Kube:
     def __init__(self, cluster, namespace):
+        """With "" for the namespace, it lists and audits them all."""
         self.cluster, self.namespace = cluster, namespace
         config = json.loads(cluster.kubeconfig.read_text())
         self.server = config["clusters"][0]["cluster"]["server"]
@@ -30,7 +31,7 @@ class Kube:
         if kind not in _ENDPOINTS:
             eventually(lambda: self._discover() or kind in _ENDPOINTS)
         root, plural, is_namespaced = _ENDPOINTS[kind]
-        scope = f"/namespaces/{self.namespace}" if is_namespaced else ""
+        scope = f"/namespaces/{self.namespace}" if is_namespaced and self.namespace else ""
         return f"{root}{scope}/{plural}/{name}".rstrip("/")
 
     def _discover(self):
@@ -80,6 +81,13 @@ class Kube:
 
     def delete(self, kind, name, **options):
         self._checked("DELETE", self.path(kind, name), json=options)
+
+    def delete_and_wait(self, kind, *names):
+        """For objects that are made anew. `kubectl delete` may then wait for the new one, for ever."""
+        uids = {self.uid(kind, name) for name in names}
+        for name in names:
+            self.delete(kind, name, propagationPolicy="Background")
+        eventually(lambda: uids.isdisjoint(item["metadata"]["uid"] for item in self.list(kind)))
 
     def uid(self, kind, name):
         return self.get(kind, name)["metadata"]["uid"]
@@ -161,6 +169,12 @@ class Kube:
     def kubeconfig_for(self, token, file):
         file.write_text(json.dumps(kubeconfig(self.server, self.authority, {"token": token})))
         return file
+
+    def forbid_new(self, resource):
+        """By a quota, whose name is "no-" and the resource."""
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": f"no-{resource}"}}
+        self.create(quota | {"spec": {"hard": {f"count/{resource}": "0"}}})
+        eventually(lambda: self.get("ResourceQuota", f"no-{resource}")["status"]["used"])
 
     def enforce_restricted_pods(self):
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}

@@ -1,7 +1,9 @@
 """Ports on loopback, and sockets on the cluster's network."""
 
 import ctypes
+import http.client
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import requests
@@ -34,3 +36,16 @@ def socket_in(cluster):
             return socket.socket()
         finally:
             enter(home)
+
+
+def fetch_in(cluster, address, port, path="/", seconds=3):
+    """A page's text, from the cluster's network. As with `fetch`, every failure is a failed assertion."""
+    with closing(http.client.HTTPConnection(address, port)) as connection:
+        connection.sock = socket_in(cluster)
+        connection.sock.settimeout(seconds)
+        try:
+            connection.sock.connect((address, port))
+            connection.request("GET", path)
+            return connection.getresponse().read().decode()
+        except (OSError, http.client.HTTPException) as error:
+            raise AssertionError(error) from None

@@ -46,7 +46,7 @@ class PlainEtcd(Etcd):
     def trust(self, authorities, *files):
         """It restarts every member."""
         self.kube.patch("Secret", "old-tls", {"stringData": dict.fromkeys(files, authorities)})
-        self.kube.kubectl("delete", "pod", "-l", "app=old")
+        self.kube.delete_and_wait("Pod", *(f"old-{at}" for at in range(self.size)))
         self.wait_until_whole()
 
     def wait_until_whole(self):

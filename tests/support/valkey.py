@@ -130,9 +130,7 @@ class Valkey:
 
     def replace(self, *pods, wiped=()):
         """No pod comes back before all have gone. The `wiped` ones come back on a new volume."""
-        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "no-pods"}}
-        self.kube.create(quota | {"spec": {"hard": {"pods": "0"}}})
-        eventually(lambda: self.kube.get("ResourceQuota", "no-pods")["status"]["hard"])
+        self.kube.forbid_new("pods")
         claims = {f"data-{pod}": self.kube.uid("PersistentVolumeClaim", f"data-{pod}") for pod in wiped}
         self.kube.kubectl("delete", "pod", *pods)
         for uid in claims.values():

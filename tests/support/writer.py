@@ -47,6 +47,8 @@ class Client:
         if self._etcd.password and not self._token:
             login = {"name": "root", "password": self._etcd.password}
             self._token = self.call("auth/authenticate", login, _LOGIN_SECONDS)["token"]
+            if self._connection.sock is None:
+                raise ConnectionResetError("the member closed the connection with its answer to the login")
 
     def call(self, path, body, seconds=_REQUEST_SECONDS):
         if self._connection is None or self._connection.sock is None:

@@ -165,7 +165,7 @@ def test_a_switchover_that_is_under_way_when_the_reconciler_dies_is_not_sent_aga
     eventually(lambda: "slave_priority:1\r" in valkey.call("INFO", "replication", at="db-2"))
     valkey.loop.kill()
     start_loop(PACK)
-    valkey.wait_for_message("finding out whether the step")
+    valkey.wait_for_message("asking the probes whether the step")
     audit = kube.audit()
     eventually(lambda: sum(call.endswith("/exec") for call in audit.summary()) >= 18)
     valkey.call("ACL", "SETUSER", "default", "+sentinel|failover", at="db-2", port=26379)

@@ -88,7 +88,7 @@ def test_a_minor_upgrade_waits_for_a_fresh_backup(kube, etcd, store, start_loop)
     assert "permission denied" in etcd.wait_for("BackupFailed")
     steadily(lambda: etcd.pods() == pods)
     store.root.chmod(0o777)
-    kube.kubectl("delete", "job", "--all")
+    kube.delete_and_wait("Job", *(job["metadata"]["name"] for job in kube.list("Job")))
     etcd.wait_for()
     assert (etcd.status()["currentVersion"], store.names()) == (
         NEW,

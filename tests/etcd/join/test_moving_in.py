@@ -202,7 +202,7 @@ def test_each_check_says_what_to_mend_and_nothing_changes_until_all_pass(
     stalls("JoinSnapshotFailed", "the upload failed")
     assert old.member_ids() == members
     store.root.chmod(0o777)
-    kube.kubectl("delete", "job", re.search(r"Delete the Job (\S+)", etcd.wait_for("JoinSnapshotFailed"))[1])
+    kube.delete_and_wait("Job", re.search(r"Delete the Job (\S+)", etcd.wait_for("JoinSnapshotFailed"))[1])
     etcd.wait_for()
     etcd.assert_keys_are_there("demo-2.demo")
     kube.patch("Secret", "root", {"stringData": {"password": "a new password"}})

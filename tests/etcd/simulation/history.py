@@ -325,12 +325,15 @@ class History:
         else:
             self.suffer(self.random.choice(_FAULTS))
 
+    def run_everything_once(self):
+        self.world.run_controllers()
+        for task_id in list(self.world.jobs):
+            self._run_job(task_id)
+        return self.run_a_pass()
+
     def settle(self, passes=250):
         for _ in range(passes):
-            self.world.run_controllers()
-            for task_id in list(self.world.jobs):
-                self._run_job(task_id)
-            decision = self.run_a_pass()
+            decision = self.run_everything_once()
             is_tidying = self.status.get("recovery", {}).get("phase") == "Tidying"
             if decision.state is State.READY and not (is_tidying or self.requests.running):
                 return

@@ -204,10 +204,7 @@ class JoinHistory(History):
     def settle(self, passes=250):
         """The phase in which it comes to rest."""
         for _ in range(passes):
-            self.world.run_controllers()
-            for task_id in list(self.world.jobs):
-                self._run_job(task_id)
-            decision = self.run_a_pass()
+            decision = self.run_everything_once()
             is_undone = (decision.state, decision.reason) == (State.STALLED, "JoinUndone")
             is_at_rest = decision.state is State.READY or is_undone
             if is_at_rest and not self.requests.running:
