@@ -1,18 +1,24 @@
 """Whether an applied object is ready, and if not, why. It asks the server where the object cannot tell."""
 
-import time
-from datetime import datetime
-
 from reconciler.engine.context import ApplyContext, Mode
 from reconciler.engine.findings import Finding, Reason
 from reconciler.manifests import marks
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import CLAIM, POD, WORKLOADS
-from reconciler.manifests.objects import Json, Kind, Manifest, ObjectId, condition, dig, is_being_deleted
+from reconciler.manifests.objects import (
+    Json,
+    Kind,
+    Manifest,
+    ObjectId,
+    condition,
+    dig,
+    is_being_deleted,
+    seconds_since,
+)
 from reconciler.manifests.schemas.catalog import is_builtin
 from reconciler.packs.render.rendered import Rendered
 from reconciler.plan import pod_causes
-from reconciler.plan.health import Readiness, health, is_suspended
+from reconciler.plan.health import Readiness, health, is_suspended, is_unobserved
 
 # Pods usually start sooner than this, and then nobody needs a cause.
 _PATIENCE_SECONDS = 5
@@ -37,7 +43,8 @@ async def why_unready(context: ApplyContext, rendered: Rendered, live: Manifest)
         is_silent = not (has_own_rule or is_builtin(kind) or live.get("status"))
         return await _awaits_its_status(context, live) if is_silent else None
     message = f"{name}: {state.detail}"
-    if has_own_rule or is_being_deleted(live):
+    # No pod explains a controller that is behind, and each list of Events would add to the server's load.
+    if has_own_rule or is_being_deleted(live) or is_unobserved(live):
         return Reason.PROGRESSING.finding(message)
     if kind == CLAIM:
         return await _why_unbound(context, live, message)
@@ -47,7 +54,7 @@ async def why_unready(context: ApplyContext, rendered: Rendered, live: Manifest)
 
 
 async def _awaits_its_status(context: ApplyContext, live: Manifest) -> Finding | None:
-    age = _seconds_since(live["metadata"]["creationTimestamp"])
+    age = seconds_since(live["metadata"]["creationTimestamp"])
     is_awaited = any(marks.wave(later) > marks.wave(live) for later in context.evaluation.manifests)
     if age > _STATUS_SECONDS and not is_awaited:
         return None
@@ -85,7 +92,7 @@ async def _why_unbound(context: ApplyContext, claim: Manifest, message: str) -> 
         context.memory.waiting_claims[id_] = uid
         return None
     cause = pod_causes.newest_warning(events) or pod_causes.newest_event(events).get("message")
-    age = _seconds_since(claim["metadata"]["creationTimestamp"])
+    age = seconds_since(claim["metadata"]["creationTimestamp"])
     return Reason.PROGRESSING.finding(
         f"{message}: {cause}" if cause else message, _poll_seconds(age, least=0.5)
     )
@@ -106,7 +113,7 @@ def _needs_pod_cause(context: ApplyContext, live: Manifest) -> bool:
 async def _why_pods_are_late(context: ApplyContext, workload: Manifest, message: str) -> Finding:
     """Pods are not watched, so the pass is repeated, less often as the wait grows."""
     ready = condition(context.resource.manifest, "Ready")
-    waited = _seconds_since(ready["lastTransitionTime"]) if ready.get("status") == "False" else 0
+    waited = seconds_since(ready["lastTransitionTime"]) if ready.get("status") == "False" else 0
     if waited >= _PATIENCE_SECONDS:
         message = await _with_pod_cause(context, workload, message)
     return Reason.PROGRESSING.finding(message, _poll_seconds(waited, least=_PATIENCE_SECONDS))
@@ -142,7 +149,3 @@ def _see_for_yourself(live: Manifest) -> str:
 
 def _poll_seconds(waited: float, least: float) -> float:
     return min(max(waited / 2, least), _LONGEST_POLL_SECONDS)
-
-
-def _seconds_since(timestamp: str) -> float:
-    return time.time() - datetime.fromisoformat(timestamp).timestamp()

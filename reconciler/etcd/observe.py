@@ -214,7 +214,8 @@ def _waiting(facts: Facts) -> Iterator[Manifest]:
         age = facts.now - seconds_of(seen["metadata"].get("creationTimestamp"))
         return age > _SECONDS_BEFORE_READING_EVENTS and not is_being_deleted(seen)
 
-    if (workload := facts.workload) and not facts.pods.keys() >= set(range(workload.replicas)):
+    workload = facts.workload
+    if workload and workload.is_observed and not facts.pods.keys() >= set(range(workload.replicas)):
         yield workload.manifest
     claims = [
         item.claim for item in facts.volumes.values() if not (item.is_bound or item.storage.is_ephemeral)

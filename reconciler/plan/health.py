@@ -158,15 +158,23 @@ def is_suspended(rendered: Manifest) -> bool:
     return is_stopped and not marks.is_set(rendered, names.RUN_ONCE)
 
 
+def is_unobserved(live: Manifest) -> bool:
+    """Whether its status is still that of an earlier generation."""
+    group, kind, *_ = ObjectId.of(live)
+    # A workload that no controller has seen has no observedGeneration at all.
+    observed = dig(live, "status", "observedGeneration", default=0 if group == "apps" else None)
+    return isinstance(observed, int) and observed < live["metadata"].get("generation", 0) and kind != "Pod"
+
+
 def health(live: Manifest, rules: Mapping[Kind, ReadinessRule] | None = None) -> Health:
     """`rules` are a pack's own, which replace the built-in ones."""
     if is_being_deleted(live):
         return _progressing("it is being deleted")
-    group, kind, *_ = ObjectId.of(live)
-    # A workload that no controller has seen has no observedGeneration at all.
-    observed = dig(live, "status", "observedGeneration", default=0 if group == "apps" else None)
-    if isinstance(observed, int) and observed < live["metadata"].get("generation", 0) and kind != "Pod":
+    if is_unobserved(live):
+        # A Deployment's controller reports this without taking note of the generation.
+        if condition(live, "Progressing").get("reason") == "ReplicaSetCreateError":
+            return _progressing(_condition_message(live, "Progressing"))
         return _progressing("its controller has not seen the change")
     if rules and Kind.of(live) in rules:
         return _by_rule(live, rules[Kind.of(live)])
-    return _BY_KIND.get((group, kind), _by_conditions)(live)
+    return _BY_KIND.get(Kind.of(live).group_kind, _by_conditions)(live)

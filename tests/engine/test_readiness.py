@@ -1,5 +1,7 @@
 """What a wave waits for, and what status says while it does."""
 
+from datetime import UTC, datetime, timedelta
+
 from tests.support.objects import claim, config_map, crd, job, manifest, workload
 from tests.support.packs import ANY_SPEC
 
@@ -90,3 +92,28 @@ def test_status_says_why_a_pod_does_not_start(kube, operate):
     expect(job("exit 9"), "backoff limit: Pod/child-", "the container job exits with 9")
     kube.enforce_restricted_pods()
     expect(running(kind="StatefulSet"), "violates PodSecurity")
+
+
+def test_no_pods_or_events_are_listed_for_a_workload_that_its_controller_has_not_seen(kube, operate):
+    """Otherwise a controller manager that is behind would be slowed down further, by each resource."""
+    kube.forbid_new("controllerrevisions.apps")
+    audit = kube.audit()
+    operator = operate(running(kind="StatefulSet"))
+    operator.wait_for("Progressing")
+    an_hour_ago = (datetime.now(UTC) - timedelta(hours=1)).strftime("%FT%TZ")
+    at = [item["type"] for item in kube.get("Sample", "one")["status"]["conditions"]].index("Ready")
+    aged = {"op": "replace", "path": f"/status/conditions/{at}/lastTransitionTime", "value": an_hour_ago}
+    kube.patch("Sample", "one", [aged], "template-reconciler", "status")
+    assert "its controller has not seen the change" in operator.complete_a_pass("Progressing")
+    assert not {"list pods/", "list events/"} & set(audit.summary())
+
+    kube.forbid_new("pods")
+    kube.delete("ResourceQuota", "no-controllerrevisions.apps")
+    kube.wait_for_message("Sample", "one", "exceeded quota: no-pods")
+    assert {"list pods/", "list events/"} <= set(audit.summary())
+
+
+def test_status_says_why_a_deployment_gets_no_replica_set(kube, operate):
+    kube.forbid_new("replicasets.apps")
+    operate(running())
+    kube.wait_for_message("Sample", "one", "exceeded quota: no-replicasets.apps")

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from reconciler.driver import Request, RequestState
-from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.objects import Json, Manifest, dig, seconds_at
 from reconciler.manifests.schemas.validation import PRESERVE_UNKNOWN
 from reconciler.packs.pack import Pack
 from reconciler.packs.schema.status import PROGRESS_FIELDS, REQUESTS, STEPS
@@ -18,10 +17,6 @@ _MAX_DONE = 2000
 
 def _present(fields: Manifest) -> Manifest:
     return {key: value for key, value in fields.items() if value}
-
-
-def seconds_at(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from reconciler.driver import Request, RequestProgress, RequestState
 from reconciler.engine.conditions import clip
-from reconciler.engine.steps.progress import Progress, RequestRecord, seconds_at
+from reconciler.engine.steps.progress import Progress, RequestRecord
 from reconciler.engine.stored_status import StoredStatus
 from reconciler.manifests import marks, names
-from reconciler.manifests.objects import Manifest, annotation, is_being_deleted, timestamp
+from reconciler.manifests.objects import Manifest, annotation, is_being_deleted, seconds_at, timestamp
 from reconciler.manifests.problems import InputError
 from reconciler.packs.pack import Pack
 from reconciler.packs.steps.requests import id_in, parse_request, words_of

@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 
-from reconciler.manifests.objects import Manifest, condition, dig
+from reconciler.manifests.objects import Manifest, condition, dig, seconds_at
 
 _MAX_QUOTE = 220
 _KILLED = 128
@@ -18,7 +17,7 @@ REFUSAL_REMEDY = "Change that rule, or meet it with spec.allPods"
 
 
 def seconds_of(time: str | None) -> float:
-    return datetime.fromisoformat(time).timestamp() if time else 0
+    return seconds_at(time) if time else 0
 
 
 def container_status(pod: Manifest, name: str) -> Manifest:
