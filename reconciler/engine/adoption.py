@@ -1,7 +1,7 @@
 """Whether a resource may write to an object that already exists."""
 
 from reconciler.driver import Resource
-from reconciler.engine.findings import Obstacle, Reason
+from reconciler.engine.findings import Obstacle, Reason, waiting_for_deletion
 from reconciler.engine.stored_status import StoredStatus, object_key
 from reconciler.kube.client import Client
 from reconciler.manifests import marks, names
@@ -25,7 +25,7 @@ async def require_ours(client: Client, live: Manifest, resource: Resource) -> No
     """Raises Obstacle, or ApiError if the earlier owner cannot be looked up."""
     name, whose = ObjectId.of(live).short, ownership(live, resource)
     if is_being_deleted(live) or whose is Ownership.PREDECESSORS:
-        raise Obstacle(Reason.TERMINATING.finding(f"waiting for the old {name} to be deleted", again_in=2))
+        raise Obstacle(waiting_for_deletion(ObjectId.of(live), again_in=2))
     if await may_take(client, live, resource):
         return
     adopt = f"annotate this resource with {names.ADOPT}=true"

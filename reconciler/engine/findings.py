@@ -6,6 +6,7 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from reconciler.driver import State
+from reconciler.manifests.objects import ObjectId
 from reconciler.manifests.problems import InputError, Problem
 from reconciler.packs.templating.budget import MAX_SECONDS
 from reconciler.packs.templating.engine import TooSlow
@@ -91,6 +92,10 @@ class StaleRead(Exception):
     """The resource or an object has changed since the pass read it, so the pass starts again."""
 
 
+def waiting_for_deletion(id_: ObjectId, again_in: float | None = None) -> Finding:
+    return Reason.TERMINATING.finding(f"waiting for the old {id_.short} to be deleted", again_in)
+
+
 def render_failed(problems: Sequence[Problem], reason: Reason = Reason.RENDER_FAILED) -> Finding:
     return Finding(reason.state, reason, "; ".join(map(str, problems)), problems=tuple(problems))
 
@@ -98,7 +103,7 @@ def render_failed(problems: Sequence[Problem], reason: Reason = Reason.RENDER_FA
 def template_failed(error: InputError, seconds: float) -> Finding:
     """Raises TooSlow if the render had fewer `seconds` than usual, so that it is tried with all."""
     if isinstance(error, TooSlow) and seconds < MAX_SECONDS:
-        raise error
+        raise TooSlow(*error.problems)
     return render_failed(error.problems)
 
 

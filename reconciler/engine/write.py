@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.engine import run_once
+from reconciler.engine import predecessors, run_once
 from reconciler.engine.context import ApplyContext, Mode
-from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead
+from reconciler.engine.findings import Finding, Obstacle, Reason, StaleRead, waiting_for_deletion
 from reconciler.engine.memory import ConflictBackoff
 from reconciler.engine.planner import PlannedWrite, Planner
 from reconciler.engine.readiness import why_unready
@@ -68,6 +68,8 @@ async def _converge(context: ApplyContext, rendered: Rendered, wait: Finding | N
     planner = planner_for(context)
     while True:
         try:
+            if live and predecessors.is_left_behind(context, live):
+                return await predecessors.collect(context, live, wait)
             wanted = await run_once.to_apply(context, rendered, live)
             if wanted and (planned := await planner.plan(wanted, live)):
                 result = await _write(context, rendered, planned, wait)
@@ -138,8 +140,7 @@ async def _create_again(context: ApplyContext, rendered: Rendered, body: Manifes
         if error.code != 409:
             return ObjectResult(rendered.id, obstacle=_cannot_apply(context, rendered, error))
         # A finalizer holds the old object.
-        message = f"waiting for the old {rendered.id.short} to be deleted"
-        return ObjectResult(rendered.id, obstacle=Reason.TERMINATING.finding(message, again_in=0.2))
+        return ObjectResult(rendered.id, obstacle=waiting_for_deletion(rendered.id, again_in=0.2))
 
 
 def _require_no_fight(context: ApplyContext, change: Change, *, is_repair: bool) -> ConflictBackoff:
