@@ -16,7 +16,8 @@ STALE_READ = Reason.STALE_READ.finding("it changed or was being deleted during t
 
 def request_failed(what: str, error: ApiError) -> Finding:
     reason = Reason.FORBIDDEN if error.code == 403 else Reason.REQUEST_FAILED
-    return Finding(reason.state, reason, f"{what}: {with_remedy(error)}", error.retry_after or None, error)
+    message = f"{what}: {with_remedy(error)}"
+    return Finding(reason.state, reason, message, error.retry_after or None, error.anew())
 
 
 def cannot_apply(rendered: Rendered, plural: str, pack: Pack, error: ApiError) -> Finding:

@@ -98,6 +98,10 @@ class Cache:
                 return informer.error or ApiError(0, f"{informer} has not been listed yet")
         return None
 
+    def require_filled(self, kind: Kind, namespace: str | None = None) -> None:
+        if error := self.why_unfilled(kind, namespace):
+            raise error.anew()
+
     def get(self, kind: Kind, key: Key) -> Manifest | None:
         entry = self.entry(kind, key)
         return entry.load() if entry else None

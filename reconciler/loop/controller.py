@@ -40,6 +40,7 @@ _PASSES_WITH_DRIVER = 64
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 60
 _AT_REST = PassSummary(headline([]))
+_KEEPS_CHANGING = Finding(State.WORKING, Reason.STALE_READ, "the resource keeps changing", error=StaleRead())
 
 Staging = tuple[Limits, Revisions]
 
@@ -262,7 +263,7 @@ class Controller:
         if isinstance(error, StaleRead) or error.code in (404, 409):
             try:
                 await self._services.resources.refresh(self.pack.kind, key)
-                return Finding(State.WORKING, Reason.STALE_READ, "the resource keeps changing", error=error)
+                return _KEEPS_CHANGING
             except ApiError as refresh_error:
                 error = refresh_error
         remedy = " (apply the output of reconciler crd)" * ("field not declared in schema" in str(error))

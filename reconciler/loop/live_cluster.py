@@ -31,8 +31,7 @@ class LiveCluster:
         self.has_read: set[Query] = set()
 
     def cached(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
-        if error := self._cache.why_unfilled(kind, namespace):
-            raise error
+        self._cache.require_filled(kind, namespace)
         return self._cache.get(kind, (namespace, name))
 
     def lacks(self, kind: Kind, key: Key) -> bool:
@@ -40,8 +39,7 @@ class LiveCluster:
 
     def related(self, kind: Kind, besides: frozenset[Key] = frozenset()) -> list[Manifest]:
         namespace = self._id.namespace or None
-        if error := self._cache.why_unfilled(kind, namespace):
-            raise error
+        self._cache.require_filled(kind, namespace)
         entries = self._cache.in_group(kind, resource_as_owner(self._resource), namespace)
         return [entry.load() for entry in entries if entry.key not in besides]
 

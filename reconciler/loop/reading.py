@@ -134,7 +134,7 @@ class ReadCache:
         if not covering and query.namespace not in ("", reader.namespace):
             # The spec chose that namespace, so the objects are healed from the last good one meanwhile.
             raise InputError(Problem(message))
-        raise next((informer.error for informer in covering if informer.error), ApiError(0, message))
+        raise next((informer.error.anew() for informer in covering if informer.error), ApiError(0, message))
 
     def _start(self) -> None:
         for scope in self._informers.keys() - self._tasks.keys():

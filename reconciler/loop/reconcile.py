@@ -164,7 +164,7 @@ class Pass:
     def _stopped_by(self, error: Exception) -> PassResult:
         """A fault of ours must still reach this resource's status."""
         if isinstance(error, StaleRead):
-            raise error
+            raise StaleRead
         return self._blocked(
             request_failed("the pass stopped", error)
             if isinstance(error, ApiError)

@@ -114,8 +114,7 @@ class Revisions:
 
     def _all(self) -> list[Manifest]:
         """The newest first."""
-        if error := self.cache.why_unfilled(REVISION):
-            raise error
+        self.cache.require_filled(REVISION)
         stored = [entry.load() for entry in self.cache.in_group(REVISION, None, None)]
         return sorted(stored, key=lambda revision: -revision["revision"])
 

@@ -126,8 +126,7 @@ class Rollout:
                 self._wake(key)
 
     def _revisions_in_use(self) -> set[str | None]:
-        if error := self._resources.why_unfilled(self._pack.kind):
-            raise error
+        self._resources.require_filled(self._pack.kind)
         keys = self._resources.all_keys(self._pack.kind)
         return {StoredStatus.of(self._resources.get(self._pack.kind, key) or {}).revision for key in keys}
 
@@ -167,7 +166,7 @@ class Rollout:
     def _earlier(self, digest: str | None) -> Pack | None:
         """The stored revision with this digest. None if it is gone, or is for another API or driver."""
         if isinstance(self._stored, ApiError):
-            raise self._stored
+            raise self._stored.anew()
         earlier, current = self._stored.get(digest or ""), self._pack
         is_alike = earlier and have_one_api(current, earlier) and type(earlier.driver) is type(current.driver)
         return earlier if is_alike else None

@@ -1,6 +1,6 @@
 """The API server's answer to a request that failed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 _DECODING_FAILURES = (
     "failed to create typed patch object",
@@ -25,6 +25,12 @@ class ApiError(Exception):
         self.code = code
         self.causes = causes
         self.retry_after = retry_after
+
+    def anew(self) -> Self:
+        """For keeping an error, or raising a kept one. A traceback holds the variables of every function
+        that it passed, and grows with each raise.
+        """
+        return type(self)(self.code, str(self), self.causes, self.retry_after)
 
     @property
     def is_invalid(self) -> bool:

@@ -12,7 +12,7 @@ from reconciler.manifests.yaml.documents import Document, decode, parse_settings
 from reconciler.packs.definition_checks import read_definition
 from reconciler.packs.fetched import FetchedFolder, label_of, origin_of, relabelled
 from reconciler.packs.pack import BUNDLED, STEPS_TEMPLATE, Pack
-from reconciler.packs.templating.engine import Engine
+from reconciler.packs.templating.engine import compiled
 
 if TYPE_CHECKING:
     from reconciler.packs.charts.chart import Chart
@@ -176,7 +176,7 @@ def load_pack(files: Mapping[str, bytes], origin: str) -> Pack:
         name: text for name, text in texts.items() if name.endswith(".j2") and not name.startswith(VERBATIM)
     }
     try:
-        engine = Engine(sources, labels)
+        engine = compiled(sources, labels)
     except InputError as error:
         problems += error.problems
     templates = tuple(name for name in sources if _makes_objects(name))

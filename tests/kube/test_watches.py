@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import weakref
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
@@ -7,12 +8,15 @@ import pytest
 
 from reconciler.kube import client as client_module
 from reconciler.kube import credentials
+from reconciler.kube.cache import Cache, Subscriber
 from reconciler.kube.client import connect
 from reconciler.kube.credentials import Credentials
+from reconciler.kube.errors import KindNotInstalled
 from reconciler.kube.informer import Informer, Scope, Timing
 from reconciler.kube.store import Store
 from reconciler.manifests.api_error import ApiError
 from reconciler.manifests.kinds import SECRET
+from reconciler.manifests.objects import Kind
 from tests.support.objects import config_map, secret
 from tests.support.waiting import until
 
@@ -117,3 +121,24 @@ async def test_an_apply_with_nothing_seen_never_overwrites(kube):
         with pytest.raises(ApiError, match="has been modified"):
             await client.apply(body | {"data": {"key": "second"}}, None)
     assert kube.get("ConfigMap", "child")["data"] == {"key": "first"}
+
+
+async def test_the_error_of_a_kind_that_is_not_installed_keeps_nothing_of_those_who_ask(kube):
+    class Facts:
+        pass
+
+    def one_pass():
+        facts = Facts()
+        try:
+            cache.require_filled(kind)
+        except KindNotInstalled:
+            return weakref.ref(facts)
+
+    kind = Kind("absent.example.com/v1", "Absent")
+    async with connect(Credentials(kube.cluster.kubeconfig)) as client:
+        cache = Cache(client, [kube.namespace], "", Timing(), lambda manifest: None)
+        cache.subscribe("test", {kind: Subscriber(lambda old, new: None, lambda: None)})
+        task = asyncio.create_task(cache.run())
+        await cache.wait_until_tried([kind])
+        assert one_pass()() is None
+        task.cancel()

@@ -105,8 +105,7 @@ class ResourceSync:
         kind, key, commit = item.pack.kind, item.id.key, source.content.commit
         if not self._cache.covers(body):
             return
-        if error := self._cache.why_unfilled(kind, key[0]):
-            raise error
+        self._cache.require_filled(kind, key[0])
         live, commits = self._cache.get(kind, key), self._manager.services.commits
         if live and is_being_deleted(live):
             return

@@ -14,7 +14,7 @@ from reconciler.packs import windows
 from reconciler.packs.pack import Pack
 from reconciler.packs.render import reads
 from reconciler.packs.render.functions import Functions
-from reconciler.packs.render.live import LiveObjects
+from reconciler.packs.render.live import LiveObjects, Uses
 from reconciler.packs.render.patches import apply_patches
 from reconciler.packs.render.reads import Readings
 from reconciler.packs.render.rendered import (
@@ -98,19 +98,17 @@ def render(pack: Pack, inputs: Inputs, seconds: float = budget.MAX_SECONDS) -> R
 
 def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Rendering:
     guesses: dict[str, None] = {}
-    live = LiveObjects(
-        pack, inputs.resource, inputs.live_objects, expected, may_skip=not inputs.avoids_guesses
-    )
-    functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, live.on_skip)
-    variables = template_variables(pack, inputs, guesses.setdefault, live.on_skip) | functions.for_templates()
-    variables["live"] = live.live
+    uses = Uses(may_skip=not inputs.avoids_guesses)
+    functions = Functions(pack, inputs.live_secrets, inputs.new_value, inputs.redactor, uses.on_skip)
+    variables = template_variables(pack, inputs, guesses.setdefault, uses.on_skip) | functions.for_templates()
+    variables["live"] = LiveObjects(pack, inputs.resource, inputs.live_objects, expected, uses).live
     if inputs.is_nested:
         own = LiveField(pack.kind.name, inputs.resource.name, None, ("spec",), is_certain=False)
         for spec in (variables["spec"], variables["lastReady"]):
-            _promise_placeholders(spec, own, live.on_skip)
+            _promise_placeholders(spec, own, uses.on_skip)
     for _ in range(_MAX_ROUNDS * (1 + pack.uses_live)):
-        rendering = _run_templates(pack, inputs, variables, live)
-        rendering = replace(rendering, named=live.named, skipped=live.skipped, guesses=guesses)
+        rendering = _run_templates(pack, inputs, variables, uses)
+        rendering = replace(rendering, named=uses.named, skipped=uses.skipped, guesses=guesses)
         if inputs.resource.spec.get("patches"):
             rendering = replace(rendering, objects=apply_patches(rendering, pack, inputs.resource))
         if not functions.update(rendering):
@@ -118,7 +116,7 @@ def _render(pack: Pack, inputs: Inputs, expected: Sequence[ObjectId]) -> Renderi
             return replace(
                 rendering,
                 objects=objects,
-                used_values=live.used_values(),
+                used_values=uses.values(),
                 generated_values=functions.generated_values,
             )
     raise InputError(Problem("checksum: an object holds a checksum that depends on itself", file=pack.origin))
@@ -137,14 +135,14 @@ def _promise_placeholders(
             _promise_placeholders(item, below, on_skip)
 
 
-def _run_templates(pack: Pack, inputs: Inputs, variables: Mapping[str, Any], live: LiveObjects) -> Rendering:
+def _run_templates(pack: Pack, inputs: Inputs, variables: Mapping[str, Any], uses: Uses) -> Rendering:
     objects: dict[ObjectId, Rendered] = {}
     held: list[HeldTemplate] = []
     problems: list[Problem] = []
     warnings: list[Problem] = []
     sources: list[str | Chart] = [*pack.templates, *pack.charts]
     for source in sources:
-        live.template = label = pack.engine.label(source) if isinstance(source, str) else source.label
+        uses.template = label = pack.engine.label(source) if isinstance(source, str) else source.label
         try:
             if isinstance(source, str):
                 made = _run_template(pack, source, variables)

@@ -15,7 +15,7 @@ from reconciler.manifests.secrets import Redactor
 from reconciler.packs.durations import seconds_in, why_not_within
 from reconciler.packs.pack import PROBES_TEMPLATE, STEPS_TEMPLATE, Pack
 from reconciler.packs.render.functions import PLACEHOLDER, file_of
-from reconciler.packs.render.live import LiveObjects
+from reconciler.packs.render.live import LiveObjects, Uses
 from reconciler.packs.render.objects import Inputs, template_variables
 from reconciler.packs.steps.application import Application, Probe
 from reconciler.packs.steps.calls import call_in, check_call, logged_parts, schema_of
@@ -86,7 +86,8 @@ class _Template:
         )
         self._secrets = Redactor(chain(*inputs.readings.values()))
         self._secrets.learn_texts(generated)
-        self._live = LiveObjects(pack, inputs.resource, inputs.live_objects, ())
+        self._uses = Uses(may_skip=True)
+        self._live = LiveObjects(pack, inputs.resource, inputs.live_objects, (), self._uses)
 
     def run(self, name: str, seconds: float) -> list[Output]:
         """Raises NotKnown if anything in the output is pending."""
@@ -95,7 +96,7 @@ class _Template:
             "generated": self._generated,
             "live": self._own,
         }
-        variables = template_variables(self._pack, self._inputs, on_skip=self._live.on_skip) | functions
+        variables = template_variables(self._pack, self._inputs, on_skip=self._uses.on_skip) | functions
         try:
             with budget.limited(seconds), tracing.traced_by(self._secrets):
                 outputs = self._pack.engine.run(name, variables)
@@ -107,7 +108,7 @@ class _Template:
 
     @property
     def skipped(self) -> tuple[LiveField, ...]:
-        return tuple(chain(*self._live.skipped.values()))
+        return tuple(chain(*self._uses.skipped.values()))
 
     def _generated(self, secret: str, key: str, length: int = 0) -> Any:
         if stored := dig(self._inputs.live_secrets.get(secret), "data", key):
@@ -115,7 +116,7 @@ class _Template:
         elif self._application.is_assumed:
             value = PLACEHOLDER
         else:
-            return self._live.at(LiveField("Secret", secret, None, ("data", key)))
+            return self._uses.at(LiveField("Secret", secret, None, ("data", key)))
         self._secrets.learn_texts([value])
         return value
 

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from jinja2 import Template, TemplateError, TemplateNotFound, TemplateSyntaxError, nodes
 
 from reconciler.manifests.problems import Category, InputError, Problem, did_you_mean
 from reconciler.packs.templating import budget
 from reconciler.packs.templating.compiler import OTHER_BRACES
+from reconciler.packs.templating.contexts import released_afterwards
 from reconciler.packs.templating.fragments import Hole, Literal, parts_of
 from reconciler.packs.templating.operations import STRING_METHODS
 from reconciler.packs.templating.pending import NotKnown
@@ -71,6 +73,7 @@ class Engine:
     def label(self, name: str) -> str:
         return self._labels[name]
 
+    @released_afterwards()
     def run(self, name: str, variables: Mapping[str, Any]) -> list[Output]:
         """Call this inside `budget.limited`. Raises InputError or NotKnown."""
         template = self._templates[name]
@@ -103,7 +106,12 @@ class Engine:
 
     def _explain(self, error: Exception, variables: Mapping[str, Any]) -> str:
         if isinstance(error, TemplateNotFound):
-            return f'the pack has no template "{error.name}"{did_you_mean(str(error.name), self._templates)}'
+            name = str(error.name)
+            hint = did_you_mean(name, self._templates)
+            library = name.partition("/")[0] + "/"
+            if name.startswith("@") and not any(known.startswith(library) for known in self._templates):
+                hint = f': name "{library[1:-1]}" under libraries in pack.yaml'
+            return f'the pack has no template "{name}"{hint}'
         if isinstance(error, RecursionError):
             return "calls or values are nested too deeply: look for a macro or include that never stops"
         if undefined := re.fullmatch(r"'(\w+)' is undefined", str(error)):
@@ -120,3 +128,12 @@ class Engine:
                 problem = replace(problem, file=self._labels[template.name], line=line)
             frame = frame.tb_next
         return problem
+
+
+_in_use = WeakValueDictionary[object, Engine]()
+
+
+def compiled(sources: Mapping[str, str], labels: Mapping[str, str]) -> Engine:
+    """The loop reads its packs again every minute, and they have seldom changed. Raises InputError."""
+    key = tuple(sources.items()), tuple(labels.items())
+    return _in_use.get(key) or _in_use.setdefault(key, Engine(sources, labels))

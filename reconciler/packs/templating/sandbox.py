@@ -19,6 +19,7 @@ from reconciler.packs.templating.compiler import (
     keep_space_around_inline_tags,
     refuse_false_comments,
 )
+from reconciler.packs.templating.contexts import ShortLivedContext
 from reconciler.packs.templating.filters import FILTERS, default, is_known
 from reconciler.packs.templating.pending import PartialList, PartialMap, Pending, PendingField, UnknownObject
 
@@ -134,6 +135,7 @@ _METERED_METHODS = {
 
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = HoleGenerator
+    context_class = ShortLivedContext
     namespace_class = Variables
     intercepted_binops = frozenset(operations.OPERATORS)
     concat = staticmethod(fragments.join)  # type: ignore[assignment]

@@ -128,6 +128,7 @@ def test_templates_can_extend_each_other():
         ("{% from '_m.j2' import env %}\n{{ env(5) }}", "pack/_m.j2:2: TypeError"),
         ("{% from '_m.j2' import env %}\na: {{ env }}", "call it, with ()"),
         ("{% include '../secret' %}", 'the pack has no template "../secret"'),
+        ("{% include '@steps/rolling.j2' %}", 'name "steps" under libraries in pack.yaml'),
         ("a: {{ 1 / 0 }}", "pack/main.yaml.j2:4: ZeroDivisionError"),
         ("a: {{ 2 ** 70 }}", "cannot be written as JSON"),
         ("{{ fail('size must be odd') }}", "pack/main.yaml.j2:4: size must be odd"),
