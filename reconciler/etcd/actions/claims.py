@@ -14,6 +14,7 @@ from reconciler.manifests.objects import Manifest, dig, without_nulls
 def new_record(state: ClusterState, stage: Stage) -> ClaimRecord:
     return ClaimRecord(
         stage,
+        origin=state.origin,
         is_tls=state.is_tls,
         owner=owner_name(state.resource),
         busybox=state.busybox_tag,

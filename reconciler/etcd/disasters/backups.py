@@ -14,11 +14,10 @@ from reconciler.manifests.objects import dig, digest
 
 def lineage(state: ClusterState) -> str:
     """An ID of this bootstrap in each snapshot's name, so that retention spares other clusters' backups."""
-    return (
-        digest(state.token or state.cluster_id or state.resource.uid)[:8]
-        if state.resource.uid
-        else "00000000"
-    )
+    if not state.resource.uid:
+        return "00000000"
+    name = state.token or state.cluster_id or state.resource.uid
+    return digest([name, state.origin] if state.origin else name)[:8]
 
 
 def last_snapshot(state: ClusterState) -> str:

@@ -135,7 +135,7 @@ def _restore(state: ClusterState) -> Task | None:
     if not state.token or not state.voters <= state.records.keys() or volume.is_being_deleted:
         return None
     created = state.resource.manifest["metadata"].get("creationTimestamp", "")
-    inputs = [state.resource.uid, state.spec["version"], volume.claim["metadata"]["uid"], volume.size]
+    inputs = [state.resource.uid, state.spec["version"], volume.uid, volume.size]
     # So that the Job does not take a folder that was restored from elsewhere for its own.
     source_id: TaskDetails = {"sourceID": f"@{digest(_intent(state))[:8]}"}
     details = _source(state) | source_id | new_cluster_details(state, 0, state.token, created)
@@ -156,6 +156,7 @@ def next_step(state: ClusterState) -> Step | None:
         return None
     version = versions.wanted_version(state.resource)
     record = replace(state.records[0], stage=Stage.STARTED, size=1, version=version, snapshot=snapshot)
+    record = replace(record, origin=state.facts.volumes[0].uid)
     return write_records(state, {0: record}, "Restored", f"restored {replay.describe(snapshot)} to {name}")
 
 

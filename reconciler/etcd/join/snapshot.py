@@ -29,7 +29,7 @@ def _details(state: ClusterState) -> dict[str, Json]:
         "endpoint": state.spec["join"]["endpoints"][0],
         "peers": [f"{host}:{port}" for host, port in addresses],
         # Of its own, so that the retention of later backups spares it.
-        "lineage": digest(["join", state.resource.uid])[:8],
+        "lineage": digest(["join", state.resource.uid, state.old_cluster_id])[:8],
     }
 
 

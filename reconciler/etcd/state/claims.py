@@ -89,6 +89,12 @@ class Volume:
     defragmentation: Defragmentation = field(default_factory=Defragmentation)
 
     @property
+    def uid(self) -> str | None:
+        """None for a claim that only a preview has made."""
+        uid: str | None = dig(self.claim, "metadata", "uid")
+        return uid
+
+    @property
     def size(self) -> Json:
         """An input of task IDs, so that a Job which ran out of space is repeated after a resize.
 

@@ -128,6 +128,7 @@ class ClusterState:
         records = self.records.values()
         self._stages = {record.stage for record in records}
         self.token = _first(record.token for record in records)
+        self.origin = _first(record.origin for record in records)
         known_id = _first(record.cluster_id for record in records)
         if Stage.STARTED not in self._stages:
             known_id = known_id or self.status.get("clusterID")

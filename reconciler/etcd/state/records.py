@@ -33,7 +33,7 @@ class Stage(StrEnum):
 class ClaimRecord:
     stage: Stage
     size: int | None = None
-    # Gives each bootstrap its own cluster and member IDs.
+    # Gives each resource's bootstrap, and each recovery, its own cluster and member IDs.
     token: str | None = None
     # The etcd version that the member last ran.
     version: str | None = None
@@ -56,6 +56,9 @@ class ClaimRecord:
     join: JoinRecord | None = None
     # Set once those have gone.
     was_joined: bool = False
+    # The UID of the claim that the cluster began on, or the ID of the cluster that was joined. It tells
+    # apart the clusters that one resource has in turn. The first release did not write it.
+    origin: str | None = None
 
     @classmethod
     def read(cls, claim: Manifest) -> "ClaimRecord | None":
@@ -82,6 +85,7 @@ class ClaimRecord:
             diverged=(ahead, behind) if text("diverged") else None,
             join=None if (join := text("join")) is None else JoinRecord.read(join),
             was_joined=text("joined") == "true",
+            origin=text("origin"),
         )
 
     def annotations(self) -> dict[str, str | None]:
@@ -102,6 +106,7 @@ class ClaimRecord:
             "diverged": ",".join(map(str, self.diverged or ())),
             "join": self.join and self.join.text(),
             "joined": self.was_joined and "true",
+            "origin": self.origin,
         }
         return {PREFIX + key: str(value) if value else None for key, value in values.items()}
 

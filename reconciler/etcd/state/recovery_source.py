@@ -16,7 +16,7 @@ from reconciler.etcd.state.evidence import (
 )
 from reconciler.etcd.state.jobs import Task, TaskDetails, TaskKind
 from reconciler.etcd.state.records import Stage
-from reconciler.manifests.objects import Json, Manifest, dig
+from reconciler.manifests.objects import Json, Manifest
 
 FROM_A_BACKUP = "the latest backup"
 
@@ -56,7 +56,7 @@ def task_on(
     state: ClusterState, kind: TaskKind, ordinal: int, *inputs: Json, details: TaskDetails | None = None
 ) -> Task:
     """A task of this recovery that works on one member's volume."""
-    claim = dig(state.facts.volumes[ordinal].claim, "metadata", "uid")
+    claim = state.facts.volumes[ordinal].uid
     common: TaskDetails = {
         "ordinal": ordinal,
         "startTime": state.recovery.get("startTime", ""),

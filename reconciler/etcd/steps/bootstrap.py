@@ -24,8 +24,9 @@ def reserve(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
 
 
 def permit(state: ClusterState) -> Step | None:
+    origin = state.origin or next((volume.uid for volume in state.facts.volumes.values()), None)
     records = {
-        at: replace(record, stage=Stage.PERMITTED)
+        at: replace(record, stage=Stage.PERMITTED, origin=origin)
         for at, record in state.records.items()
         if record.stage is Stage.RESERVED
     }
@@ -57,7 +58,7 @@ def withdraw(state: ClusterState) -> Step | None:
     """Takes the permits back, which scales the StatefulSet to zero so that it cannot recreate the claims."""
     if not (can_start_over(state) and any(_is_unlike_the_spec(state, at) for at in state.records)):
         return None
-    records = {at: replace(record, stage=Stage.RESERVED) for at, record in state.records.items()}
+    records = {at: replace(record, stage=Stage.RESERVED, origin=None) for at, record in state.records.items()}
     return write_records(
         state, records, "BootstrapWithdrawn", "starting over, as no member has had a volume yet"
     )

@@ -48,6 +48,7 @@ def _reserve(state: ClusterState, desired: Sequence[Manifest], ordinal: int, joi
     record = replace(
         new_record(state, Stage.RESERVED), token=token, cluster_id=state.old_cluster_id, join=join
     )
+    record = record if state.token else replace(record, origin=state.old_cluster_id)
     return create_claims(state, desired, {ordinal: record}, "to keep the record of the join")
 
 

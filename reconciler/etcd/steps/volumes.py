@@ -18,7 +18,9 @@ def record_of_started(state: ClusterState, ordinal: int) -> ClaimRecord:
     pod, voters = state.facts.pods.get(ordinal), state.voters
     is_serving = pod and (pod.is_ready or ordinal in state.answers)
     version = pod.version if pod and is_serving else record.version or state.current_version
-    record = replace(record, stage=Stage.STARTED, cluster_id=state.cluster_id, version=version)
+    record = replace(
+        record, stage=Stage.STARTED, cluster_id=state.cluster_id, version=version, origin=state.origin
+    )
     record = replace(record, template=pod.template) if pod and is_serving else record
     if state.leader is None:
         return record
