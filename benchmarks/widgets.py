@@ -16,7 +16,7 @@ from benchmarks.stage import fresh_cluster, seconds_until
 from tests.support import packs
 from tests.support.kube import Kube
 from tests.support.loop import install_crds
-from tests.support.network import socket_in
+from tests.support.network import fetch_in
 from tests.support.packs import ROOT, WIDGET
 from tests.support.processes import cpu_seconds
 
@@ -24,7 +24,7 @@ RESYNC_TIME, RESYNC_REQUESTS = "processor time to resync 1,000, s", "requests in
 # For the controller manager, and our Events, to be done with the new objects.
 SECONDS_TO_CALM_DOWN = 12
 COMMANDS = {
-    "ours": ["reconciler", "run", "--namespace=default"],
+    "ours": ["reconciler", "run"],
     "bare": ["benchmarks.peers.bare_client"],
     "kopf": [
         "kopf",
@@ -69,7 +69,8 @@ def serving(
     kube: Kube, folder: Path, program: str, *flags: str, pack: Path = WIDGET
 ) -> Iterator[subprocess.Popen]:
     """On the cluster's network, past the relay, which would take processor time."""
-    flags += (f"--packs={pack}",) * (program == "ours")
+    if program == "ours":
+        flags += (f"--packs={pack}", *[f"--namespace={kube.namespace}"] * bool(kube.namespace))
     command = kube.cluster.inside(sys.executable, "-m", *COMMANDS[program], *flags)
     with (folder / f"{program}.log").open("w") as log:
         process = subprocess.Popen(
@@ -89,10 +90,7 @@ def resyncing(kube: Kube, folder: Path, pack: Path, seconds: int) -> AbstractCon
 
 def passes(kube: Kube) -> int:
     """Of a loop that `resyncing` has started."""
-    with socket_in(kube.cluster) as connection:
-        connection.connect(("127.0.0.1", 8080))
-        connection.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-        text = connection.makefile().read()
+    text = fetch_in(kube.cluster, "127.0.0.1", 8080, "/metrics", seconds=60)
     return int(sum(map(float, re.findall(r"reconcile_time_seconds_count\S* (\S+)", text))))
 
 

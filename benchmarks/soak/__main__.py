@@ -21,7 +21,7 @@ from tests.support.etcd import Etcd
 from tests.support.kube import Kube
 from tests.support.waiting import eventually
 
-CLIENTS, SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 4, 120, 50, 1.15
+CLIENTS, READERS, SECONDS_TO_SETTLE, QUIET_SECONDS, ALLOWED_GROWTH = 4, 3, 120, 50, 1.15
 
 
 def report_faults(world: World, schedule: Schedule, administrator: Administrator) -> None:
@@ -35,6 +35,9 @@ def report_faults(world: World, schedule: Schedule, administrator: Administrator
 
 def check_data(world: World, etcd: Etcd, history: list, entries: list) -> None:
     losses = world.losses[etcd.name]
+    (world.folder / f"{etcd.name}-history.jsonl").write_text(
+        "".join(f"{item.as_json()}\n" for item in history)
+    )
     clusters = linearizability.check(history)
     # A cluster that never answered would pass any check.
     assert clusters == len(losses) + 1, f"{clusters} clusters answered, with {losses}"
@@ -47,19 +50,24 @@ def check_data(world: World, etcd: Etcd, history: list, entries: list) -> None:
 
 def soak(world: World, schedule: Schedule, seconds: float, *, stale_reads: bool) -> None:
     def start_clients(make_client, number: int) -> list[list]:
-        return [stack.enter_context(operating(etcd, make_client, number)) for etcd in world.clusters]
+        world.answered.append(answered := set())
+        return [
+            stack.enter_context(operating(etcd, make_client, number, answered)) for etcd in world.clusters
+        ]
 
     administrator = Administrator(world)
     with ExitStack() as stack:
         histories = start_clients(partial(Recorder, stale_reads=stale_reads), CLIENTS)
+        # A client that writes leaves a partitioned member at its first failure, before it could read much.
+        reads = start_clients(partial(Recorder, stale_reads=stale_reads, only_reads=True), READERS)
         ledgers = start_clients(ledger.Ledger, 1)
         schedule.run(seconds, stack.enter_context(administrator.on_call()))
         ended = time.monotonic()
         report_faults(world, schedule, administrator)
         eventually(lambda: checks.assert_all_is_as_wanted(world) or True, SECONDS_TO_SETTLE)
         print(f"all is as wanted {time.monotonic() - ended:.0f} s after the last fault")
-    for each in zip(world.clusters, histories, ledgers, strict=True):
-        check_data(world, *each)
+    for etcd, history, more, entries in zip(world.clusters, histories, reads, ledgers, strict=True):
+        check_data(world, etcd, history + more, entries)
     print(f"a restore from the archive has the same {checks.assert_archive_is_whole(world):,} keys")
     checks.assert_strangers_are_untouched(world)
     # A watch that lost events is put right by the next relist.
@@ -78,7 +86,7 @@ def soak(world: World, schedule: Schedule, seconds: float, *, stale_reads: bool)
 
 def keep_logs(kube: Kube, folder: Path, logs: Path) -> None:
     logs.mkdir(parents=True, exist_ok=True)
-    for file in folder.glob("*.log"):
+    for file in [*folder.glob("*.log"), *folder.glob("*.jsonl")]:
         shutil.copy(file, logs)
     for kind in (*checks.KINDS, "Pod", "PersistentVolumeClaim", "Event"):
         (logs / f"{kind}.yaml").write_text(kube.kubectl("get", kind, "--output=yaml", check=False).stdout)
@@ -87,26 +95,33 @@ def keep_logs(kube: Kube, folder: Path, logs: Path) -> None:
         (logs / f"{pod.replace('/', '-')}.log").write_text(text)
 
 
+def choice_of(noun: str, names: Sequence[str]):
+    text = f"Inflict only this kind of {noun}. Repeatable."
+    return click.option(
+        f"--{noun}", f"{noun}s", type=click.Choice(names), multiple=True, default=names, help=text
+    )
+
+
 @click.command()
 @click.option("--seed", default=1, show_default=True)
 @click.option("--minutes", default=20.0, show_default=True)
-@click.option(
-    "--disaster",
-    "disasters",
-    type=click.Choice(DISASTERS),
-    multiple=True,
-    default=DISASTERS,
-    help="Inflict only this kind of disaster. Repeatable.",
-)
+@choice_of("fault", FAULTS)
+@choice_of("disaster", DISASTERS)
 @click.option("--careless", is_flag=True, help="Disable a safety check, so that the soak must fail.")
 @click.option(
     "--stale-reads", is_flag=True, help="Read from members that may be behind, so that the soak must fail."
 )
 @click.option(
-    "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the logs and the objects here."
+    "--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep logs, objects and histories here."
 )
 def main(
-    seed: int, minutes: float, disasters: Sequence[str], careless: bool, stale_reads: bool, logs: Path | None
+    seed: int,
+    minutes: float,
+    faults: Sequence[str],
+    disasters: Sequence[str],
+    careless: bool,
+    stale_reads: bool,
+    logs: Path | None,
 ) -> None:
     # So that the cluster goes with it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -116,7 +131,7 @@ def main(
         module = "benchmarks.soak.careless" if careless else "reconciler"
         world = World(PatientKube(kube.cluster, kube.namespace), folder, module, stack)
         say("every workload is Ready")
-        soak(world, Schedule(world, seed, disasters), minutes * 60, stale_reads=stale_reads)
+        soak(world, Schedule(world, seed, faults, disasters), minutes * 60, stale_reads=stale_reads)
     print("passed")
 
 

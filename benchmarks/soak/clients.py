@@ -24,14 +24,15 @@ Call = Callable[[str, dict], dict]
 class Recorder:
     """One client. With `stale_reads`, a member answers from what it has, without asking its leader."""
 
-    def __init__(self, name: str, call: Call, *, stale_reads: bool = False) -> None:
+    def __init__(self, name: str, call: Call, *, stale_reads: bool = False, only_reads: bool = False) -> None:
+        self._kinds = ["read"] if only_reads else ["read", "write", "swap"]
         self._name, self._call, self._stale_reads = name, call, stale_reads
         self._random, self._serials, self._last_seen = random.Random(name), count(), {}
         self.history: list[Operation] = []
 
     def operate(self) -> None:
         """An operation is recorded before it is sent, as it may take effect without a reply."""
-        key, kind = f"register/{self._random.randrange(KEYS)}", self._random.choice(["read", "write", "swap"])
+        key, kind = f"register/{self._random.randrange(KEYS)}", self._random.choice(self._kinds)
         value = None if kind == "read" else f"{self._name}-{next(self._serials)}"
         asked = Operation(key, time.monotonic(), value, self._last_seen.get(key) if kind == "swap" else None)
         self.history.append(asked)
@@ -55,9 +56,9 @@ class Recorder:
 
 @contextmanager
 def operating(
-    etcd: Etcd, make_client: Callable[[str, Call], Recorder | Ledger], clients: int
+    etcd: Etcd, make_client: Callable[[str, Call], Recorder | Ledger], clients: int, answered: set[str]
 ) -> Iterator[list]:
-    """The list gets each client's history when the block ends."""
+    """The list gets each client's history when the block ends. `answered` gets each cluster ID at once."""
     history, stop = [], threading.Event()
 
     def keep_operating(number: int, connection: Client) -> None:
@@ -67,6 +68,7 @@ def operating(
             while not stop.wait(0.2):
                 try:
                     client.operate()
+                    answered.add(client.history[-1].cluster)
                     failures = 0
                 # The assertion is that of a failed request to Kubernetes, for the certificates.
                 except (OSError, http.client.HTTPException, AssertionError):

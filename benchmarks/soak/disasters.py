@@ -3,11 +3,12 @@
 Any exception fails the soak: either the fault had no effect, or the reconciler did not mend it.
 """
 
+import http.client
 import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from random import Random
 
@@ -17,6 +18,7 @@ from benchmarks.soak.ledger import Loss
 from benchmarks.soak.world import World
 from tests.support.etcd import Etcd
 from tests.support.waiting import eventually
+from tests.support.writer import Client
 
 # Other faults go on meanwhile, and hold up the reconciler for much of the time.
 _REPAIR_SECONDS = 420
@@ -44,6 +46,8 @@ class Disasters:
             # Status alone could be stale.
             assert len(voters(etcd)) == self._kube.get("EtcdCluster", etcd.name)["spec"]["size"]
             assert all(metric(etcd, ordinal, "etcd_server_has_leader") for ordinal in voters(etcd))
+            # A cluster that is destroyed before any client has used it has nothing to lose.
+            assert all(_id_of(etcd) in answered for answered in self._world.answered)
         self._world.write_to_valkey()
         return True
 
@@ -96,7 +100,7 @@ class Disasters:
             safe = max(metric(etcd, at, "etcd_debugging_mvcc_current_revision") for at in survivors)
         else:
             safe = eventually(self._recently_archived)
-        loss = Loss(str(int(etcd.status()["clusterID"], 16)), safe)
+        loss = Loss(_id_of(etcd), safe)
         self._world.losses[etcd.name].append(loss)
         return loss
 
@@ -123,7 +127,13 @@ class Disasters:
         with (volume / "ballast").open("wb") as ballast:
             # etcd writes too, so the room may be gone before all of it is taken.
             eventually(lambda: _take_the_room(ballast.fileno(), shutil.disk_usage(volume).free))
-        return shutil.disk_usage(volume).total
+        size = shutil.disk_usage(volume).total
+        # A member needs no room until its database outgrows the file that it has.
+        with closing(Client(self._world.secure.for_another_thread(), keeps_token=True)) as client:
+            for _ in range((volume / "data/member/snap/db").stat().st_size // 2**20 + 1):
+                if shutil.disk_usage(volume).total == size:
+                    eventually(lambda: _write_a_mebibyte(client), _REPAIR_SECONDS)
+        return size
 
     def _wait_until_grown(self, ordinal: int, size: int) -> None:
         """The administrator grows it only if status says that it is full."""
@@ -220,6 +230,20 @@ class Disasters:
             self._drain(node)
             self._wait_until_grown(ordinal, self._fill(ordinal))
         self._kube.insist("uncordon", node)
+
+
+def _id_of(etcd: Etcd) -> str:
+    """In decimal, as etcd's replies give it."""
+    return str(int(etcd.status()["clusterID"], 16))
+
+
+def _write_a_mebibyte(client: Client) -> bool:
+    try:
+        client.put("ballast", bytes(2**20), seconds=10)
+    except (OSError, http.client.HTTPException):
+        client.log_out()
+        return False
+    return True
 
 
 def _take_the_room(descriptor: int, free: int) -> bool:

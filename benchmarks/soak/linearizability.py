@@ -4,9 +4,10 @@ In general that takes a search. Here etcd's revisions suggest an order, and it i
 order obeys both the clock and the rules of a register. Keys are independent, so each is checked by itself.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -33,6 +34,10 @@ class Operation:
     saw: Version | None = None
     # If it wrote.
     revision: int | None = None
+
+    def as_json(self) -> str:
+        """For a reader, or another checker. JSON has no infinity."""
+        return json.dumps(asdict(self) | {"end": self.end if self.cluster else None})
 
 
 class NotLinearizable(AssertionError):

@@ -46,8 +46,8 @@ def _in_thread(work, *arguments) -> Future:
 
 
 class Schedule:
-    def __init__(self, world: World, seed: int, disasters: Sequence[str]) -> None:
-        self._world, self._seed, self._disasters = world, seed, disasters
+    def __init__(self, world: World, seed: int, faults: Sequence[str], disasters: Sequence[str]) -> None:
+        self._world, self._seed, self._faults, self._disasters = world, seed, faults, disasters
         self._began, self._running = time.monotonic(), {}
         # Those that were seen to take effect, and those whose target another fault had taken.
         self.effects, self.misses = Counter(), Counter()
@@ -56,7 +56,7 @@ class Schedule:
     def run(self, seconds: float, administrator: Future) -> None:
         random, end = Random(f"faults {self._seed}"), self._began + seconds
         disasters = _in_thread(self._inflict_disasters, end)
-        for name, dice in _rounds(FAULTS, random):
+        for name, dice in _rounds(self._faults, random):
             time.sleep(random.uniform(2, 12))
             for future in (administrator, disasters, *self._running.values()):
                 if future.done():
@@ -95,6 +95,6 @@ class Schedule:
             self._say(name.upper(), "is next")
             getattr(Disasters(self._world, dice), name)()
             self.effects[name] += 1
-            self._say(name.upper(), "is over")
+            self._say(name.upper(), f"is over, with memory at {heap(self._world):.0f} MiB")
             # Lets in the faults that have waited for their turn.
             time.sleep(1)

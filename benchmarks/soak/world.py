@@ -38,7 +38,7 @@ class World:
     """`stack` ends what it starts."""
 
     def __init__(self, kube: Kube, folder: Path, module: str, stack: ExitStack) -> None:
-        self.kube, self._folder, self._serials = kube, folder, count()
+        self.kube, self.folder, self._serials = kube, folder, count()
         # Held by a fault on members or Valkey while it strikes, so that a disaster knows what it destroys.
         self.striking = threading.RLock()
         self.proxy = stack.enter_context(Proxy(kube, folder / "proxied", socket_in(kube.cluster)))
@@ -74,6 +74,8 @@ class World:
         storage = {"storageClassName": "small", "volumeSizeRequest": "384Mi"}
         kube.create(etcd_cluster("secure", **self.secure.secure(), backup=backup, storageSpec=storage))
         self.losses: dict[str, list[Loss]] = {etcd.name: [] for etcd in self.clusters}
+        # For each group of clients, the IDs of the clusters that have answered it.
+        self.answered: list[set[str]] = []
         self.valkey, self.valkey_keys = valkey.Valkey(kube, image=valkey.NEW, config={}), []
         kube.wait_for("Environment", "shop")
         self.secure.wait_for()
@@ -87,8 +89,8 @@ class World:
             .read_text()
             .replace("data:\n  greeting", f"data:\n  {added}\n  greeting")
         )
-        (self._folder / "next").write_text(text)
-        (self._folder / "next").replace(self.pack / "widget.yaml.j2")
+        (self.folder / "next").write_text(text)
+        (self.folder / "next").replace(self.pack / "widget.yaml.j2")
         self.pack_revision = revision
 
     def add_dns_record(self) -> None:
