@@ -45,7 +45,11 @@ class BaseTree:
     def __init__(self, ref: str, near: Path, scratch: Path) -> None:
         """`near` is a path in the repository, which need not exist."""
         folder = next(path for path in (near.absolute(), *near.absolute().parents) if path.is_dir())
-        self.work_tree = Path(_git(folder, "rev-parse", "--show-toplevel")).resolve()
+        found = _run(folder, "rev-parse", "--show-toplevel")
+        if found.returncode:
+            why = " ".join(found.stderr.split())
+            raise InputError(Problem(f"--base needs the files in a git repository: {why}", file=str(near)))
+        self.work_tree = Path(found.stdout.removesuffix("\n")).resolve()
         self.commit = self._merge_base(ref)
         self.root = scratch / "base"
         self.missing_submodules: list[str] = []

@@ -222,11 +222,19 @@ def test_the_manual_shows_the_real_preview():
 
 def test_the_readmes_pack_gives_the_preview_that_it_shows(repo):
     readme = (ROOT / "README.md").read_text()
-    database = "{apiVersion: example.com/v1, kind: Database, metadata: {name: shop}, spec: {image: IMAGE}}"
-    repo.commit(dict(re.findall(r"(?s)# (db/\S+)\n(.*?\n)(?=\n|```)", readme)) | {"shop.yaml": database})
-    repo.write({"shop.yaml": database.replace("IMAGE", "newer")})
+    files = dict(re.findall(r"(?s)# (db/\S+|shop.yaml)\n(.*?\n)(?=\n|```)", readme))
+    repo.commit(files)
+    repo.write({"shop.yaml": files["shop.yaml"].replace("db:1", "db:2")})
     command, shown = re.search(r"(?s)`reconciler (diff shop.*?)`.*?```\n(.*?)```", readme).groups()
     assert f"\n\n{shown}\n" in cli(*command.split()).stdout
+
+
+def test_outside_a_repository_it_says_what_it_needs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.yaml").touch()
+    result = cli("diff", "empty.yaml", "--base=main")
+    assert result.exit_code == 2
+    assert "empty.yaml: --base needs the files in a git repository" in result.output
 
 
 def test_it_loads_no_network_library(repo):

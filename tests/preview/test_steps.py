@@ -94,6 +94,7 @@ def test_steps_that_never_end_fail_even_if_no_example_stages_them(ring):
     result = cli("test", ring, "--update")
     assert result.exit_code == 1
     assert 'when all pods are outdated, the steps never end, as with "db-0 steps down"' in result.stdout
+    assert "while its name is not in done" in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -79,4 +79,5 @@ def why_no_restart(step: Step, application: Application) -> str | None:
 def why_endless(step: Step, done: Sequence[str]) -> str | None:
     if done.count(step.name) < MAX_REPEATS:
         return None
-    return f"it is due again after {MAX_REPEATS} times: give it an expect that ends the need for it"
+    remedy = "give it an expect that ends the need for it, or render it only while its name is not in done"
+    return f"it is due again after {MAX_REPEATS} times: {remedy}"

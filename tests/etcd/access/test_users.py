@@ -134,9 +134,11 @@ def test_an_api_server_keeps_its_data_as_a_user_through_a_scale_a_restart_and_a_
         server.kubectl("create", "configmap", "before", "--from-literal=a=1")
         etcd.change(size=3)
         server.kubectl("create", "configmap", "scaled", "--from-literal=a=2")
+        etcd.assert_hashes_agree()
         pods = etcd.pods()
         etcd.edit(etcdOptions=["--log-level=warn"])
         etcd.wait_until_replaced(pods)
+        etcd.assert_hashes_agree()
         etcd.back_up()
         # Only the archive has this one.
         server.kubectl("create", "configmap", "restarted", "--from-literal=a=3")
