@@ -167,10 +167,13 @@ class SetRootPassword(Command):
     async def send(self, gateway: "Gateway") -> None:
         root = {"name": "root", "password": self.endpoint.passwords.wanted}
         await _call_unless(gateway, "already exists", "auth/user/add", root)
-        await gateway.call("auth/user/changepw", root)
         if self.turns_auth_on:
             await _call_unless(gateway, "already exists", "auth/role/add", {"name": "root"})
             await gateway.call("auth/user/grant", {"user": "root", "role": "root"})
+        # Only after the grant, as etcd 3.5 can read a replaced record of a user from its buffer.
+        # A new member that finds root without its role skips writes as it replays the log.
+        await gateway.call("auth/user/changepw", root)
+        if self.turns_auth_on:
             await gateway.call("auth/enable")
 
 
