@@ -73,7 +73,28 @@ async def _observe_members(resource: Resource, cluster: Cluster) -> Facts:
     # Terminating pods are not asked: waiting for their answer would delay the repair of the StatefulSet.
     running = [at for at, pod in facts.pods.items() if pod.runs_etcd and not pod.is_going_away]
     facts = await _ask_members(resource, cluster, facts, running) if running else facts
-    return await _with_old_members(resource, cluster, facts)
+    facts = await _with_old_members(resource, cluster, facts)
+    return await _with_caught_up_revisions(resource, cluster, facts) if facts.answers else facts
+
+
+async def _with_caught_up_revisions(resource: Resource, cluster: Cluster, facts: Facts) -> Facts:
+    from reconciler.etcd.client.queries import revision_after
+
+    state = ClusterState(resource, facts)
+    if state.leader is None:
+        return facts
+    answers = [*state.answers.values(), *state.old.answers.values()]
+    revision, index = max(item.revision for item in answers), max(item.committed_index for item in answers)
+    lower = [at for at, answer in state.answers.items() if answer.revision < revision]
+    read = await asyncio.gather(
+        *(
+            revision_after(cluster, member_endpoint(resource, facts, at), state.answers[at], index)
+            for at in lower
+        )
+    )
+    return replace(
+        facts, caught_up_revisions={at: item for at, item in zip(lower, read, strict=True) if item}
+    )
 
 
 async def _with_old_members(resource: Resource, cluster: Cluster, facts: Facts) -> Facts:

@@ -52,7 +52,8 @@ def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
         return Ruling(True, "its volume is empty")
     if state.leader is None:
         return Ruling(False, "no quorum confirms the list of members")
-    if ordinal in state.diverged and not (volume and volume.is_being_deleted):
+    is_alone_ahead = ordinal in state.diverged or {ordinal} in state.behind.values()
+    if is_alone_ahead and not (volume and volume.is_being_deleted):
         return Ruling(False, "it has writes that the others lack")
     if copies := lasting_copies(state) - ({ordinal} if risk is not Risk.REPLACE_DATA else set()):
         return Ruling(True, f"every committed write stays with {pod_names(state.resource, copies)}", copies)
@@ -91,7 +92,8 @@ def lasting_copies(state: ClusterState) -> frozenset[int]:
     return frozenset(
         at
         for at in state.healthy & state.membership.in_agreement & volumes.keys() - state.diverged
-        if not (volumes[at].is_lost_with_pod or volumes[at].is_gone) and evidence(state, at) != DAMAGED
+        if not (volumes[at].is_lost_with_pod or volumes[at].is_gone or at in state.behind)
+        and evidence(state, at) != DAMAGED
     )
 
 

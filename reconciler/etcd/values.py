@@ -47,7 +47,7 @@ def values(state: ClusterState) -> dict[str, Json]:
         "lineage": backups.lineage(state),
         "archiver": archive.for_templates(state),
         "lineagesWithBackups": backups.own_lineages(state) if backups.last_snapshot(state) else [],
-        "takesBackups": state.has_cluster and count > 0 and not (state.join and not state.voters),
+        "takesBackups": _takes_backups(state, count),
         "tasks": [task.for_templates() for task in tasks.wanted(state)],
         # Not in `tasks`, because the first release's pack would render an unknown kind as `tidy`.
         "trials": [task.for_templates() for task in trial.tasks(state)],
@@ -69,6 +69,11 @@ def values(state: ClusterState) -> dict[str, Json]:
             if state.join
         ],
     }
+
+
+def _takes_backups(state: ClusterState, count: int) -> bool:
+    """Not while a member is behind, as its snapshots could push the whole ones out of the store."""
+    return state.has_cluster and count > 0 and not state.behind and not (state.join and not state.voters)
 
 
 def _held(state: ClusterState) -> list[int]:
@@ -153,7 +158,7 @@ def version(state: ClusterState) -> str:
 
     rolling_to = workload.version if workload and workload.replicas else None
     # A cluster that is down or hibernating first comes back on its old version.
-    may_begin = state.leader is not None and not backups.holds_upgrade(state)
+    may_begin = state.leader is not None and not (state.behind or backups.holds_upgrade(state))
     if is_allowed(wanted) and (wanted in (*running, rolling_to) or may_begin):
         return wanted
     return rolling_to if rolling_to in running and rolling_to else max(running, key=versions.parsed)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import aiohttp
 
-from reconciler.driver import Cluster, Unreachable
+from reconciler.driver import Cluster, NotYet, Unreachable
 from reconciler.etcd.client.endpoint import LOCAL_READ, MemberEndpoint, client_context
 from reconciler.etcd.client.gateway import NEEDS_LOGIN, Gateway, Refused, address_of, connect, remember_token
 from reconciler.etcd.names import CLIENT_PORT, METRICS_PORT
@@ -62,6 +62,21 @@ async def confirmed_revision(cluster: Cluster, endpoint: MemberEndpoint) -> int 
     return None
 
 
+async def revision_after(
+    cluster: Cluster, endpoint: MemberEndpoint, earlier: Answer, index: int
+) -> int | None:
+    """The member's revision, if it has applied the log up to `index`."""
+    with suppress(Unreachable, NotYet):
+        async with connect(cluster, endpoint, _seconds_for(endpoint)) as gateway:
+            # One status will not do, as etcd reads the revision before the index.
+            first, second = [_answer(await gateway.call("maintenance/status")) for _ in range(2)]
+        # A pod's address can pass to another pod.
+        speakers = {(answer.cluster_id, answer.member_id) for answer in (earlier, first, second)}
+        if len(speakers) == 1 and first.applied_index >= index:
+            return second.revision
+    return None
+
+
 def _seconds_for(endpoint: MemberEndpoint) -> float:
     is_ready = condition(endpoint.pod, "Ready").get("status") == "True"
     return _READY_ANSWER_SECONDS if is_ready else _ANSWER_SECONDS
@@ -82,6 +97,7 @@ def _answer(status: Json) -> Answer:
         alarms=tuple(sorted(set(re.findall(r"alarm:(\w+)", " ".join(status.get("errors", ())))))),
         revision=int(status["header"].get("revision", 0)),
         applied_index=int(status.get("raftAppliedIndex", 0)),
+        committed_index=int(status.get("raftIndex", 0)),
         bytes_on_disk=int(status.get("dbSize", 0)),
         bytes_in_use=int(status.get("dbSizeInUse", 0)),
     )

@@ -36,6 +36,7 @@ def before_upgrade(state: ClusterState) -> Task | None:
         "backup" not in state.spec
         or state.phase is not ClusterPhase.FORMED
         or not (workload and workload.replicas)
+        or state.behind
     ):
         return None
     begun = map(versions.minor, [*state.running_versions, workload.version])

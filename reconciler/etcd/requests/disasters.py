@@ -3,6 +3,7 @@
 from reconciler.driver import RequestProgress
 from reconciler.etcd import diagnosis
 from reconciler.etcd.disasters import backups, recovery, recovery_requests
+from reconciler.etcd.names import pod_names
 from reconciler.etcd.requests.handler import Handler, failed, refused, succeeded
 from reconciler.etcd.state.cluster import ClusterPhase, RecoveryPhase
 from reconciler.etcd.state.jobs import TaskKind
@@ -24,6 +25,10 @@ class Backup(Handler):
             return _JOBS_UNKNOWN
         if not any(pod.is_ready for pod in facts.pods.values()):
             return f"no member is ready to give a snapshot: {self.trouble()}"
+        if self.state.behind:
+            return (
+                f"{pod_names(self.state.resource, self.state.behind)} could give a snapshot that lacks writes"
+            )
         # With `keep: 1`, two backups that end together could delete each other's snapshot.
         for run in facts.runs:
             if run.kind is TaskKind.BACKUP and run.is_running:

@@ -168,6 +168,8 @@ class ClusterState:
         self.running_versions = self._running_versions()
         # Members that have, or had, writes which the rest of the cluster lacks.
         self.diverged = frozenset(filter(self._has_diverged, self.records))
+        # Members that have applied the log and yet lack writes, each with the voters that have more.
+        self.behind = self._members_behind(answers) if facts.caught_up_revisions else {}
 
     def _read_old_members(self) -> OldMembers:
         """Their list counts too, as it is the only one until a member of ours has a vote."""
@@ -327,6 +329,16 @@ class ClusterState:
             return False
         # A pod's address can pass to another cluster's pod.
         return ordinal in self.listed and self.listed[ordinal].id == metrics.member_id
+
+    def _members_behind(self, answers: Mapping[int, Answer]) -> dict[int, frozenset[int]]:
+        listed = {**self.listed, **self.old.listed}
+        known = {at for at in listed.keys() & answers.keys() if listed[at].id == answers[at].member_id}
+        voters = {at: answers[at].revision for at in known if not listed[at].is_learner}
+        return {
+            at: frozenset(other for other in voters if voters[other] > revision)
+            for at, revision in self.facts.caught_up_revisions.items()
+            if at in known and revision < max(voters.values(), default=0)
+        }
 
     def _running_versions(self) -> set[str]:
         recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}

@@ -11,7 +11,7 @@ def evidence(state: ClusterState, ordinal: int) -> Evidence:
     facts = state.facts
     volume, pod = facts.volumes.get(ordinal), facts.pods.get(ordinal)
     if answer := facts.answers.get(ordinal):
-        is_inconsistent = ordinal in inconsistent_members(state)
+        is_inconsistent = ordinal in inconsistent_members(state) or _has_missed_writes(state, ordinal)
         return DAMAGED if is_inconsistent else HasData(cluster_id=answer.cluster_id, revision=answer.revision)
     if volume and volume.is_gone:
         return Empty(is_gone=True)
@@ -33,7 +33,7 @@ def lost_volumes(state: ClusterState) -> dict[int, str]:
 def _loss(state: ClusterState, ordinal: int) -> str | None:
     holds = evidence(state, ordinal)
     if holds == DAMAGED:
-        return "is corrupt"
+        return "lacks writes" if ordinal in state.behind else "is corrupt"
     if not isinstance(holds, Empty):
         return None
     if holds.is_gone:
@@ -73,6 +73,12 @@ def inconsistent_members(state: ClusterState) -> set[int]:
         for at, report in reports.items()
         if report[0] == index and report[1] != checksum
     }
+
+
+def _has_missed_writes(state: ClusterState, ordinal: int) -> bool:
+    """With fewer than a quorum ahead, the fault may be theirs. But a learner only copies the leader."""
+    ahead = state.behind.get(ordinal, frozenset())
+    return len(ahead) >= state.quorum or (ordinal not in state.voters and state.leader in ahead)
 
 
 def is_quorum_lost(state: ClusterState) -> bool:

@@ -39,6 +39,7 @@ class Answer:
     alarms: tuple[str, ...] = ()
     revision: int = 0
     applied_index: int = 0
+    committed_index: int = 0
     bytes_on_disk: int = 0
     bytes_in_use: int = 0
     is_auth_on: bool = False
@@ -157,6 +158,9 @@ class Facts:
     metrics: Mapping[int, MemberMetrics] = field(default_factory=dict)
     # From a linearizable read after `metrics`. A member whose metrics show a higher revision has diverged.
     confirmed_revision: int | None = None
+    # Read again from the members whose answer had a lower revision than another's, once they had applied
+    # all that any answer knew to be committed. A revision that is still lower is thus no mere delay.
+    caught_up_revisions: Mapping[int, int] = field(default_factory=dict)
     # By the object's "Kind/name".
     warnings: Mapping[str, WarningEvent] = field(default_factory=dict)
     # Read only while a join is being checked, or is under way.

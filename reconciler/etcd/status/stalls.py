@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reconciler.etcd import diagnosis
 from reconciler.etcd.diagnosis import START_OVER, Stall
 from reconciler.etcd.disasters import recovery_requests
-from reconciler.etcd.names import claim_name, pod_name
+from reconciler.etcd.names import claim_name, pod_name, pod_names
 from reconciler.etcd.quota import LOG_BYTES, quota
 from reconciler.etcd.state.cluster import ClusterPhase, ClusterState
 from reconciler.etcd.state.data_loss import (
@@ -34,6 +34,7 @@ def stalls(state: ClusterState, *, has_step: bool) -> Iterator[Stall]:
         yield from () if state.join else _lost_data(state)
         yield from _obstacles_to_joining(state)
     if not has_step:
+        yield from _members_behind(state)
         yield from _alarms(state)
         yield from _halted_rollout(state)
         yield from _unusable_volumes(state)
@@ -71,6 +72,18 @@ def _diverged_members(state: ClusterState) -> Iterator[Stall]:
                 "happens when volumes are copied at different times. It is kept out. "
                 f"To keep the others' data, delete the claim {claim}. {keep_its}",
             )
+
+
+def _members_behind(state: ClusterState) -> Iterator[Stall]:
+    if not state.behind:
+        return
+    behind = pod_names(state.resource, state.behind)
+    ahead = ", ".join(map(state.name_of, sorted(frozenset[int]().union(*state.behind.values()))))
+    yield (
+        "MembersDiverged",
+        f"from the same log, {behind} reached a lower revision than {ahead}, so their keys differ. "
+        'Backups are suspended. Choose whose data to keep: see "Members that lack writes" in docs/etcd.md',
+    )
 
 
 def _unusable_volumes(state: ClusterState) -> Iterator[Stall]:

@@ -36,7 +36,7 @@ def join(state: ClusterState, desired: Sequence[Manifest]) -> Step | None:
         ):
             return create_claims(state, desired, {at: record_of_started(state, at)}, "again")
         if member.is_learner:
-            return _promote(state, at)
+            return None if at in state.behind else _promote(state, at)
     if not (missing(state) and state.are_voters_healthy):
         return None
     return _prepare_volume(state, missing(state)[0], desired) or _add(state, missing(state)[0])

@@ -20,7 +20,7 @@ def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = 
     """None if this member is not the leader, or if no other could take over."""
     if ordinal != state.leader:
         return None
-    candidates = (state.voters & state.healthy) - {ordinal} - lost_volumes(state).keys()
+    candidates = (state.voters & state.healthy) - {ordinal, *state.behind, *lost_volumes(state)}
     if not candidates:
         return None
     pods, due = state.facts.pods, requested.pods_to_restart(state)

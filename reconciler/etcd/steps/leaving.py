@@ -70,6 +70,9 @@ def _can_spare(state: ClusterState, ordinal: int) -> bool:
         return True
     if ordinal not in state.healthy:
         return state.healthy_votes() >= state.quorum
+    # While the members' keys differ, a smaller size must not be what chooses whose data stays.
+    if state.behind and ordinal >= state.size:
+        return False
     return is_complete_and_healthy(state) and len(state.voters) > 1
 
 
@@ -85,4 +88,8 @@ def remove(state: ClusterState, ordinal: int, why: str) -> Step | None:
         pods_relied_on=tuple(pods[at] for at in sorted(state.healthy | {ordinal}) if at in pods),
         stops_a_healthy_member=ordinal in state.healthy,
     )
-    return move_leader_from(state, ordinal, step) if ordinal == state.leader else step
+    leader = state.leader
+    # A leader that lacks writes could pass that on to the member that takes this one's place.
+    if leader is not None and (leader == ordinal or {leader, ordinal} <= state.behind.keys()):
+        return move_leader_from(state, leader, step)
+    return step

@@ -128,7 +128,7 @@ def member_steps(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[S
         else step
     )
     yield restarts.restart_healthy(state)
-    if has_alarm or not progress.have_all_joined(state):
+    if has_alarm or state.behind or not progress.have_all_joined(state):
         return
     if progress.is_led_by_ours(state):
         yield from _retire(state, state.join)

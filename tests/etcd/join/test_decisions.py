@@ -337,3 +337,13 @@ def test_diff_lists_the_steps_of_a_new_join_and_none_for_a_cluster_that_exists(r
         "move leadership from old-0 to demo-0",
     ]
     assert "The old members stay until the request retire-old-members" in consequence["message"]
+
+
+def test_no_old_member_is_retired_while_ours_lack_their_writes():
+    history = joined()
+    history.ask("retire-old-members")
+    run_until(history, "RetirementBegun")
+    assert decide(state_of(history), DESIRED).reason == "OldMemberRemoved"
+    state = state_of(history, {"revision": 10**6}, caught_up_revisions=dict.fromkeys(range(3), 1))
+    decision = decide(state, DESIRED)
+    assert (decision.reason, decision.action) == ("MembersDiverged", None)

@@ -13,41 +13,24 @@ from reconciler.etcd.state.pods import Pod
 from reconciler.etcd.state.records import Defragmentation
 from reconciler.manifests import names
 from reconciler.manifests.objects import without_nulls
-from tests.etcd.simulation.history import DESIRED, PACK
-from tests.support.etcd import etcd_cluster
-from tests.support.packs import admitted
+from tests.etcd.simulation.history import DESIRED
+from tests.etcd.simulation.settled import DRIVER, Settled
 
-DRIVER = PACK.driver
 BACKUP = {"claim": {"name": "backups"}}
 SNAPSHOT = "20260101T000000Z-0123abcd-xxxxx.db"
 RUNNING, SUCCEEDED, FAILED, REFUSED = RequestState
 
 
-class Asked:
-    """A healthy cluster whose leader is demo-0, with a request that has just been stored."""
+class Asked(Settled):
+    """With a request that has just been stored."""
 
     def __init__(self, name, member=None, **spec):
-        resource = admitted(PACK, etcd_cluster(**spec))
+        super().__init__(**spec)
         self.resource = replace(
-            resource,
-            manifest=resource.manifest | {"status": {"bootstrapped": True}},
-            request=Request("one", name, {"member": member} if member else {}),
+            self.resource, request=Request("one", name, {"member": member} if member else {})
         )
-        self.facts = DRIVER.settled(resource)
         for at in self.facts.answers:
             self.change("answers", at, defragment_seconds=0.0)
-
-    def change(self, part, ordinal, **fields):
-        items = getattr(self.facts, part)
-        self.facts = replace(self.facts, **{part: items | {ordinal: replace(items[ordinal], **fields)}})
-        return self
-
-    def silence(self, *ordinals):
-        for at in ordinals:
-            self.change("pods", at, is_ready=False)
-        answers = {at: item for at, item in self.facts.answers.items() if at not in ordinals}
-        self.facts = replace(self.facts, answers=answers, query_errors=dict.fromkeys(ordinals, "no answer"))
-        return self
 
     def lose(self, *ordinals):
         for at in ordinals:
@@ -58,10 +41,6 @@ class Asked:
         return self.change(
             "pods", ordinal, manifest={"metadata": {"uid": "new", "creationTimestamp": created}}
         )
-
-    def decide(self):
-        """A pass whose status is lost."""
-        return DRIVER.decide(self.resource, self.facts, DESIRED)
 
     def store(self):
         decision = self.decide()
@@ -76,14 +55,6 @@ class Asked:
         answer = self.decide().request
         assert (answer.state, words in answer.message) == (state, True), answer
         return self
-
-    @property
-    def step(self):
-        return (action := self.decide().action) and action.message
-
-    @property
-    def values(self):
-        return DRIVER.values(self.resource, self.facts)
 
     def with_job(self, result=None, **fields):
         (task,) = self.values["tasks"]
