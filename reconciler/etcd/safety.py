@@ -52,7 +52,9 @@ def judge(state: ClusterState, risk: Risk, ordinal: int) -> Ruling:
         return Ruling(True, "its volume is empty")
     if state.leader is None:
         return Ruling(False, "no quorum confirms the list of members")
-    is_alone_ahead = ordinal in state.diverged or {ordinal} in state.behind.values()
+    is_alone_ahead = ordinal in state.diverged or any(
+        ordinal in ahead and ahead & state.healthy <= {ordinal} for ahead in state.behind.values()
+    )
     if is_alone_ahead and not (volume and volume.is_being_deleted):
         return Ruling(False, "it has writes that the others lack")
     if copies := lasting_copies(state) - ({ordinal} if risk is not Risk.REPLACE_DATA else set()):

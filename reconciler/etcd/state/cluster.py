@@ -169,7 +169,7 @@ class ClusterState:
         # Members that have, or had, writes which the rest of the cluster lacks.
         self.diverged = frozenset(filter(self._has_diverged, self.records))
         # Members that have applied the log and yet lack writes, each with the voters that have more.
-        self.behind = self._members_behind(answers) if facts.caught_up_revisions else {}
+        self.behind = self._members_behind(answers)
 
     def _read_old_members(self) -> OldMembers:
         """Their list counts too, as it is the only one until a member of ours has a vote."""
@@ -331,14 +331,20 @@ class ClusterState:
         return ordinal in self.listed and self.listed[ordinal].id == metrics.member_id
 
     def _members_behind(self, answers: Mapping[int, Answer]) -> dict[int, frozenset[int]]:
+        """A pass can miss a gap, so one that was recorded counts for as long as both members are listed."""
+        recorded = {at: record.behind for at, record in self.records.items() if record.behind}
+        revisions = self.facts.caught_up_revisions
+        if self.members is None or not (recorded or revisions):
+            return dict.fromkeys(recorded, frozenset())
         listed = {**self.listed, **self.old.listed}
         known = {at for at in listed.keys() & answers.keys() if listed[at].id == answers[at].member_id}
-        voters = {at: answers[at].revision for at in known if not listed[at].is_learner}
-        return {
-            at: frozenset(other for other in voters if voters[other] > revision)
-            for at, revision in self.facts.caught_up_revisions.items()
-            if at in known and revision < max(voters.values(), default=0)
-        }
+
+        def is_ahead(other: int, at: int) -> bool:
+            is_seen = at in revisions and {at, other} <= known and answers[other].revision > revisions[at]
+            return listed[other].id in recorded.get(at, ()) or (is_seen and not listed[other].is_learner)
+
+        ahead = {at: frozenset(other for other in listed if is_ahead(other, at)) for at in self.listed}
+        return {at: others for at, others in ahead.items() if others}
 
     def _running_versions(self) -> set[str]:
         recorded = {at: record.version for at, record in self.records.items() if not self.has_left(at)}

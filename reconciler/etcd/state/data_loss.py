@@ -77,7 +77,7 @@ def inconsistent_members(state: ClusterState) -> set[int]:
 
 def _has_missed_writes(state: ClusterState, ordinal: int) -> bool:
     """With fewer than a quorum ahead, the fault may be theirs. But a learner only copies the leader."""
-    ahead = state.behind.get(ordinal, frozenset())
+    ahead = state.behind.get(ordinal, frozenset()).difference(state.behind)
     return len(ahead) >= state.quorum or (ordinal not in state.voters and state.leader in ahead)
 
 

@@ -52,6 +52,8 @@ class ClaimRecord:
     template: str | None = None
     # The member's revision and the cluster's, at the time when the member was seen to be ahead.
     diverged: tuple[int, int] | None = None
+    # The IDs of the voters that were seen to have writes which its member lacks.
+    behind: frozenset[str] = frozenset()
     # Set while the cluster has members from before spec.join.
     join: JoinRecord | None = None
     # Set once those have gone.
@@ -83,6 +85,7 @@ class ClaimRecord:
             busybox=text("busybox"),
             template=text("template"),
             diverged=(ahead, behind) if text("diverged") else None,
+            behind=frozenset(filter(None, (text("behind") or "").split(","))),
             join=None if (join := text("join")) is None else JoinRecord.read(join),
             was_joined=text("joined") == "true",
             origin=text("origin"),
@@ -104,6 +107,7 @@ class ClaimRecord:
             "busybox": self.busybox,
             "template": self.template,
             "diverged": ",".join(map(str, self.diverged or ())),
+            "behind": ",".join(sorted(self.behind)),
             "join": self.join and self.join.text(),
             "joined": self.was_joined and "true",
             "origin": self.origin,

@@ -75,7 +75,7 @@ def _diverged_members(state: ClusterState) -> Iterator[Stall]:
 
 
 def _members_behind(state: ClusterState) -> Iterator[Stall]:
-    if not state.behind:
+    if not state.behind or state.leader is None:
         return
     behind = pod_names(state.resource, state.behind)
     ahead = ", ".join(map(state.name_of, sorted(frozenset[int]().union(*state.behind.values()))))

@@ -1,7 +1,7 @@
-"""Keeps out a member with writes that the cluster lacks, as when volumes were copied at different times.
+"""Records the members whose keys differ from the cluster's, and keeps out one that is ahead of its log.
 
-Raft assumes that this cannot happen. Once the others' log is as long as the member's, it would rejoin
-with different keys, and nothing would notice.
+That happens when volumes were copied at different times, which raft assumes to be impossible. Once the
+others' log is as long as the member's, it would rejoin with different keys, and nothing would notice.
 """
 
 from collections.abc import Iterator
@@ -33,3 +33,18 @@ def hold_back(state: ClusterState) -> Iterator[Step]:
             yield ReplacePod(
                 reason="MemberHeld", message=f"stopped {name}, and keeps its data", ordinal=at, pod=pod
             )
+
+
+def note_members_behind(state: ClusterState) -> Iterator[Step]:
+    if state.leader is None:
+        return
+    listed = {**state.listed, **state.old.listed}
+    for at in sorted(state.records.keys() & state.listed.keys()):
+        ahead, record = sorted(state.behind.get(at, ())), state.records[at]
+        if (ids := frozenset(listed[other].id for other in ahead)) != record.behind:
+            reason, others = "MemberBehind", ", ".join(map(state.name_of, ahead))
+            message = f"{state.name_of(at)} has applied the log, and yet has a lower revision than {others}"
+            if not ahead:
+                reason, message = "RecordsUpdated", f"no member is ahead of {state.name_of(at)} any more"
+            step = write_records(state, {at: replace(record, behind=ids)}, reason, message)
+            yield replace(step, needs_objects_applied=False)

@@ -20,7 +20,10 @@ def move_leader_from(state: ClusterState, ordinal: int, prepares: Step | None = 
     """None if this member is not the leader, or if no other could take over."""
     if ordinal != state.leader:
         return None
-    candidates = (state.voters & state.healthy) - {ordinal, *state.behind, *lost_volumes(state)}
+    candidates = (state.voters & state.healthy) - {ordinal} - lost_volumes(state).keys()
+    # One that lacks writes takes over only from a leader whose data has been given up.
+    is_given_up = ordinal in state.facts.volumes and state.facts.volumes[ordinal].is_being_deleted
+    candidates = candidates.difference(state.behind) or (candidates if is_given_up else frozenset())
     if not candidates:
         return None
     pods, due = state.facts.pods, requested.pods_to_restart(state)

@@ -77,6 +77,7 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
         yield volumes.keep_records(state)
         yield from moving_in.keep_record(state, desired)
         yield from divergence.hold_back(state)
+        yield from divergence.note_members_behind(state)
         yield volumes.set_owners(state)
         yield moving_in.renew_certificates(state, desired)
         yield from moving_in.member_steps(state, desired)
@@ -88,6 +89,7 @@ def _proposals(state: ClusterState, desired: Sequence[Manifest]) -> Iterator[Ste
     else:
         yield volumes.keep_records(state) if state.phase is ClusterPhase.FORMED else bootstrap.withdraw(state)
         yield from divergence.hold_back(state)
+        yield from divergence.note_members_behind(state)
         yield volumes.set_owners(state)
         yield tls.next_step(state, desired)
         yield from () if state.is_hibernating else _member_steps(state, desired)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from reconciler.driver import RequestState, State
+from reconciler.etcd.actions.objects import WriteRecords
 from reconciler.etcd.decide import decide
 from reconciler.etcd.names import pod_at
 from reconciler.etcd.state.cluster import ClusterState
@@ -344,6 +345,10 @@ def test_no_old_member_is_retired_while_ours_lack_their_writes():
     history.ask("retire-old-members")
     run_until(history, "RetirementBegun")
     assert decide(state_of(history), DESIRED).reason == "OldMemberRemoved"
-    state = state_of(history, {"revision": 10**6}, caught_up_revisions=dict.fromkeys(range(3), 1))
-    decision = decide(state, DESIRED)
-    assert (decision.reason, decision.action) == ("MembersDiverged", None)
+    facts = history.world.facts()
+    revisions, volumes = {at: answer.revision for at, answer in facts.answers.items()}, dict(facts.volumes)
+    for _ in range(4):
+        state = state_of(history, {"revision": 10**6}, caught_up_revisions=revisions, volumes=volumes)
+        if isinstance(step := (decision := decide(state, DESIRED)).action, WriteRecords):
+            volumes |= {at: replace(volume, record=record) for at, (volume, record) in step.records.items()}
+    assert (decision.reason, step) == ("MembersDiverged", None)

@@ -9,10 +9,12 @@ from dataclasses import replace
 import pytest
 
 from reconciler.driver import Request, State
+from reconciler.etcd.actions.objects import WriteRecords
+from reconciler.etcd.state.records import ClaimRecord
 from tests.etcd.simulation.settled import Settled
 from tests.support.etcd import NEVER, VERSIONS
 from tests.support.packs import ETCD, cli
-from tests.support.waiting import DEADLINE, eventually
+from tests.support.waiting import DEADLINE, eventually, steadily
 
 BACKUP = {"claim": {"name": "backups"}}
 
@@ -23,16 +25,28 @@ class Cluster(Settled):
             self.change("answers", at, revision=revision)
         lower = {at: revision for at, revision in enumerate(revisions) if revision < max(revisions)}
         self.facts = replace(self.facts, caught_up_revisions=lower if caught_up else {})
+        return self.with_records_written()
+
+    def with_records_written(self):
+        while isinstance(step := self.decide().action, WriteRecords):
+            for at, (_, record) in step.records.items():
+                self.change(
+                    "volumes",
+                    at,
+                    record=ClaimRecord.read({"metadata": {"annotations": record.annotations()}}),
+                )
         return self
+
+    def busy(self):
+        """Clients write, so a pass sees no gap."""
+        return self.at_revisions(*[99] * len(self.facts.answers))
 
     def with_learner(self, ordinal):
         members = list(self.facts.answers[0].members)
         members[ordinal] = replace(members[ordinal], is_learner=True)
         for at in self.facts.answers:
             self.change("answers", at, members=tuple(members))
-        for at, (_, record) in self.decide().action.records.items():
-            self.change("volumes", at, record=record)
-        return self
+        return self.with_records_written()
 
     def edit(self, **spec):
         manifest = self.resource.manifest | {"spec": self.resource.spec | spec}
@@ -47,8 +61,8 @@ class Cluster(Settled):
 
 
 def test_a_member_that_is_only_late_is_left_alone():
-    assert Cluster().at_revisions(9, 9, 1, caught_up=False).decide().state is State.READY
-    cluster = Cluster().at_revisions(9, 9, 1)
+    cluster = Cluster().at_revisions(9, 9, 1, caught_up=False)
+    assert cluster.decide().state is State.READY
     cluster.facts = replace(cluster.facts, caught_up_revisions={2: 9})
     assert cluster.decide().state is State.READY
 
@@ -74,7 +88,10 @@ def test_it_is_replaced_if_a_quorum_has_more_or_it_is_a_learner(cluster, step):
         Cluster(size=2).at_revisions(9, 1),
         Cluster().with_learner(2).at_revisions(1, 9, 1),
         Cluster().at_revisions(1, 1, 9).change("pods", 2, is_ready=False),
+        Cluster().at_revisions(9, 8, 7),
         Cluster().at_revisions(9, 1, 1).edit(size=1),
+        Cluster().at_revisions(1, 1, 9).busy().edit(size=2),
+        Cluster().at_revisions(1, 1, 9).busy().silence(2).edit(size=2),
         Cluster(storageSpec={"ephemeral": True}).at_revisions(1, 1, 9).change("pods", 2, is_outdated=True),
         Cluster().at_revisions(1, 1, 9).ask("replace-member", member="demo-2"),
     ],
@@ -89,15 +106,32 @@ def test_a_replacement_is_not_filled_by_a_leader_that_is_behind():
     assert cluster.step == "moved leadership from demo-0 to demo-2"
 
 
-def test_deleting_the_claim_of_the_member_that_is_ahead_gives_its_data_up():
-    cluster = Cluster().at_revisions(1, 1, 9).change("volumes", 2, is_being_deleted=True)
-    assert cluster.step == "removed demo-2, whose claim was deleted"
+@pytest.mark.parametrize(
+    ("ahead", "step"),
+    [(2, "removed demo-2, whose claim was deleted"), (0, "moved leadership from demo-0 to demo-1")],
+)
+def test_deleting_the_claim_of_the_member_that_is_ahead_gives_its_data_up(ahead, step):
+    cluster = Cluster().at_revisions(*(9 if at == ahead else 1 for at in range(3)))
+    assert cluster.change("volumes", ahead, is_being_deleted=True).step == step
+
+
+def test_the_record_outlasts_an_outage_but_not_the_member_that_is_ahead():
+    cluster = Cluster().at_revisions(1, 1, 9).busy()
+    facts = cluster.facts
+    assert not cluster.silence(0, 1, 2).with_records_written().values["takesBackups"]
+    assert [volume.record.behind for volume in cluster.facts.volumes.values()] == [{"3"}, {"3"}, set()]
+
+    cluster.facts = facts
+    for at in range(2):
+        cluster.change("answers", at, members=facts.answers[0].members[:2])
+    assert cluster.silence(2).with_records_written().values["takesBackups"]
+    assert not any(volume.record.behind for volume in cluster.facts.volumes.values())
 
 
 @pytest.mark.parametrize(("revisions", "goes_on"), [((9, 9, 9), True), ((9, 1, 1), False)])
 def test_backups_and_upgrades_wait(revisions, goes_on):
     def cluster(**spec):
-        return Cluster(version="v3.6.14", **spec).at_revisions(*revisions)
+        return Cluster(version="v3.6.14", **spec).at_revisions(*revisions).busy()
 
     assert cluster(backup=BACKUP).values["takesBackups"] is goes_on
     assert bool(cluster(backup=BACKUP).ask("backup").values["tasks"]) is goes_on
@@ -141,6 +175,14 @@ def test_of_two_real_members_one_is_replaced_on_request_and_then_the_other_unask
         lambda: "demo-1, demo-2 reached a lower revision than demo-0" in etcd.wait_for("MembersDiverged")
     )
     eventually(lambda: kube.get("CronJob", "demo-backup")["spec"]["suspend"])
+    # With the member that is ahead silent, only the claims' records tell of the gap.
+    with etcd.frozen(0):
+        eventually(
+            lambda: (
+                not next(item for item in etcd.status()["members"] if item["name"] == "demo-0")["isHealthy"]
+            )
+        )
+        steadily(lambda: kube.get("CronJob", "demo-backup")["spec"]["suspend"], 3)
     assert etcd.member_ids() == members
 
     flags = ["--kubeconfig", kube.cluster.kubeconfig, "-n", kube.namespace, f"--timeout={int(4 * DEADLINE)}s"]
