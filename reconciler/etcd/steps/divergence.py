@@ -1,7 +1,7 @@
-"""Records the members whose keys differ from the cluster's, and keeps out one that is ahead of its log.
+"""Records the members whose keys differ from the cluster's, and keeps out one with a log of its own.
 
-That happens when volumes were copied at different times, which raft assumes to be impossible. Once the
-others' log is as long as the member's, it would rejoin with different keys, and nothing would notice.
+Such a log comes from volumes that were copied at different times, and raft assumes that there is none. Once
+the others' log is as long as the member's, it would rejoin with different keys, and nothing would notice.
 """
 
 from collections.abc import Iterator
