@@ -94,6 +94,8 @@ class PlainEtcd(Etcd):
             "image": f"gcr.io/etcd-development/etcd:v{self.version}",
             "command": ["/usr/local/bin/etcd", *self._flags(), *self.options],
             "env": [{"name": "NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            # With none, other tests' pods starve it. With more, four joins would not fit on two cores.
+            "resources": {"requests": {"cpu": "50m"}},
             "readinessProbe": {
                 "httpGet": {"path": "/health", "port": 2381},
                 "periodSeconds": 1,
